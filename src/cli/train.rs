@@ -1,0 +1,10 @@
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        anyhow::bail!("train is not built yet")
+    }
+}

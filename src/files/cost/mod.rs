@@ -1,0 +1,1 @@
+//! Usage files, price lists and spot traces.

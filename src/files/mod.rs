@@ -1,0 +1,3 @@
+//! Users' files.
+
+pub mod cost;

@@ -1,0 +1,1 @@
+//! Quantile forecasts of the arrival rate.

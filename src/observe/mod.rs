@@ -1,0 +1,1 @@
+//! Measurements, live and past, from Prometheus.

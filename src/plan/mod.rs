@@ -1,0 +1,1 @@
+//! How many replicas a forecast and a queue call for.

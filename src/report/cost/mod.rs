@@ -1,0 +1,1 @@
+//! The cost review's page.

@@ -1,0 +1,139 @@
+//! What the core answers, with its reasons as data.
+
+use jiff::{SignedDuration, Timestamp};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decision {
+    pub at: Timestamp,
+    /// The sum over the pools.
+    pub desired_replicas: u32,
+    pub pools: Vec<PoolDecision>,
+    pub reason: Reason,
+    /// `None` without a forecast.
+    pub forecast: Option<ForecastTerm>,
+    /// `None` without a usable reading.
+    pub queue: Option<QueueTerm>,
+    pub reading: Reading,
+    /// Set while demand cannot be met for want of replicas. Steering stops meanwhile.
+    pub shortage: Option<Shortage>,
+    /// The recent share of late requests, which the margin is steered by.
+    pub late_share: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PoolDecision {
+    pub desired_replicas: u32,
+    pub replica: ReplicaEstimate,
+}
+
+/// What set the count. [`Reason::name`] is a released name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Forecast,
+    Queue,
+    /// The plan is lower, and replicas are being kept a while or shed gradually.
+    ScaleDownDelay,
+    /// Nothing trustworthy was read, so the fleet keeps its size.
+    NoData,
+    MinReplicas,
+    Schedule(String),
+    MaxReplicas,
+    MaxStartingReplicas,
+    NoScaleDown,
+    Paused,
+    Pinned,
+}
+
+impl Reason {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Forecast => "Forecast",
+            Self::Queue => "Queue",
+            Self::ScaleDownDelay => "ScaleDownDelay",
+            Self::NoData => "NoData",
+            Self::MinReplicas => "MinReplicas",
+            Self::Schedule(_) => "Schedule",
+            Self::MaxReplicas => "MaxReplicas",
+            Self::MaxStartingReplicas => "MaxStartingReplicas",
+            Self::NoScaleDown => "NoScaleDown",
+            Self::Paused => "Paused",
+            Self::Pinned => "Pinned",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ForecastTerm {
+    pub replicas: u32,
+    /// The median forecast at its peak within the lead, in requests a second.
+    pub expected_rate: f64,
+    /// The rate that the replicas are sized for: the above plus the margin.
+    pub planned_rate: f64,
+    pub peak_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct QueueTerm {
+    pub replicas: u32,
+    pub arrivals_per_second: Option<f64>,
+    pub waiting: Option<f64>,
+}
+
+/// How far the observation could be trusted. Only a complete one may shrink a fleet or be learned from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    Complete,
+    Partial,
+    Missing,
+    /// The named signal was NaN, negative or absurd.
+    Rejected(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    MaxReplicas,
+    /// This many replicas find no GPU.
+    Unschedulable(u32),
+    /// This many replicas fail to start, or are far overdue.
+    NotStarting(u32),
+}
+
+/// What one replica is taken to do. Capacity is unknown until traffic has been seen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ReplicaEstimate {
+    pub concurrency: Option<Sourced<f64>>,
+    pub max_requests_per_second: Option<Sourced<f64>>,
+    pub startup_time: Sourced<SignedDuration>,
+    /// The phases of the start-up that the measured time stands on.
+    pub startup_phases: Option<super::Startup>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sourced<T> {
+    pub value: T,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Spec,
+    Measured,
+    /// Never seen near saturation, so on the safe side.
+    Cautious,
+    /// Capped by a token-latency objective.
+    LatencyObjective,
+    /// Nothing seen yet.
+    Default,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Spec => "Spec",
+            Self::Measured => "Measured",
+            Self::Cautious => "Cautious",
+            Self::LatencyObjective => "LatencyObjective",
+            Self::Default => "Default",
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What the core is told at each tick. `None` is unknown, never zero.
+
+use jiff::{SignedDuration, Timestamp};
+
+/// The interval that ends at `at`. Values are as reported: the core rejects impossible ones.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    pub at: Timestamp,
+    pub arrivals_per_second: Option<f64>,
+    /// Requests that outwaited the objective.
+    pub late_per_second: Option<f64>,
+    pub waiting: Option<f64>,
+    pub running: Option<f64>,
+    /// Fewer replicas reported than are ready, so the values above are lower bounds.
+    pub partial: bool,
+    /// A plain target is one pool.
+    pub pools: Vec<PoolObservation>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PoolObservation {
+    pub ready: Option<u32>,
+    /// Asked for and not yet ready, the two counts below included.
+    pub starting: Option<u32>,
+    /// Starting replicas for which the scheduler finds no room.
+    pub unschedulable: u32,
+    /// Starting replicas that crash, cannot pull their image, or were ready and no longer are.
+    pub failing: u32,
+    /// Start-ups not reported before.
+    pub startups: Vec<Startup>,
+    /// One for each replica whose engine reported. Empty where only totals are known.
+    pub replicas: Vec<ReplicaReading>,
+    /// Changes when the newest replicas run another pod template, such as a new model.
+    pub revision: Option<String>,
+}
+
+/// How long one replica took to become ready, by phase.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Startup {
+    /// Created to scheduled, which includes launching a node.
+    pub scheduling: SignedDuration,
+    /// Scheduled to running: the image pull and init containers.
+    pub image: SignedDuration,
+    /// Running to ready.
+    pub load: SignedDuration,
+    /// It had to wait for a node.
+    pub new_node: bool,
+}
+
+/// One replica's engine, with rates and means over about the last minute.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ReplicaReading {
+    pub waiting: Option<f64>,
+    /// The mean number running over the same window as the rates.
+    pub running: Option<f64>,
+    pub completed_per_second: Option<f64>,
+    pub input_tokens_per_second: Option<f64>,
+    pub output_tokens_per_second: Option<f64>,
+    /// Mean seconds that a completed request held its slot.
+    pub service_seconds: Option<f64>,
+    /// Mean seconds to the first token, without the wait in the queue.
+    pub first_token_seconds: Option<f64>,
+    pub inter_token_seconds: Option<f64>,
+}

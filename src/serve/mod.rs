@@ -1,0 +1,3 @@
+//! What `serve` listens on.
+
+pub mod grpc;

@@ -1,0 +1,1 @@
+//! The real core against a modelled fleet.

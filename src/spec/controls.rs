@@ -1,0 +1,41 @@
+//! On-call controls. They are annotations so that GitOps does not revert them.
+
+use std::collections::BTreeMap;
+
+use super::SpecError;
+
+pub const PAUSED: &str = "foresail.dev/paused";
+pub const PINNED_REPLICAS: &str = "foresail.dev/pinned-replicas";
+pub const NO_SCALE_DOWN: &str = "foresail.dev/no-scale-down";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Controls {
+    /// Keep the size that the fleet had at pausing.
+    pub paused: bool,
+    pub pinned_replicas: Option<u32>,
+    pub no_scale_down: bool,
+}
+
+impl Controls {
+    pub fn from_annotations(annotations: &BTreeMap<String, String>) -> Result<Self, SpecError> {
+        let refuse = |key: &str, value: &str, wanted: &str| {
+            SpecError::new(format!("metadata.annotations[{key}]"), format!("{value:?} is not {wanted}"))
+        };
+        let switch = |key: &str| match annotations.get(key) {
+            None => Ok(false),
+            Some(value) => {
+                (value.trim().to_ascii_lowercase().parse()).map_err(|_| refuse(key, value, "\"true\" or \"false\""))
+            }
+        };
+        let pinned = annotations.get(PINNED_REPLICAS).map(|value| {
+            // An HPA cannot take a workload to zero or bring it back.
+            let count = value.trim().parse().ok().filter(|count| (1..=super::MOST_REPLICAS).contains(count));
+            count.ok_or_else(|| refuse(PINNED_REPLICAS, value, "a number of replicas, 1 or more"))
+        });
+        Ok(Self {
+            paused: switch(PAUSED)?,
+            pinned_replicas: pinned.transpose()?,
+            no_scale_down: switch(NO_SCALE_DOWN)?,
+        })
+    }
+}

@@ -1,0 +1,381 @@
+//! `spec` as it is written. The doc comments become the CRD's descriptions.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{SpecError, duration::PATTERN as DURATION};
+
+/// The largest replica count that any field takes.
+pub const MOST_REPLICAS: u32 = 100_000;
+
+/// What to scale, and the objective to meet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self.minReplicas <= self.maxReplicas", "fieldPath": ".minReplicas", "message": "must not exceed maxReplicas"}
+]))]
+pub struct ScalerSpec {
+    /// The workload to scale: anything in this namespace with a /scale subresource.
+    pub scale_target_ref: TargetRef,
+    /// The most replicas to ask for.
+    #[schemars(range(min = 1, max = MOST_REPLICAS))]
+    pub max_replicas: u32,
+    /// The fewest replicas to ask for.
+    #[serde(default = "one")]
+    #[schemars(range(min = 1, max = MOST_REPLICAS))]
+    pub min_replicas: u32,
+    /// Shadow decides and reports, and scales nothing.
+    #[serde(default)]
+    pub mode: Mode,
+    /// With None, your own HPA reads the metric.
+    #[serde(default)]
+    pub hpa: HpaOwnership,
+    /// Where demand is read from.
+    #[serde(default)]
+    pub metrics: Metrics,
+    /// The service level to meet.
+    #[serde(default)]
+    pub objective: ObjectiveFields,
+    /// How demand is forecast.
+    #[serde(default)]
+    pub forecast: ForecastFields,
+    /// How the live queue adds replicas.
+    #[serde(default)]
+    pub queue_rule: QueueRuleFields,
+    /// What one replica can do. Each value is measured when left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<ReplicaFields>,
+    /// Limits on growth.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scale_up: Option<ScaleUp>,
+    /// Floors for events that no history shows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub schedules: Vec<ScheduleFields>,
+}
+
+impl ScalerSpec {
+    /// Decodes a resource's `spec`, naming the field that does not fit.
+    pub fn from_json(spec: &serde_json::Value) -> Result<Self, SpecError> {
+        serde_path_to_error::deserialize(spec).map_err(|error| {
+            let field = format!("spec.{}", error.path());
+            SpecError::new(field.trim_end_matches('.'), error.inner().to_string())
+        })
+    }
+}
+
+fn one() -> u32 {
+    1
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TargetRef {
+    /// The workload's API group and version.
+    #[serde(default = "apps_v1")]
+    #[schemars(length(min = 1, max = 317))]
+    pub api_version: String,
+    /// Such as Deployment.
+    #[schemars(length(min = 1, max = 63))]
+    pub kind: String,
+    /// The workload's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+fn apps_v1() -> String {
+    "apps/v1".to_owned()
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Active,
+    Shadow,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum HpaOwnership {
+    #[default]
+    Managed,
+    None,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Metrics {
+    /// The model server whose metrics the presets read.
+    pub engine: Engine,
+    /// Read this namespace's series with these labels, in place of the series of the target's pods.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 8))]
+    pub match_labels: BTreeMap<String, String>,
+    /// Your own PromQL. Each query replaces the preset's for that signal, and must give one series.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queries: Option<Queries>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Engine {
+    #[default]
+    Vllm,
+    Sglang,
+    Tgi,
+    Triton,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Queries {
+    /// Requests arriving each second, refused ones included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096))]
+    pub arrivals_per_second: Option<String>,
+    /// Requests each second that waited longer than the objective.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096))]
+    pub late_per_second: Option<String>,
+    /// Requests in the queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096))]
+    pub waiting: Option<String>,
+    /// Requests being served.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096))]
+    pub running: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct ObjectiveFields {
+    /// A request that waits longer than this in the queue is late.
+    #[schemars(regex(pattern = DURATION), length(max = 32))]
+    pub queue_wait: String,
+    /// The share of requests that must not be late.
+    #[schemars(range(min = 0.5, max = 0.9999))]
+    pub attainment: f64,
+    /// Concurrency at which the mean time to the first token exceeds this is not capacity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = DURATION), length(max = 32))]
+    pub time_to_first_token: Option<String>,
+    /// Concurrency at which the mean time between tokens exceeds this is not capacity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = DURATION), length(max = 32))]
+    pub inter_token_latency: Option<String>,
+}
+
+impl Default for ObjectiveFields {
+    fn default() -> Self {
+        Self { queue_wait: "5s".into(), attainment: 0.99, time_to_first_token: None, inter_token_latency: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct ForecastFields {
+    /// How much history to learn from, 1h to 90d.
+    #[schemars(regex(pattern = DURATION), length(max = 32))]
+    pub history: String,
+    /// How far to look ahead, 1m to 2h. It grows to cover a longer start-up.
+    #[schemars(regex(pattern = DURATION), length(max = 32))]
+    pub horizon: String,
+    /// Horizon covers the peak of the whole horizon; Startup orders just in time.
+    pub lead: Lead,
+    /// The IANA time zone whose clock the traffic follows.
+    #[schemars(length(min = 1, max = 64))]
+    pub time_zone: String,
+    /// A model file to use in place of the default model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelRef>,
+    /// A model file to score on live traffic without acting on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<ModelRef>,
+    /// Windows to keep out of training.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub exclusions: Vec<Window>,
+}
+
+impl Default for ForecastFields {
+    fn default() -> Self {
+        Self {
+            history: "7d".into(),
+            horizon: "15m".into(),
+            lead: Lead::default(),
+            time_zone: "UTC".into(),
+            model: None,
+            candidate: None,
+            exclusions: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Lead {
+    #[default]
+    Horizon,
+    Startup,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ModelRef {
+    /// The entry of a ConfigMap in this namespace that holds the file.
+    pub config_map_key_ref: ConfigMapKey,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigMapKey {
+    /// The ConfigMap's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The key under binaryData.
+    #[schemars(length(min = 1, max = 253))]
+    pub key: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self.start < self.end", "fieldPath": ".end", "message": "must be after start"}]))]
+pub struct Window {
+    /// RFC 3339, inclusive.
+    #[schemars(extend("format" = "date-time"))]
+    pub start: String,
+    /// RFC 3339, exclusive.
+    #[schemars(extend("format" = "date-time"))]
+    pub end: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.tiered) || self.type == 'Tiered'", "fieldPath": ".tiered", "message": "needs type: Tiered"}
+]))]
+pub struct QueueRuleFields {
+    /// Drain sizes the fleet to clear the backlog; Tiered adds fixed steps at thresholds.
+    #[serde(rename = "type")]
+    pub kind: QueueRuleKind,
+    /// The thresholds of the tiered rule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tiered: Option<TieredFields>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum QueueRuleKind {
+    #[default]
+    Drain,
+    Tiered,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct TieredFields {
+    /// Replicas are busy from this percentage of their concurrency.
+    #[schemars(range(min = 1, max = 100))]
+    pub busy_percent: u32,
+    /// Replicas to add when busy.
+    #[schemars(range(min = 1, max = MOST_REPLICAS))]
+    pub busy_step: u32,
+    /// The queue is long above this many times a replica's concurrency, per replica.
+    #[schemars(range(min = 0.01, max = 1000))]
+    pub queue_factor: f64,
+    /// Replicas to add when the queue is long.
+    #[schemars(range(min = 1, max = MOST_REPLICAS))]
+    pub queue_step: u32,
+    /// Go to maxReplicas when the queue stays above this factor.
+    #[schemars(range(min = 0.01, max = 1000))]
+    pub emergency_factor: f64,
+    /// How long the queue must stay above emergencyFactor.
+    #[schemars(regex(pattern = DURATION), length(max = 32))]
+    pub emergency_after: String,
+    /// The most growth in 15 seconds.
+    #[schemars(range(min = 1, max = 10_000))]
+    pub max_growth_percent: u32,
+    /// How long a new replica is kept.
+    #[schemars(regex(pattern = DURATION), length(max = 32))]
+    pub keep_for: String,
+    /// The most shrinkage in a minute.
+    #[schemars(range(min = 1, max = 100))]
+    pub max_shrink_percent: u32,
+}
+
+impl Default for TieredFields {
+    fn default() -> Self {
+        Self {
+            busy_percent: 60,
+            busy_step: 1,
+            queue_factor: 2.0,
+            queue_step: 3,
+            emergency_factor: 5.0,
+            emergency_after: "30s".into(),
+            max_growth_percent: 100,
+            keep_for: "10m".into(),
+            max_shrink_percent: 20,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct ReplicaFields {
+    /// The most requests that one replica runs at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub concurrency: Option<u32>,
+    /// What one replica completes each second when saturated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0.0001, max = 1_000_000))]
+    pub max_requests_per_second: Option<f64>,
+    /// From asking for a replica to its being ready, at most 2h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = DURATION), length(max = 32))]
+    pub startup_time: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct ScaleUp {
+    /// The most replicas that may be starting at once, to spare the model store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MOST_REPLICAS))]
+    pub max_starting_replicas: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.cron) ? has(self.duration) && !has(self.start) && !has(self.end) : has(self.start) && has(self.end) && !has(self.duration) && !has(self.timeZone)",
+    "message": "give either cron and duration, or start and end"
+}]))]
+pub struct ScheduleFields {
+    /// Shown as the reason while the schedule decides.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// Replicas to have ready throughout the window. They are ordered one start-up ahead.
+    #[schemars(range(min = 1, max = MOST_REPLICAS))]
+    pub min_replicas: u32,
+    /// When each window opens, as five cron fields.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub cron: Option<String>,
+    /// How long each cron window lasts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = DURATION), length(max = 32))]
+    pub duration: Option<String>,
+    /// The IANA time zone of cron. Defaults to forecast.timeZone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub time_zone: Option<String>,
+    /// The start of a one-off window, RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub start: Option<String>,
+    /// The end of a one-off window, RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub end: Option<String>,
+}

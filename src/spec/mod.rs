@@ -1,0 +1,26 @@
+//! The scaler's fields as users write them, and the checked settings that the rest works from.
+
+mod controls;
+mod duration;
+mod fields;
+mod settings;
+mod validate;
+
+pub use controls::*;
+pub use duration::{format_duration, parse_duration};
+pub use fields::*;
+pub use settings::*;
+
+/// A field that cannot be used, by its path in the resource.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct SpecError {
+    pub field: String,
+    pub problem: String,
+}
+
+impl SpecError {
+    pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { field: field.into(), problem: problem.into() }
+    }
+}

@@ -1,0 +1,118 @@
+//! A scaler's settings once checked: defaults filled in, durations and zones parsed.
+
+use std::ops::Range;
+
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+
+use super::{ConfigMapKey, Controls, HpaOwnership, Lead, Metrics, Mode, TargetRef};
+
+/// Built by [`Settings::new`], which checks every field.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub target: TargetRef,
+    pub min_replicas: u32,
+    pub max_replicas: u32,
+    pub mode: Mode,
+    pub hpa: HpaOwnership,
+    pub metrics: Metrics,
+    pub objective: Objective,
+    pub forecast: ForecastSettings,
+    pub lead: Lead,
+    pub model: Option<ConfigMapKey>,
+    pub candidate: Option<ConfigMapKey>,
+    pub queue_rule: QueueRule,
+    pub replica: DeclaredReplica,
+    pub max_starting_replicas: Option<u32>,
+    pub schedules: Vec<Schedule>,
+    pub controls: Controls,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Objective {
+    pub queue_wait: SignedDuration,
+    pub attainment: f64,
+    pub time_to_first_token: Option<SignedDuration>,
+    pub inter_token_latency: Option<SignedDuration>,
+}
+
+/// Everything that a fit depends on besides the history itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ForecastSettings {
+    pub history: SignedDuration,
+    pub horizon: SignedDuration,
+    pub time_zone: TimeZone,
+    pub exclusions: Vec<Range<Timestamp>>,
+}
+
+impl Default for ForecastSettings {
+    fn default() -> Self {
+        Self::new(&super::ForecastFields::default()).expect("the default fields are valid")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum QueueRule {
+    Drain,
+    Tiered(Tiered),
+}
+
+/// See [`super::TieredFields`]. Percentages are fractions here.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tiered {
+    pub busy: f64,
+    pub busy_step: u32,
+    pub queue_factor: f64,
+    pub queue_step: u32,
+    pub emergency_factor: f64,
+    pub emergency_after: SignedDuration,
+    pub max_growth: f64,
+    pub keep_for: SignedDuration,
+    pub max_shrink: f64,
+}
+
+impl Default for Tiered {
+    fn default() -> Self {
+        Self::new(&super::TieredFields::default()).expect("the default fields are valid")
+    }
+}
+
+/// What the user stated about a replica. The rest is measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct DeclaredReplica {
+    pub concurrency: Option<u32>,
+    pub max_requests_per_second: Option<f64>,
+    pub startup_time: Option<SignedDuration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schedule {
+    pub name: String,
+    pub min_replicas: u32,
+    pub when: When,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum When {
+    Once(Range<Timestamp>),
+    Recurring { cron: Cron, duration: SignedDuration },
+}
+
+/// A cron expression in its time zone.
+#[derive(Clone, Debug)]
+pub struct Cron {
+    pub(super) text: String,
+    pub(super) table: Box<cronexpr::Crontab>,
+}
+
+impl Cron {
+    /// The first firing strictly after `time`.
+    pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
+        self.table.find_next(time).ok().map(|next| next.timestamp())
+    }
+}
+
+impl PartialEq for Cron {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}

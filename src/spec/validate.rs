@@ -1,0 +1,281 @@
+//! From fields to settings. It repeats the CRD's checks, since a file never meets the API server.
+
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    ops::{Range, RangeInclusive},
+};
+
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+
+use super::{
+    Controls, Cron, DeclaredReplica, ForecastFields, ForecastSettings, MOST_REPLICAS, Metrics, ModelRef, Objective,
+    ObjectiveFields, QueueRule, QueueRuleFields, QueueRuleKind, ReplicaFields, ScalerSpec, Schedule, ScheduleFields,
+    Settings, SpecError, TargetRef, Tiered, TieredFields, When, format_duration, parse_duration,
+};
+
+type Checked<T> = Result<T, SpecError>;
+
+const MILLISECOND: SignedDuration = SignedDuration::from_millis(1);
+const MINUTE: SignedDuration = SignedDuration::from_mins(1);
+const HOUR: SignedDuration = SignedDuration::from_hours(1);
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+
+impl Settings {
+    pub fn new(spec: &ScalerSpec, annotations: &BTreeMap<String, String>) -> Checked<Self> {
+        let max_replicas = within("maxReplicas", spec.max_replicas, 1..=MOST_REPLICAS)?;
+        let max_starting = spec.scale_up.as_ref().and_then(|scale_up| scale_up.max_starting_replicas);
+        Ok(Self {
+            target: target(&spec.scale_target_ref)?,
+            min_replicas: within("minReplicas", spec.min_replicas, 1..=max_replicas)?,
+            max_replicas,
+            mode: spec.mode,
+            hpa: spec.hpa,
+            metrics: metrics(&spec.metrics)?,
+            objective: objective(&spec.objective)?,
+            forecast: ForecastSettings::new(&spec.forecast)?,
+            lead: spec.forecast.lead,
+            model: config_map("forecast.model", spec.forecast.model.as_ref())?,
+            candidate: config_map("forecast.candidate", spec.forecast.candidate.as_ref())?,
+            queue_rule: queue_rule(&spec.queue_rule)?,
+            replica: spec.replica.as_ref().map(replica).transpose()?.unwrap_or_default(),
+            max_starting_replicas: max_starting
+                .map(|most| within("scaleUp.maxStartingReplicas", most, 1..=MOST_REPLICAS))
+                .transpose()?,
+            schedules: schedules(spec)?,
+            controls: Controls::from_annotations(annotations)?,
+        })
+    }
+
+    /// The settings of a resource's `spec` with no annotations.
+    pub fn from_json(spec: &serde_json::Value) -> Checked<Self> {
+        Self::new(&ScalerSpec::from_json(spec)?, &BTreeMap::new())
+    }
+}
+
+impl ForecastSettings {
+    pub fn new(fields: &ForecastFields) -> Checked<Self> {
+        let exclusions = fields.exclusions.iter().enumerate();
+        Ok(Self {
+            history: duration("forecast.history", &fields.history, HOUR..=DAY * 90)?,
+            horizon: duration("forecast.horizon", &fields.horizon, MINUTE..=HOUR * 2)?,
+            time_zone: zone("forecast.timeZone", &fields.time_zone)?,
+            exclusions: exclusions
+                .map(|(index, it)| window(&format!("forecast.exclusions[{index}]"), &it.start, &it.end))
+                .collect::<Checked<_>>()?,
+        })
+    }
+}
+
+impl Tiered {
+    pub fn new(fields: &TieredFields) -> Checked<Self> {
+        let field = |name: &str| format!("queueRule.tiered.{name}");
+        let fraction = |name, percent, most| within(&field(name), percent, 1..=most).map(|it| f64::from(it) / 100.0);
+        let queue_factor = within(&field("queueFactor"), fields.queue_factor, 0.01..=1000.0)?;
+        Ok(Self {
+            busy: fraction("busyPercent", fields.busy_percent, 100)?,
+            busy_step: within(&field("busyStep"), fields.busy_step, 1..=MOST_REPLICAS)?,
+            queue_factor,
+            queue_step: within(&field("queueStep"), fields.queue_step, 1..=MOST_REPLICAS)?,
+            emergency_factor: within(&field("emergencyFactor"), fields.emergency_factor, queue_factor..=1000.0)?,
+            emergency_after: duration(&field("emergencyAfter"), &fields.emergency_after, SignedDuration::ZERO..=HOUR)?,
+            max_growth: fraction("maxGrowthPercent", fields.max_growth_percent, 10_000)?,
+            keep_for: duration(&field("keepFor"), &fields.keep_for, SignedDuration::ZERO..=DAY)?,
+            max_shrink: fraction("maxShrinkPercent", fields.max_shrink_percent, 100)?,
+        })
+    }
+}
+
+fn target(target: &TargetRef) -> Checked<TargetRef> {
+    object_name("scaleTargetRef.name", &target.name)?;
+    if target.kind.is_empty() || !target.kind.chars().all(|c| c.is_ascii_alphanumeric()) {
+        return Err(refuse("scaleTargetRef.kind", format!("{:?} is not a kind such as Deployment", target.kind)));
+    }
+    for part in target.api_version.splitn(2, '/') {
+        object_name("scaleTargetRef.apiVersion", part)?;
+    }
+    Ok(target.clone())
+}
+
+/// These names go into request paths, so nothing but a DNS name may pass.
+fn object_name(field: &str, name: &str) -> Checked<()> {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let valid = name.starts_with(plain) && name.ends_with(plain) && name.chars().all(|c| plain(c) || "-.".contains(c));
+    if valid { Ok(()) } else { Err(refuse(field, format!("{name:?} is not a Kubernetes name"))) }
+}
+
+fn config_map(field: &str, model: Option<&ModelRef>) -> Checked<Option<super::ConfigMapKey>> {
+    let Some(ModelRef { config_map_key_ref: entry }) = model else { return Ok(None) };
+    object_name(&format!("{field}.configMapKeyRef.name"), &entry.name)?;
+    Ok(Some(entry.clone()))
+}
+
+fn metrics(metrics: &Metrics) -> Checked<Metrics> {
+    // Label names go into a query that other tenants share.
+    let is_label = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.len() <= 128
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    match metrics.match_labels.keys().find(|name| !is_label(name)) {
+        Some(name) => Err(refuse("metrics.matchLabels", format!("{name:?} is not a Prometheus label name"))),
+        None => Ok(metrics.clone()),
+    }
+}
+
+fn objective(fields: &ObjectiveFields) -> Checked<Objective> {
+    let latency = |field, text: &String| duration(field, text, MILLISECOND..=HOUR);
+    if fields.attainment >= 1.0 {
+        let problem = "no fleet meets an objective for every request; give a share below 1, such as 0.99";
+        return Err(refuse("objective.attainment", problem));
+    }
+    Ok(Objective {
+        queue_wait: latency("objective.queueWait", &fields.queue_wait)?,
+        attainment: within("objective.attainment", fields.attainment, 0.5..=0.9999)?,
+        time_to_first_token: (fields.time_to_first_token.as_ref())
+            .map(|text| latency("objective.timeToFirstToken", text))
+            .transpose()?,
+        inter_token_latency: (fields.inter_token_latency.as_ref())
+            .map(|text| latency("objective.interTokenLatency", text))
+            .transpose()?,
+    })
+}
+
+fn queue_rule(fields: &QueueRuleFields) -> Checked<QueueRule> {
+    match (fields.kind, &fields.tiered) {
+        (QueueRuleKind::Drain, None) => Ok(QueueRule::Drain),
+        (QueueRuleKind::Drain, Some(_)) => Err(refuse("queueRule.tiered", "needs type: Tiered")),
+        (QueueRuleKind::Tiered, None) => Ok(QueueRule::Tiered(Tiered::default())),
+        (QueueRuleKind::Tiered, Some(tiered)) => Tiered::new(tiered).map(QueueRule::Tiered),
+    }
+}
+
+fn replica(fields: &ReplicaFields) -> Checked<DeclaredReplica> {
+    Ok(DeclaredReplica {
+        concurrency: fields.concurrency.map(|it| within("replica.concurrency", it, 1..=1_000_000)).transpose()?,
+        max_requests_per_second: (fields.max_requests_per_second)
+            .map(|it| within("replica.maxRequestsPerSecond", it, 0.0001..=1e6))
+            .transpose()?,
+        startup_time: (fields.startup_time.as_ref())
+            .map(|it| duration("replica.startupTime", it, SignedDuration::ZERO..=HOUR * 2))
+            .transpose()?,
+    })
+}
+
+fn schedules(spec: &ScalerSpec) -> Checked<Vec<Schedule>> {
+    let schedule = |(index, fields): (usize, &ScheduleFields)| {
+        let at = format!("schedules[{index}]");
+        if spec.schedules[..index].iter().any(|earlier| earlier.name == fields.name) {
+            return Err(refuse(&format!("{at}.name"), format!("{:?} is used twice", fields.name)));
+        }
+        Ok(Schedule {
+            name: fields.name.clone(),
+            min_replicas: within(&format!("{at}.minReplicas"), fields.min_replicas, 1..=MOST_REPLICAS)?,
+            when: when(&at, fields, &spec.forecast.time_zone)?,
+        })
+    };
+    spec.schedules.iter().enumerate().map(schedule).collect()
+}
+
+fn when(at: &str, fields: &ScheduleFields, default_zone: &str) -> Checked<When> {
+    match (&fields.cron, &fields.duration, &fields.start, &fields.end) {
+        (None, None, Some(start), Some(end)) if fields.time_zone.is_none() => window(at, start, end).map(When::Once),
+        (Some(cron), Some(lasts), None, None) => {
+            let zone_name = fields.time_zone.as_deref().unwrap_or(default_zone);
+            zone(&format!("{at}.timeZone"), zone_name)?;
+            let text = format!("{cron} {zone_name}");
+            let table = cronexpr::parse_crontab(&text).map_err(|_| {
+                refuse(&format!("{at}.cron"), format!("{cron:?} is not five cron fields such as \"0 9 * * MON-FRI\""))
+            })?;
+            let duration = duration(&format!("{at}.duration"), lasts, MINUTE..=DAY * 31)?;
+            Ok(When::Recurring { cron: Cron { text, table: Box::new(table) }, duration })
+        }
+        _ => Err(refuse(at, "give either cron and duration, or start and end")),
+    }
+}
+
+fn window(at: &str, start: &str, end: &str) -> Checked<Range<Timestamp>> {
+    let time = |name: &str, text: &str| {
+        let problem = || format!("{text:?} is not a time such as 2026-01-05T09:00:00Z");
+        text.parse::<Timestamp>().map_err(|_| refuse(&format!("{at}.{name}"), problem()))
+    };
+    let window = time("start", start)?..time("end", end)?;
+    if window.is_empty() { Err(refuse(&format!("{at}.end"), "must be after start")) } else { Ok(window) }
+}
+
+fn zone(field: &str, name: &str) -> Checked<TimeZone> {
+    TimeZone::get(name).map_err(|_| refuse(field, format!("{name:?} is not an IANA time zone such as Europe/Berlin")))
+}
+
+fn duration(field: &str, text: &str, allowed: RangeInclusive<SignedDuration>) -> Checked<SignedDuration> {
+    let value = parse_duration(text).map_err(|problem| refuse(field, problem))?;
+    if allowed.contains(&value) {
+        return Ok(value);
+    }
+    let (least, most) = (format_duration(*allowed.start()), format_duration(*allowed.end()));
+    Err(refuse(field, format!("must be from {least} to {most}, not {text}")))
+}
+
+fn within<T: PartialOrd + Display>(field: &str, value: T, allowed: RangeInclusive<T>) -> Checked<T> {
+    if allowed.contains(&value) {
+        return Ok(value);
+    }
+    Err(refuse(field, format!("must be from {} to {}, not {value}", allowed.start(), allowed.end())))
+}
+
+fn refuse(field: &str, problem: impl Into<String>) -> SpecError {
+    SpecError::new(format!("spec.{field}"), problem)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn with(extra: &Value) -> Checked<Settings> {
+        let mut spec = json!({"scaleTargetRef": {"kind": "Deployment", "name": "llama"}, "maxReplicas": 8});
+        spec.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        Settings::from_json(&spec)
+    }
+
+    #[test]
+    fn the_shortest_scaler_gets_the_documented_defaults() {
+        let settings = with(&json!({})).unwrap();
+        assert_eq!(settings.target.api_version, "apps/v1");
+        assert_eq!((settings.min_replicas, &settings.queue_rule), (1, &QueueRule::Drain));
+        assert_eq!((settings.forecast.history, settings.forecast.horizon), (DAY * 7, MINUTE * 15));
+        assert_eq!(settings.objective.queue_wait, SignedDuration::from_secs(5));
+    }
+
+    #[test]
+    fn each_refusal_names_its_field() {
+        let cases = [
+            (json!({"minReplicas": 9}), "spec.minReplicas"),
+            (json!({"maxReplicas": "many"}), "spec.maxReplicas"),
+            (json!({"objective": {"attainment": 1.0}}), "spec.objective.attainment"),
+            (json!({"objective": {"queueWait": "0s"}}), "spec.objective.queueWait"),
+            (json!({"forecast": {"horizn": "5m"}}), "spec.forecast.horizn"),
+            (json!({"forecast": {"timeZone": "Mars/Olympus"}}), "spec.forecast.timeZone"),
+            (json!({"replica": {"maxRequestsPerSecond": 0}}), "spec.replica.maxRequestsPerSecond"),
+            (json!({"metrics": {"matchLabels": {"a)": "b"}}}), "spec.metrics.matchLabels"),
+            (json!({"scaleTargetRef": {"kind": "Deployment", "name": "../x"}}), "spec.scaleTargetRef.name"),
+            (
+                json!({"schedules": [{"name": "a", "minReplicas": 2, "cron": "9", "duration": "1h"}]}),
+                "spec.schedules[0].cron",
+            ),
+            (json!({"schedules": [{"name": "a", "minReplicas": 2}]}), "spec.schedules[0]"),
+        ];
+        for (extra, field) in cases {
+            assert_eq!(with(&extra).unwrap_err().field, field);
+        }
+    }
+
+    #[test]
+    fn a_mistyped_control_is_refused_and_not_ignored() {
+        let read = |key: &str, value: &str| Controls::from_annotations(&[(key.to_owned(), value.to_owned())].into());
+        assert!(read(crate::spec::PAUSED, "True").unwrap().paused);
+        assert!(read(crate::spec::PAUSED, "yes").unwrap_err().field.contains("paused"));
+        assert!(read(crate::spec::PINNED_REPLICAS, "0").is_err());
+    }
+}

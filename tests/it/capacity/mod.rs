@@ -1,0 +1,1 @@
+//! The GPU agent, pools and the cost review.

@@ -1,0 +1,1 @@
+//! Tests on the real control plane and the real Prometheus.

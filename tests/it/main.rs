@@ -1,0 +1,10 @@
+//! Every integration test, in one binary to link once.
+
+mod capacity;
+mod command;
+mod forecasting;
+mod live;
+mod planning;
+mod proxy;
+mod simulation;
+mod workflow;
