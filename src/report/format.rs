@@ -1,0 +1,49 @@
+//! Numbers, times and text as pages show them.
+
+use jiff::Timestamp;
+
+/// Safe in element content and in quoted attributes.
+pub fn escape(text: &str) -> String {
+    let pairs = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
+    pairs.into_iter().fold(text.to_owned(), |text, (plain, entity)| text.replace(plain, entity))
+}
+
+/// At least three significant digits, with thousands apart: `0.0123`, `12.3`, `12,345`.
+pub fn number(value: f64) -> String {
+    if !value.is_finite() {
+        return "n/a".to_owned();
+    }
+    if value.abs() >= 100.0 {
+        let digits = format!("{:.0}", value.abs()).into_bytes();
+        let groups: Vec<_> = digits.rchunks(3).rev().map(String::from_utf8_lossy).collect();
+        return format!("{}{}", if value < 0.0 { "-" } else { "" }, groups.join(","));
+    }
+    if value.abs() < 1e-9 {
+        return "0".to_owned();
+    }
+    let decimals = (2.0 - value.abs().log10().floor()) as usize;
+    format!("{value:.decimals$}").trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+/// A share of one as `0.42%`.
+pub fn percent(share: f64) -> String {
+    if share.is_finite() { format!("{:.2}%", 100.0 * share) } else { "n/a".to_owned() }
+}
+
+pub fn minute(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_keep_three_digits_and_group_thousands() {
+        let cases = [(0.0, "0"), (0.01234, "0.0123"), (20.0, "20"), (99.99, "100"), (-1_234_567.8, "-1,234,568")];
+        for (value, text) in cases {
+            assert_eq!(number(value), text);
+        }
+        assert_eq!(number(f64::NAN), "n/a");
+    }
+}
