@@ -125,6 +125,7 @@ pub enum Engine {
     Sglang,
     Tgi,
     Triton,
+    Sidecar,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

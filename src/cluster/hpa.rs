@@ -1,0 +1,153 @@
+//! HorizontalPodAutoscalers: everyone's are watched, and Foresail's own are written.
+
+use k8s_openapi::api::autoscaling::v2::{HPAScalingRules, HorizontalPodAutoscaler};
+use kube::{
+    Api, Client,
+    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
+    runtime::watcher,
+};
+use serde_json::{Value, json};
+
+use super::{
+    ClusterError, Key, MANAGER, METRIC, ScalerObject, Store, call,
+    scalers::{GROUP, KIND, VERSION},
+};
+use crate::{scaler::HpaLimits, spec::TargetRef};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hpa {
+    pub key: Key,
+    uid: String,
+    /// The UID of the scaler that owns it.
+    pub owner: Option<String>,
+    pub target_kind: String,
+    pub target_name: String,
+    pub limits: HpaLimits,
+    /// Its own for scaling up. A cluster that does not honour the field drops it.
+    pub tolerance: Option<f64>,
+    /// It changes with the spec, so it shows an edit by someone else.
+    pub spec_digest: u64,
+    /// The size that it last saw and last asked for, which move when the workload's does.
+    pub sizes: (Option<i32>, i32),
+}
+
+impl Hpa {
+    pub fn scales(&self, target: &TargetRef) -> bool {
+        self.target_kind == target.kind && self.target_name == target.name
+    }
+}
+
+impl From<HorizontalPodAutoscaler> for Hpa {
+    fn from(hpa: HorizontalPodAutoscaler) -> Self {
+        use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+        let spec_digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(json!(hpa.spec).to_string());
+        let (key, spec, status) =
+            (Key::of(&hpa.metadata), hpa.spec.unwrap_or_default(), hpa.status.unwrap_or_default());
+        let behavior = spec.behavior.unwrap_or_default();
+        let enabled =
+            |rules: Option<&HPAScalingRules>| rules.and_then(|it| it.select_policy.as_deref()) != Some("Disabled");
+        let tolerance = behavior.scale_up.as_ref().and_then(|rules| rules.tolerance.as_ref());
+        let owner = hpa.metadata.owner_references.into_iter().flatten().find(|owner| owner.kind == KIND);
+        Self {
+            key,
+            uid: hpa.metadata.uid.unwrap_or_default(),
+            owner: owner.map(|owner| owner.uid),
+            target_kind: spec.scale_target_ref.kind,
+            target_name: spec.scale_target_ref.name,
+            limits: HpaLimits {
+                min_replicas: spec.min_replicas.unwrap_or(1).max(0) as u32,
+                max_replicas: spec.max_replicas.max(0) as u32,
+                may_grow: enabled(behavior.scale_up.as_ref()),
+                may_shrink: enabled(behavior.scale_down.as_ref()),
+            },
+            tolerance: tolerance.and_then(|quantity| match quantity.0.strip_suffix('m') {
+                Some(thousandths) => thousandths.parse().ok().map(|it: f64| it / 1000.0),
+                None => quantity.0.parse().ok(),
+            }),
+            spec_digest,
+            sizes: (status.current_replicas, status.desired_replicas),
+        }
+    }
+}
+
+/// An HPA as Foresail wants it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HpaWish {
+    pub name: String,
+    pub target: TargetRef,
+    /// `None` for a plain target.
+    pub pool: Option<String>,
+    pub limits: HpaLimits,
+}
+
+impl HpaWish {
+    pub fn name_for(scaler: &str, pool: Option<&str>) -> String {
+        pool.map_or(format!("foresail-{scaler}"), |pool| format!("foresail-{scaler}.{pool}"))
+    }
+
+    fn manifest(&self, scaler: &ScalerObject) -> Value {
+        // Foresail has already decided when to move, so the HPA gets no window and no rate limit.
+        let at_once = |allowed: bool| {
+            json!({
+                "stabilizationWindowSeconds": 0,
+                "selectPolicy": if allowed { "Max" } else { "Disabled" },
+                "policies": [{"type": "Pods", "value": crate::spec::MOST_REPLICAS, "periodSeconds": 1}],
+                "tolerance": "0",
+            })
+        };
+        let mut selector = json!({"scaler": scaler.key.name});
+        if let Some(pool) = &self.pool {
+            selector["pool"] = json!(pool);
+        }
+        json!({
+            "apiVersion": "autoscaling/v2",
+            "kind": "HorizontalPodAutoscaler",
+            "metadata": {
+                "name": self.name,
+                "labels": {"app.kubernetes.io/managed-by": MANAGER},
+                "ownerReferences": [{
+                    "apiVersion": format!("{GROUP}/{VERSION}"), "kind": KIND,
+                    "name": scaler.key.name, "uid": scaler.uid, "controller": true,
+                }],
+            },
+            "spec": {
+                "scaleTargetRef": self.target,
+                "minReplicas": self.limits.min_replicas,
+                "maxReplicas": self.limits.max_replicas,
+                "metrics": [{"type": "External", "external": {
+                    "metric": {"name": METRIC, "selector": {"matchLabels": selector}},
+                    "target": {"type": "AverageValue", "averageValue": "1"},
+                }}],
+                "behavior": {"scaleUp": at_once(self.limits.may_grow), "scaleDown": at_once(self.limits.may_shrink)},
+            },
+        })
+    }
+}
+
+pub struct Hpas(pub Client);
+
+impl Hpas {
+    fn api(&self, namespace: &str) -> Api<HorizontalPodAutoscaler> {
+        Api::namespaced(self.0.clone(), namespace)
+    }
+
+    pub fn watch(&self) -> Store<Hpa> {
+        Store::watch(Api::<HorizontalPodAutoscaler>::all(self.0.clone()), watcher::Config::default(), Hpa::from)
+    }
+
+    pub async fn list(&self, namespace: &str) -> Result<Vec<Hpa>, ClusterError> {
+        Ok(call(self.api(namespace).list(&ListParams::default())).await?.items.into_iter().map(Hpa::from).collect())
+    }
+
+    pub async fn apply(&self, scaler: &ScalerObject, wish: &HpaWish) -> Result<Hpa, ClusterError> {
+        let (api, params) = (self.api(&scaler.key.namespace), PatchParams::apply(MANAGER).force());
+        call(api.patch(&wish.name, &params, &Patch::Apply(wish.manifest(scaler)))).await.map(Hpa::from)
+    }
+
+    pub async fn delete(&self, hpa: &Hpa) -> Result<(), ClusterError> {
+        let this_one = Preconditions { uid: Some(hpa.uid.clone()), resource_version: None };
+        let params = DeleteParams::default().preconditions(this_one);
+        call(self.api(&hpa.key.namespace).delete_opt(&hpa.key.name, &params)).await.map(drop)
+    }
+}

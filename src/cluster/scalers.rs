@@ -1,0 +1,92 @@
+//! PredictiveScalers. They are watched untyped and decoded one by one, so that one that cannot be
+//! decoded stalls no other.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
+    runtime::watcher,
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{ClusterError, Key, Store, call, status::Status};
+use crate::spec::{ScalerSpec, Settings, SpecError};
+
+pub(super) const GROUP: &str = "foresail.dev";
+pub(super) const VERSION: &str = "v1alpha1";
+pub(super) const KIND: &str = "PredictiveScaler";
+pub(super) const PLURAL: &str = "predictivescalers";
+
+#[derive(Clone, Debug)]
+pub struct ScalerObject {
+    pub key: Key,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub created: Timestamp,
+    pub deleting: bool,
+    pub labels: BTreeMap<String, String>,
+    pub settings: Result<Arc<Settings>, SpecError>,
+    pub status: Status,
+}
+
+impl From<DynamicObject> for ScalerObject {
+    fn from(object: DynamicObject) -> Self {
+        let (key, metadata) = (Key::of(&object.metadata), object.metadata);
+        let annotations = metadata.annotations.unwrap_or_default();
+        let spec = ScalerSpec::from_json(&object.data["spec"]);
+        Self {
+            key,
+            uid: metadata.uid.unwrap_or_default(),
+            resource_version: metadata.resource_version.unwrap_or_default(),
+            generation: metadata.generation.unwrap_or_default(),
+            created: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            labels: metadata.labels.unwrap_or_default(),
+            settings: spec.and_then(|spec| Settings::new(&spec, &annotations)).map(Arc::new),
+            status: Status::deserialize(&object.data["status"]).unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Scalers(pub Client);
+
+impl Scalers {
+    fn resource() -> ApiResource {
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(GROUP, VERSION, KIND), PLURAL)
+    }
+
+    fn api(&self, namespace: Option<&str>) -> Api<DynamicObject> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.0.clone(), namespace, &Self::resource()),
+            None => Api::all_with(self.0.clone(), &Self::resource()),
+        }
+    }
+
+    pub fn watch(&self) -> Store<ScalerObject> {
+        Store::watch(self.api(None), watcher::Config::default().page_size(100), ScalerObject::from)
+    }
+
+    pub async fn get(&self, key: &Key) -> Result<ScalerObject, ClusterError> {
+        call(self.api(Some(&key.namespace)).get(&key.name)).await.map(ScalerObject::from)
+    }
+
+    /// In every namespace unless one is given.
+    pub async fn list(&self, namespace: Option<&str>) -> Result<Vec<ScalerObject>, ClusterError> {
+        let list = call(self.api(namespace).list(&ListParams::default())).await?;
+        Ok(list.items.into_iter().map(ScalerObject::from).collect())
+    }
+
+    /// Fails with 409 if the object has changed since it was read, which also fences off a former
+    /// Lease holder.
+    pub async fn write_status(&self, scaler: &ScalerObject, status: &Status) -> Result<(), ClusterError> {
+        let mut object = DynamicObject::new(&scaler.key.name, &Self::resource()).data(json!({"status": status}));
+        object.metadata.resource_version = Some(scaler.resource_version.clone());
+        let params = PostParams { field_manager: Some(super::MANAGER.to_owned()), ..PostParams::default() };
+        call(self.api(Some(&scaler.key.namespace)).replace_status(&scaler.key.name, &params, &object)).await.map(drop)
+    }
+}

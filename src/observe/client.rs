@@ -1,0 +1,306 @@
+//! The Prometheus HTTP API. Replies are decoded here because the library drops warnings and the
+//! server's own error messages.
+
+use std::{collections::BTreeMap, error::Error, ops::Range, path::PathBuf, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::{SignedDuration, Timestamp};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use serde::Deserialize;
+
+use super::LabelNames;
+
+/// A larger reply is refused. The live query for 10,000 pods takes about a third of this.
+const MOST_REPLY_BYTES: usize = 64 << 20;
+/// Two days of minutes: far under Prometheus's 11,000 points, and light on its sample limit.
+const STEPS_PER_CHUNK: i64 = 2880;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// Makes ring the TLS provider of the process. Calling it again does nothing.
+pub fn install_tls_provider() {
+    #[expect(deprecated, reason = "the alternative provider needs a C toolchain and CMake")]
+    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PrometheusOptions {
+    /// May carry a path prefix.
+    pub url: String,
+    /// Trusted in place of the system's authorities.
+    pub ca_file: Option<PathBuf>,
+    pub credentials: Option<Credentials>,
+    /// Such as a tenant's.
+    pub headers: HeaderMap,
+    pub timeout: Option<Duration>,
+    pub label_names: LabelNames,
+}
+
+/// The files are read for each query, so that they can rotate.
+#[derive(Clone, Debug)]
+pub enum Credentials {
+    Bearer { token_file: PathBuf },
+    Basic { user: String, password_file: PathBuf },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum QueryError {
+    #[error("cannot use {what}: {cause}")]
+    Setup { what: String, cause: String },
+    #[error("cannot reach Prometheus: {0}")]
+    Unreachable(String),
+    #[error("Prometheus did not answer within {0:?}")]
+    Timeout(Duration),
+    #[error("Prometheus answered {status}: {message}")]
+    Refused { status: u16, message: String },
+    #[error("Prometheus's reply is larger than {} MiB", MOST_REPLY_BYTES >> 20)]
+    TooLarge,
+    #[error("the reply is not Prometheus's: {0}")]
+    Malformed(String),
+    #[error("Prometheus gave only part of the data: {0}")]
+    Partial(String),
+    #[error("the query gives {0} series and must give one; wrap it in sum()")]
+    ManySeries(usize),
+}
+
+/// One series of a reply. An instant query gives one point. Values may be NaN or infinite.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trace {
+    pub labels: Labels,
+    pub points: Vec<(Timestamp, f64)>,
+}
+
+impl Trace {
+    /// Empty where the label is absent, as in PromQL.
+    pub fn label(&self, name: &str) -> &str {
+        self.labels.get(name).map_or("", String::as_str)
+    }
+
+    pub fn last(&self) -> Option<f64> {
+        self.points.last().map(|(_, value)| *value)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub traces: Vec<Trace>,
+    /// Set when a store behind the query did not answer.
+    pub warning: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Prometheus {
+    api: prometheus_http_query::Client,
+    credentials: Option<Credentials>,
+    timeout: Duration,
+    pub label_names: LabelNames,
+}
+
+impl Prometheus {
+    pub fn new(options: PrometheusOptions) -> Result<Self, QueryError> {
+        install_tls_provider();
+        let mut http = reqwest::Client::builder().default_headers(options.headers);
+        // A redirect would carry the tenant header somewhere that the operator did not name.
+        http = http.redirect(reqwest::redirect::Policy::none()).connect_timeout(Duration::from_secs(5));
+        if let Some(path) = &options.ca_file {
+            let pem = std::fs::read(path).map_err(|error| setup(path.display(), &error))?;
+            let roots = reqwest::Certificate::from_pem_bundle(&pem).map_err(|error| setup(path.display(), &error))?;
+            if roots.is_empty() {
+                return Err(QueryError::Setup { what: path.display().to_string(), cause: "no PEM certificate".into() });
+            }
+            http = http.tls_certs_only(roots);
+        } else if options.url.starts_with("http://") {
+            // Plain HTTP must work on a host with no system authorities.
+            http = http.tls_certs_only([]);
+        }
+        let http = http.build().map_err(|error| setup("TLS", &error))?;
+        let api = prometheus_http_query::Client::from(http, options.url.trim_end_matches('/'))
+            .map_err(|error| setup("the Prometheus URL", &error))?;
+        let timeout = options.timeout.unwrap_or(Duration::from_mins(1));
+        Ok(Self { api, credentials: options.credentials, timeout, label_names: options.label_names })
+    }
+
+    /// The same server, with a deadline for each query that is no longer than `timeout`.
+    pub fn within(&self, timeout: Duration) -> Self {
+        Self { timeout: timeout.min(self.timeout), ..self.clone() }
+    }
+
+    pub async fn instant(&self, query: &str, at: Timestamp) -> Result<Reply, QueryError> {
+        let mut request = self.api.query(query).at(at.as_second()).timeout(self.timeout.as_millis() as i64);
+        if let Some(value) = self.authorization().await? {
+            request = request.header(AUTHORIZATION, value);
+        }
+        self.finish(request.post_raw()).await
+    }
+
+    /// Evaluates at every `step` from `times.start` up to but not at `times.end`, in chunks.
+    /// A partial answer is an error, since it would pass for low demand.
+    pub async fn range(
+        &self,
+        query: &str,
+        times: Range<Timestamp>,
+        step: SignedDuration,
+    ) -> Result<Vec<Trace>, QueryError> {
+        let (step, end) = (step.as_secs().max(1), times.end.as_second());
+        let mut series = BTreeMap::<Labels, Vec<_>>::new();
+        for first in (times.start.as_second()..end).step_by((step * STEPS_PER_CHUNK) as usize) {
+            let last = first + step * ((end - 1 - first) / step).min(STEPS_PER_CHUNK - 1);
+            let request = self.api.query_range(query, first, last, step as f64);
+            let mut request = request.timeout(self.timeout.as_millis() as i64);
+            if let Some(value) = self.authorization().await? {
+                request = request.header(AUTHORIZATION, value);
+            }
+            let reply = self.finish(request.post_raw()).await?;
+            if let Some(warning) = reply.warning {
+                return Err(QueryError::Partial(warning));
+            }
+            for trace in reply.traces {
+                series.entry(trace.labels).or_default().extend(trace.points);
+            }
+        }
+        Ok(series.into_iter().map(|(labels, points)| Trace { labels, points }).collect())
+    }
+
+    async fn authorization(&self) -> Result<Option<HeaderValue>, QueryError> {
+        let read =
+            async |path: &PathBuf| tokio::fs::read_to_string(path).await.map_err(|it| setup(path.display(), &it));
+        let text = match &self.credentials {
+            None => return Ok(None),
+            Some(Credentials::Bearer { token_file }) => format!("Bearer {}", read(token_file).await?.trim()),
+            Some(Credentials::Basic { user, password_file }) => {
+                let pair = format!("{user}:{}", read(password_file).await?.trim_end_matches(['\r', '\n']));
+                format!("Basic {}", BASE64_STANDARD.encode(pair))
+            }
+        };
+        let mut value = HeaderValue::try_from(text).map_err(|error| setup("the token", &error))?;
+        value.set_sensitive(true);
+        Ok(Some(value))
+    }
+
+    async fn finish(
+        &self,
+        sending: impl Future<Output = Result<reqwest::Response, prometheus_http_query::Error>>,
+    ) -> Result<Reply, QueryError> {
+        let exchange = async {
+            let mut response = sending.await.map_err(|error| QueryError::Unreachable(root_cause(&error)))?;
+            let mut body = Vec::new();
+            while let Some(chunk) = response.chunk().await.map_err(|it| QueryError::Unreachable(root_cause(&it)))? {
+                if body.len() + chunk.len() > MOST_REPLY_BYTES {
+                    return Err(QueryError::TooLarge);
+                }
+                body.extend_from_slice(&chunk);
+            }
+            decode(response.status().as_u16(), &body)
+        };
+        tokio::time::timeout(self.timeout, exchange).await.unwrap_or(Err(QueryError::Timeout(self.timeout)))
+    }
+}
+
+fn setup(what: impl std::fmt::Display, error: &dyn Error) -> QueryError {
+    QueryError::Setup { what: what.to_string(), cause: root_cause(error) }
+}
+
+/// The outer errors only repeat the URL, which tenants should not see in their status.
+fn root_cause(mut error: &dyn Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    data: Option<Data<'a>>,
+    error: Option<String>,
+    #[serde(default)]
+    warnings: Vec<String>,
+    /// How VictoriaMetrics warns.
+    #[serde(default)]
+    is_partial: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Data<'a> {
+    result_type: &'a str,
+    #[serde(borrow)]
+    result: &'a serde_json::value::RawValue,
+}
+
+type Point<'a> = (f64, &'a str);
+
+/// Native histogram samples come under other keys, and are passed over.
+#[derive(Deserialize)]
+struct Row<'a> {
+    #[serde(default)]
+    metric: Labels,
+    #[serde(borrow)]
+    value: Option<Point<'a>>,
+    #[serde(borrow, default)]
+    values: Vec<Point<'a>>,
+}
+
+fn decode(status: u16, body: &[u8]) -> Result<Reply, QueryError> {
+    let envelope = serde_json::from_slice::<Envelope>(body);
+    let brief = |text: &str| text.trim().chars().take(300).collect::<String>();
+    if status != 200 {
+        let message = envelope.ok().and_then(|it| it.error).unwrap_or_else(|| String::from_utf8_lossy(body).into());
+        return Err(QueryError::Refused { status, message: brief(&message) });
+    }
+    let malformed = |error: serde_json::Error| QueryError::Malformed(error.to_string());
+    let envelope = envelope.map_err(malformed)?;
+    let data = envelope.data.ok_or_else(|| QueryError::Malformed(envelope.error.unwrap_or("no data".into())))?;
+    let rows = if data.result_type == "scalar" {
+        let value = serde_json::from_str(data.result.get()).map_err(malformed)?;
+        vec![Row { metric: Labels::new(), value, values: Vec::new() }]
+    } else {
+        serde_json::from_str(data.result.get()).map_err(malformed)?
+    };
+    let point = |(second, value): Point| {
+        Some((Timestamp::from_second(second.round() as i64).ok()?, value.parse().unwrap_or(f64::NAN)))
+    };
+    let trace = |row: Row| Trace {
+        labels: row.metric,
+        points: row.values.into_iter().chain(row.value).filter_map(point).collect(),
+    };
+    // "PromQL info" and "PromQL warning" are remarks on the query, not on the data.
+    let warning = envelope.warnings.iter().find(|warning| !warning.starts_with("PromQL ")).map(|it| brief(it));
+    Ok(Reply {
+        traces: rows.into_iter().map(trace).collect(),
+        warning: warning.or(envelope.is_partial.then(|| "some storage nodes did not answer".to_owned())),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_store_is_a_warning_and_a_remark_on_the_query_is_not() {
+        let with = |extra: &str| {
+            let body = format!(r#"{{"status":"success",{extra},"data":{{"resultType":"vector","result":[]}}}}"#);
+            decode(200, body.as_bytes()).unwrap().warning
+        };
+        assert_eq!(with(r#""warnings":["remote_read: refused"]"#).unwrap(), "remote_read: refused");
+        assert!(with(r#""isPartial":true"#).is_some());
+        assert_eq!(with(r#""warnings":["PromQL info: metric might not be a counter"]"#), None);
+    }
+
+    #[test]
+    fn a_refusal_keeps_the_servers_words_whatever_their_form() {
+        let message = |status, body: &str| decode(status, body.as_bytes()).unwrap_err().to_string();
+        assert_eq!(message(401, "no org id\n"), "Prometheus answered 401: no org id");
+        assert_eq!(message(422, r#"{"errorType":"limit","error":"too many"}"#), "Prometheus answered 422: too many");
+        assert!(message(200, "<html>").contains("not Prometheus's"));
+    }
+
+    #[test]
+    fn a_scalar_is_one_series_and_a_native_histogram_is_no_points() {
+        let scalar = decode(200, br#"{"data":{"resultType":"scalar","result":[1.5,"+Inf"]}}"#).unwrap();
+        assert_eq!(scalar.traces[0].last(), Some(f64::INFINITY));
+        let native = br#"{"data":{"resultType":"vector","result":[{"metric":{},"histogram":[1,{"count":"2"}]}]}}"#;
+        assert_eq!(decode(200, native).unwrap().traces[0].last(), None);
+    }
+}
