@@ -6,5 +6,6 @@ mod forecasting;
 mod live;
 mod planning;
 mod proxy;
+mod rig;
 mod simulation;
 mod workflow;
