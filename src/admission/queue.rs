@@ -1,0 +1,277 @@
+//! The queue itself.
+//!
+//! A request's *class* is what its caller declared, and sets its deadline and its share of the slots.
+//! Its *rank* sets its turn: the class, lowered for a retry or an empty bucket, and raised by age.
+
+use std::{cmp::Reverse, collections::VecDeque, time::Duration};
+
+use super::{
+    ByClass, Class, Policy, Reason, Refusal, Request,
+    pace::{Bucket, Pace},
+};
+
+/// A request's place, with which to [`Queue::cancel`] it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
+
+/// The right to run. It cannot be copied, so it is given back at most once.
+#[derive(Debug, PartialEq, Eq)]
+#[must_use = "a slot stays taken until it is given back"]
+pub struct Slot {
+    class: Class,
+    long: bool,
+    since: Duration,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Start(Slot),
+    Refuse(Refusal),
+}
+
+/// Every request that arrives and is not cancelled gets exactly one.
+#[derive(Debug)]
+pub struct Event<T> {
+    pub payload: T,
+    pub request: Request,
+    pub waited: Duration,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug)]
+struct Waiter<T> {
+    ticket: Ticket,
+    payload: T,
+    request: Request,
+    rank: Class,
+    arrived: Duration,
+}
+
+impl<T> Waiter<T> {
+    fn waited(&self, now: Duration) -> Duration {
+        now.saturating_sub(self.arrived)
+    }
+}
+
+/// After any call that changes it, take its verdicts with [`Queue::next_event`].
+#[derive(Debug)]
+pub struct Queue<T> {
+    policy: Policy,
+    /// In order of arrival, and empty whenever a slot is free. It is short, so it is simply scanned.
+    waiters: VecDeque<Waiter<T>>,
+    waiting_bytes: usize,
+    running: ByClass<usize>,
+    running_long: usize,
+    /// Positive when batch has had less than its weight.
+    batch_credit: i64,
+    bucket: Option<Bucket>,
+    pace: Pace,
+    tickets: u64,
+    events: VecDeque<Event<T>>,
+}
+
+impl<T> Queue<T> {
+    pub fn new(policy: Policy) -> Self {
+        Self {
+            bucket: policy.interactive_limit.map(Bucket::new),
+            policy,
+            waiters: VecDeque::new(),
+            waiting_bytes: 0,
+            running: ByClass::default(),
+            running_long: 0,
+            batch_credit: 0,
+            pace: Pace::default(),
+            tickets: 0,
+            events: VecDeque::new(),
+        }
+    }
+
+    pub fn arrive(&mut self, now: Duration, request: Request, payload: T) -> Ticket {
+        self.advance(now);
+        self.tickets += 1;
+        let ticket = Ticket(self.tickets);
+        let mut waiter = Waiter { ticket, payload, request, rank: request.class, arrived: now };
+        if self.has_free_slot() {
+            self.start(now, waiter);
+            return ticket;
+        }
+        waiter.rank = self.rank_on_arrival(now, request);
+        self.pace.arrived(now, waiter.rank);
+        if waiter.rank == Class::Batch && self.fullness() >= self.policy.shed_from {
+            self.refuse(now, waiter, Reason::Crowded);
+        } else if self.make_room(now, &waiter) {
+            self.waiting_bytes += request.bytes;
+            self.waiters.push_back(waiter);
+        } else {
+            self.refuse(now, waiter, Reason::Full);
+        }
+        ticket
+    }
+
+    /// Withdraws a waiting request. `None` means that it already has its verdict.
+    pub fn cancel(&mut self, ticket: Ticket) -> Option<T> {
+        let index = self.waiters.binary_search_by_key(&ticket, |waiter| waiter.ticket).ok()?;
+        Some(self.remove(index).payload)
+    }
+
+    /// Gives back the slot of a request that ran to its end, and returns how long it was held.
+    pub fn finish(&mut self, now: Duration, slot: Slot) -> Duration {
+        let held = now.saturating_sub(slot.since);
+        self.pace.served(held);
+        self.abort(now, slot);
+        held
+    }
+
+    /// Gives back the slot of a request that was cut short, which says nothing of service times.
+    #[expect(clippy::needless_pass_by_value, reason = "taking the slot is what stops a second return")]
+    pub fn abort(&mut self, now: Duration, slot: Slot) {
+        self.running[slot.class] -= 1;
+        self.running_long -= usize::from(slot.long);
+        self.advance(now);
+    }
+
+    /// Lowering it interrupts nothing that runs.
+    pub fn set_concurrency(&mut self, now: Duration, concurrency: usize) {
+        self.policy.concurrency = concurrency;
+        self.advance(now);
+    }
+
+    /// Applies deadlines and promotions, then fills the free slots. Every call that takes `now` does
+    /// this, so it is needed only to refuse a request at its deadline rather than at the next call.
+    pub fn advance(&mut self, now: Duration) {
+        let mut index = 0;
+        while let Some(waiter) = self.waiters.get_mut(index) {
+            let waited = waiter.waited(now);
+            if waited >= self.policy.deadlines[waiter.request.class] {
+                let expired = self.remove(index);
+                self.refuse(now, expired, Reason::Expired);
+                continue;
+            }
+            if waited >= self.policy.promote_after {
+                waiter.rank = waiter.rank.max(Class::Standard);
+            }
+            index += 1;
+        }
+        while self.has_free_slot()
+            && let Some(index) = self.choose_next()
+        {
+            let next = self.remove(index);
+            self.start(now, next);
+        }
+    }
+
+    pub fn next_event(&mut self) -> Option<Event<T>> {
+        self.events.pop_front()
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn running(&self) -> ByClass<usize> {
+        self.running
+    }
+
+    pub fn waiting(&self) -> ByClass<usize> {
+        ByClass::from_fn(|class| self.waiters.iter().filter(|waiter| waiter.request.class == class).count())
+    }
+
+    /// Zero for a class with nothing waiting.
+    pub fn oldest_wait(&self, now: Duration) -> ByClass<Duration> {
+        ByClass::from_fn(|class| {
+            let oldest = self.waiters.iter().find(|waiter| waiter.request.class == class);
+            oldest.map_or(Duration::ZERO, |waiter| waiter.waited(now))
+        })
+    }
+
+    /// From 0 to 1, by count or by bytes, whichever is nearer its bound.
+    pub fn fullness(&self) -> f64 {
+        let part = |used: usize, bound: usize| if bound == 0 { 1.0 } else { used as f64 / bound as f64 };
+        part(self.waiters.len(), self.policy.max_waiting).max(part(self.waiting_bytes, self.policy.max_waiting_bytes))
+    }
+
+    fn has_free_slot(&self) -> bool {
+        self.running.interactive + self.running.standard + self.running.batch < self.policy.concurrency
+    }
+
+    fn is_long(&self, request: Request) -> bool {
+        request.bytes >= self.policy.long_bytes
+    }
+
+    /// The bucket is charged here and not at the start, or a flood of interactive requests would
+    /// starve the rest by displacing them.
+    fn rank_on_arrival(&mut self, now: Duration, request: Request) -> Class {
+        let demoted = request.retry
+            || (request.class == Class::Interactive && self.bucket.as_mut().is_some_and(|bucket| !bucket.take(now)));
+        if demoted { request.class.demoted() } else { request.class }
+    }
+
+    /// Displaces lower ranks, lowest and newest first, but only if that makes enough room.
+    fn make_room(&mut self, now: Duration, newcomer: &Waiter<T>) -> bool {
+        let Policy { max_waiting, max_waiting_bytes, .. } = self.policy;
+        let fits = |count: usize, bytes: usize| {
+            count < max_waiting && bytes.saturating_add(newcomer.request.bytes) <= max_waiting_bytes
+        };
+        let staying = self.waiters.iter().filter(|waiter| waiter.rank >= newcomer.rank);
+        let (count, bytes) = staying.fold((0, 0), |(count, bytes), waiter| (count + 1, bytes + waiter.request.bytes));
+        if !fits(count, bytes) {
+            return false;
+        }
+        while !fits(self.waiters.len(), self.waiting_bytes)
+            && let Some(index) = (0..self.waiters.len()).min_by_key(|&index| (self.waiters[index].rank, Reverse(index)))
+        {
+            let displaced = self.remove(index);
+            self.refuse(now, displaced, Reason::Displaced);
+        }
+        true
+    }
+
+    fn choose_next(&mut self) -> Option<usize> {
+        let has_share = |held: usize, share: f64| (held as f64) < share * self.policy.concurrency as f64;
+        let batch_may = has_share(self.running.batch, self.policy.batch_share);
+        let long_may = has_share(self.running_long, self.policy.long_share);
+        let within_share =
+            |request: Request| (batch_may || request.class != Class::Batch) && (long_may || !self.is_long(request));
+        // A share binds only while someone within theirs wants the slot.
+        let contested = self.waiters.iter().any(|waiter| within_share(waiter.request));
+        let first = ByClass::from_fn(|rank| {
+            self.waiters.iter().position(|waiter| waiter.rank == rank && (!contested || within_share(waiter.request)))
+        });
+        match (first.interactive, first.standard, first.batch) {
+            (None, Some(standard), Some(batch)) => Some(if self.take_batch_turn() { batch } else { standard }),
+            (interactive, standard, batch) => interactive.or(standard).or(batch),
+        }
+    }
+
+    fn take_batch_turn(&mut self) -> bool {
+        let turn = self.batch_credit > 0;
+        let weights = self.policy.weights;
+        self.batch_credit += if turn { -i64::from(weights.standard) } else { i64::from(weights.batch) };
+        turn
+    }
+
+    fn remove(&mut self, index: usize) -> Waiter<T> {
+        let waiter = self.waiters.remove(index).expect("the index came from this list");
+        self.waiting_bytes -= waiter.request.bytes;
+        waiter
+    }
+
+    fn start(&mut self, now: Duration, waiter: Waiter<T>) {
+        let slot = Slot { class: waiter.request.class, long: self.is_long(waiter.request), since: now };
+        self.running[slot.class] += 1;
+        self.running_long += usize::from(slot.long);
+        self.announce(now, waiter, Verdict::Start(slot));
+    }
+
+    fn refuse(&mut self, now: Duration, waiter: Waiter<T>, reason: Reason) {
+        let oldest_wait = self.waiters.front().map_or(Duration::ZERO, |oldest| oldest.waited(now));
+        let backlog = self.waiters.len() + 1;
+        let retry_after = self.pace.time_to_clear(backlog, waiter.rank, self.policy.concurrency, oldest_wait);
+        self.announce(now, waiter, Verdict::Refuse(Refusal { reason, retry_after }));
+    }
+
+    fn announce(&mut self, now: Duration, waiter: Waiter<T>, verdict: Verdict) {
+        let waited = waiter.waited(now);
+        self.events.push_back(Event { payload: waiter.payload, request: waiter.request, waited, verdict });
+    }
+}

@@ -1,0 +1,3 @@
+mod overload;
+mod properties;
+mod rules;
