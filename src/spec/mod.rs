@@ -3,12 +3,14 @@
 mod controls;
 mod duration;
 mod fields;
+mod pools;
 mod settings;
 mod validate;
 
 pub use controls::*;
 pub use duration::{format_duration, parse_duration};
 pub use fields::*;
+pub use pools::*;
 pub use settings::*;
 
 /// A field that cannot be used, by its path in the resource.

@@ -1,1 +1,4 @@
-//! The GPU agent, pools and the cost review.
+//! Pools, the GPU agent and the cost review.
+
+mod allocation;
+mod mix;

@@ -1,0 +1,231 @@
+//! The cheapest whole numbers of replicas that meet a requirement.
+//!
+//! Filling pools in order of cost per request is wrong at the margin: the last half replica of demand may be cheaper
+//! on a small GPU that is dearer per request. So this is a branch and bound, whose first leaf is that greedy fill.
+
+/// Capacities that differ by less than this are equal.
+const ROUNDING: f64 = 1e-9;
+/// Past this the best mix so far stands. Only large fleets over many unlike pools get there.
+const MOST_NODES: u32 = 400;
+/// Larger pools are capped in steps of several replicas when the spare is sized.
+const MOST_CAPS_PER_POOL: u32 = 16;
+
+/// What a pool sells.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Offer {
+    /// Of one replica, above zero.
+    pub capacity: f64,
+    /// Of one replica.
+    pub cost: f64,
+    pub limit: u32,
+    pub spot: bool,
+    /// The share of this pool that one interruption may take.
+    pub at_risk: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Requirement {
+    pub capacity: f64,
+    /// The capacity that must be left after the worst interruption of any one pool.
+    pub after_interruption: f64,
+    /// The capacity that must not be spot.
+    pub firm: f64,
+    /// The most of the capacity bought that may be spot.
+    pub spot_share: f64,
+    pub max_replicas: u32,
+}
+
+/// Replicas for each offer. What cannot be had is given up: first the spare, then capacity.
+pub fn cheapest_mix(offers: &[Offer], wanted: &Requirement) -> Vec<u32> {
+    let mut search = Search::new(offers, wanted);
+    search.with_spare(offers, wanted);
+    if search.best.is_none() {
+        let capacity = wanted.capacity.min(most_capacity(offers, wanted.max_replicas));
+        let reachable = Requirement { capacity, after_interruption: 0.0, firm: wanted.firm.min(capacity), ..*wanted };
+        search.nodes = 0;
+        search.aim(offers, &reachable, f64::INFINITY);
+        search.branch(0, Bought::default());
+    }
+    search.best.take().unwrap_or_else(|| search.firm_first(offers, wanted))
+}
+
+fn most_capacity(offers: &[Offer], mut replicas: u32) -> f64 {
+    let mut fastest_first = offers.to_vec();
+    fastest_first.sort_by(|a, b| b.capacity.total_cmp(&a.capacity));
+    let take = |offer: &Offer| {
+        let count = offer.limit.min(replicas);
+        replicas -= count;
+        f64::from(count) * offer.capacity
+    };
+    fastest_first.iter().map(take).sum()
+}
+
+/// The replicas that `capacity` takes, rounded up.
+pub(super) fn replicas_for(capacity: f64, each: f64) -> u32 {
+    (capacity / each - ROUNDING).ceil() as u32
+}
+
+#[derive(Clone, Copy, Default)]
+struct Bought {
+    firm: f64,
+    spot: f64,
+    cost: f64,
+    replicas: u32,
+}
+
+impl Bought {
+    fn and(mut self, offer: &Offer, count: u32) -> Self {
+        *(if offer.spot { &mut self.spot } else { &mut self.firm }) += offer.capacity * f64::from(count);
+        Self { cost: self.cost + offer.cost * f64::from(count), replicas: self.replicas + count, ..self }
+    }
+}
+
+struct Search {
+    /// Cheapest per request first, each with its place in the caller's list.
+    ranked: Vec<(usize, Offer)>,
+    /// The capacity of a replica, where it is the same in every pool.
+    unit: Option<f64>,
+    firm_per_spot: f64,
+    max_replicas: u32,
+    capacity: f64,
+    firm: f64,
+    counts: Vec<u32>,
+    nodes: u32,
+    best: Option<Vec<u32>>,
+    best_cost: f64,
+}
+
+impl Search {
+    fn new(offers: &[Offer], wanted: &Requirement) -> Self {
+        let mut ranked: Vec<_> = offers.iter().copied().enumerate().collect();
+        ranked.sort_by(|(_, a), (_, b)| (a.cost / a.capacity).total_cmp(&(b.cost / b.capacity)));
+        let first = offers.first().map(|offer| offer.capacity);
+        Self {
+            ranked,
+            unit: first.filter(|first| offers.iter().all(|offer| (offer.capacity - first).abs() < ROUNDING)),
+            firm_per_spot: (1.0 - wanted.spot_share) / wanted.spot_share.max(ROUNDING),
+            max_replicas: wanted.max_replicas,
+            capacity: 0.0,
+            firm: 0.0,
+            counts: vec![0; offers.len()],
+            nodes: 0,
+            best: None,
+            best_cost: f64::INFINITY,
+        }
+    }
+
+    /// Once the largest loss is fixed, it caps each pool and sets the spare, and the rest is a plain covering problem.
+    /// The losses are tried from the most promising.
+    fn with_spare(&mut self, offers: &[Offer], wanted: &Requirement) {
+        let free = (wanted.capacity - wanted.after_interruption).max(0.0);
+        let mut losses = vec![(0.0, free)];
+        for offer in offers.iter().filter(|offer| offer.at_risk > 0.0) {
+            let loss_each = offer.capacity * offer.at_risk;
+            // More than would do alone is never needed, and of a pool that may go whole, no more than the fleet.
+            let kept = if offer.at_risk < 1.0 { 1.0 - offer.at_risk } else { 1.0 };
+            let useful = replicas_for(wanted.capacity.max(wanted.after_interruption / kept), offer.capacity);
+            let (least, most) = ((free / loss_each) as u32, useful.min(offer.limit));
+            let stride = most.saturating_sub(least).div_ceil(MOST_CAPS_PER_POOL).max(1) as usize;
+            let counts = (least.saturating_add(1)..=most).rev().step_by(stride);
+            losses.extend(counts.map(|count| (0.0, f64::from(count) * loss_each)));
+        }
+        for (bound, loss) in &mut losses {
+            self.aim(offers, wanted, *loss);
+            *bound = self.least_cost(0, Bought::default());
+        }
+        losses.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        for (bound, loss) in losses {
+            if bound >= self.best_cost - ROUNDING {
+                break;
+            }
+            self.aim(offers, wanted, loss);
+            self.branch(0, Bought::default());
+        }
+    }
+
+    /// Sets the limits and targets under which no interruption takes more than `loss`. Infinite ignores the risk.
+    fn aim(&mut self, offers: &[Offer], wanted: &Requirement, loss: f64) {
+        for (index, offer) in &mut self.ranked {
+            let within_loss = (loss + ROUNDING) / (offer.capacity * offer.at_risk) + ROUNDING;
+            offer.limit = offers[*index].limit.min(if offer.at_risk > 0.0 { within_loss as u32 } else { u32::MAX });
+        }
+        let spared = if loss.is_finite() { wanted.after_interruption + loss } else { 0.0 };
+        // Rounding up changes no answer, and makes the bound exact.
+        let whole = |capacity| self.unit.map_or(capacity, |unit| f64::from(replicas_for(capacity, unit)) * unit);
+        let capacity = whole(wanted.capacity.max(spared));
+        (self.capacity, self.firm) = (capacity, whole(wanted.firm.max(capacity * (1.0 - wanted.spot_share))));
+    }
+
+    /// What is still to buy: of firm capacity, and in all.
+    fn missing(&self, bought: Bought) -> (f64, f64) {
+        let firm = (self.firm.max(bought.spot * self.firm_per_spot) - bought.firm).max(0.0);
+        (firm, firm.max(self.capacity - bought.firm - bought.spot))
+    }
+
+    /// The cost of finishing from this rank on, if replicas could be split.
+    fn least_cost(&self, rank: usize, bought: Bought) -> f64 {
+        let (mut firm, all) = self.missing(bought);
+        let (mut any, mut cost) = (all - firm, bought.cost);
+        for (_, offer) in &self.ranked[rank..] {
+            let stock = offer.capacity * f64::from(offer.limit);
+            let as_firm = if offer.spot { 0.0 } else { stock.min(firm) };
+            let as_any = (stock - as_firm).min(any);
+            (firm, any) = (firm - as_firm, any - as_any);
+            cost += (as_firm + as_any) * offer.cost / offer.capacity;
+        }
+        if firm + any > ROUNDING { f64::INFINITY } else { cost }
+    }
+
+    fn branch(&mut self, rank: usize, bought: Bought) {
+        let (missing_firm, missing) = self.missing(bought);
+        if missing <= ROUNDING {
+            (self.best, self.best_cost) = (Some(self.counts.clone()), bought.cost);
+            return;
+        }
+        let Some(&(index, offer)) = self.ranked.get(rank) else { return };
+        let useful = replicas_for(if offer.spot { missing - missing_firm } else { missing }, offer.capacity);
+        let slots = self.max_replicas - bought.replicas;
+        let fastest_left = self.ranked[rank + 1..].iter().map(|(_, it)| it.capacity).fold(0.0, f64::max);
+        let mut most = useful.min(offer.limit).min(slots);
+        if fastest_left > offer.capacity {
+            // Each slow replica takes a slot that a faster one may need.
+            let headroom = f64::from(slots) * fastest_left - missing;
+            most = most.min((headroom / (fastest_left - offer.capacity) + ROUNDING) as u32);
+        }
+        let mut previous = None;
+        for count in (0..=most).rev() {
+            self.nodes += 1;
+            let next = bought.and(&offer, count);
+            let bound = self.least_cost(rank + 1, next);
+            if bound < self.best_cost - ROUNDING {
+                self.counts[index] = count;
+                self.branch(rank + 1, next);
+            } else if previous.is_some_and(|previous| bound >= previous) {
+                // The bound is convex in the count, so it only rises from here.
+                break;
+            }
+            if self.nodes > MOST_NODES {
+                break;
+            }
+            previous = Some(bound);
+        }
+        self.counts[index] = 0;
+    }
+
+    /// For when the firm pools cannot hold their part: all that they have, and spot up to its share of what is wanted.
+    fn firm_first(&self, offers: &[Offer], wanted: &Requirement) -> Vec<u32> {
+        let (mut counts, mut bought) = (vec![0; offers.len()], Bought::default());
+        for spot in [false, true] {
+            for &(index, offer) in self.ranked.iter().filter(|(_, offer)| offer.spot == spot) {
+                let mut count = replicas_for(wanted.capacity - bought.firm - bought.spot, offer.capacity);
+                if spot && wanted.spot_share < 1.0 {
+                    let allowed = wanted.capacity * wanted.spot_share - bought.spot;
+                    count = count.min((allowed / offer.capacity + ROUNDING) as u32);
+                }
+                counts[index] = count.min(offers[index].limit).min(wanted.max_replicas - bought.replicas);
+                bought = bought.and(&offer, counts[index]);
+            }
+        }
+        counts
+    }
+}

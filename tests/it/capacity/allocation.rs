@@ -1,0 +1,206 @@
+//! The allocator over time, as stories.
+
+use foresail::internal::{
+    cost::{Allocation, Allocator, Availability, Need, PoolFacts, SpotLimits},
+    spec::CapacityType,
+};
+use jiff::{SignedDuration, Timestamp};
+
+const RESERVED: usize = 0;
+const SPOT: usize = 1;
+const ON_DEMAND: usize = 2;
+
+struct Service {
+    allocator: Allocator,
+    need: Need,
+    pools: Vec<PoolFacts<'static>>,
+}
+
+impl Service {
+    /// Four reserved replicas, spot at a third of on-demand, and a plan of ten with seven in use.
+    fn new() -> Self {
+        let pool = |name, capacity_type, max_replicas, price_per_hour| PoolFacts {
+            name,
+            capacity_type,
+            max_replicas,
+            price_per_hour,
+            energy_per_hour: 0.0,
+            throughput: 1.0,
+            startup: SignedDuration::from_mins(5),
+            ready: 0,
+            starting: 0,
+            stuck: 0,
+            under_notice: 0,
+            interrupted: 0,
+            lost_to_health: 0.0,
+        };
+        let mut service = Self {
+            allocator: Allocator::default(),
+            need: Need {
+                at: Timestamp::UNIX_EPOCH,
+                capacity: 10.0,
+                load: 7.0,
+                min_replicas: 1,
+                max_replicas: 40,
+                attainment: 0.99,
+                spot: SpotLimits { most: 1.0, protected: 0.0 },
+            },
+            pools: vec![
+                pool("reserved", CapacityType::Reserved, 4, 2.0),
+                pool("spot", CapacityType::Spot, 40, 1.0),
+                pool("on-demand", CapacityType::OnDemand, 40, 3.0),
+            ],
+        };
+        service.settle();
+        service
+    }
+
+    fn allocate(&mut self) -> Allocation {
+        self.need.at += SignedDuration::from_secs(15);
+        let allocation = self.allocator.allocate(&self.need, &self.pools);
+        self.pools.iter_mut().for_each(|pool| pool.interrupted = 0);
+        allocation
+    }
+
+    fn tick(&mut self) -> Vec<u32> {
+        self.allocate().pools.iter().map(|pool| pool.replicas).collect()
+    }
+
+    fn after_minutes(&mut self, minutes: u32) -> Vec<u32> {
+        (0..minutes * 4).map(|_| self.tick()).last().unwrap()
+    }
+
+    /// Lets every order become ready, until nothing moves.
+    fn settle(&mut self) -> Vec<u32> {
+        for _ in 0..4 {
+            for (count, pool) in self.tick().into_iter().zip(&mut self.pools) {
+                (pool.ready, pool.starting, pool.stuck, pool.under_notice) = (count, 0, 0, 0);
+            }
+        }
+        self.tick()
+    }
+}
+
+#[test]
+fn reserved_fills_first_whatever_it_cost_and_unneeded_pools_go_to_zero() {
+    let mut service = Service::new();
+    assert_eq!(service.tick(), [4, 6, 0]);
+    (service.need.capacity, service.need.load) = (3.0, 2.0);
+    assert_eq!(service.tick(), [3, 0, 0]);
+}
+
+#[test]
+fn spot_is_bounded_by_its_share_and_by_the_protected_demand() {
+    let mut service = Service::new();
+    service.need.spot = SpotLimits { most: 0.5, protected: 0.0 };
+    assert_eq!(service.settle(), [4, 5, 1]);
+    service.need.spot = SpotLimits { most: 0.5, protected: 0.7 };
+    assert_eq!(service.settle(), [4, 3, 3]);
+}
+
+#[test]
+fn spot_that_is_dearer_than_on_demand_is_not_used() {
+    let mut service = Service::new();
+    service.pools[SPOT].price_per_hour = 3.3;
+    assert_eq!(service.settle(), [4, 0, 6]);
+}
+
+#[test]
+fn a_faster_gpu_wins_though_it_costs_more_and_the_old_replicas_wait_for_it() {
+    let mut service = Service::new();
+    service.pools[ON_DEMAND].throughput = 6.0;
+    assert_eq!(service.tick(), [4, 6, 1]);
+    assert_eq!(service.settle(), [4, 0, 1]);
+}
+
+#[test]
+fn a_throttled_gpu_raises_its_pools_weight_and_the_count() {
+    let mut service = Service::new();
+    let before = service.allocate().pools[SPOT].weight.per_thousand_requests();
+    service.pools[SPOT].lost_to_health = 1.5;
+    let after = service.allocate().pools[SPOT];
+    assert_eq!(after.replicas, 8);
+    assert!((after.weight.per_thousand_requests() * 0.75 / before - 1.0).abs() < 0.01);
+}
+
+#[test]
+fn a_pool_left_for_its_health_is_not_refilled_as_soon_as_it_is_empty() {
+    let mut service = Service::new();
+    service.pools[SPOT].lost_to_health = 6.0;
+    assert_eq!(service.allocate().pools[SPOT].settled, 0);
+    (service.pools[SPOT].ready, service.pools[SPOT].lost_to_health, service.pools[ON_DEMAND].ready) = (0, 0.0, 6);
+    assert_eq!(service.after_minutes(15), [4, 0, 6]);
+    assert_eq!(service.after_minutes(60), [4, 6, 6]);
+}
+
+#[test]
+fn a_notice_orders_replacements_at_once_and_cover_for_the_live_traffic() {
+    let mut service = Service::new();
+    (service.pools[SPOT].under_notice, service.pools[SPOT].interrupted) = (5, 5);
+    assert_eq!(service.tick(), [4, 11, 2]);
+}
+
+#[test]
+fn a_brief_shortage_is_waited_out_and_a_long_one_spills_and_returns() {
+    let mut service = Service::new();
+    service.need.capacity = 13.0;
+    (service.pools[SPOT].starting, service.pools[SPOT].stuck) = (3, 3);
+    assert_eq!(service.after_minutes(2), [4, 9, 0]);
+    assert_eq!(service.after_minutes(1), [4, 9, 3]);
+
+    (service.pools[ON_DEMAND].ready, service.pools[SPOT].stuck) = (3, 0);
+    assert_eq!(service.after_minutes(4), [4, 9, 3], "the cover stays while spot starts");
+    (service.pools[SPOT].ready, service.pools[SPOT].starting) = (9, 0);
+    assert_eq!(service.tick(), [4, 9, 0]);
+}
+
+#[test]
+fn a_full_reserved_pool_spills_too() {
+    let mut service = Service::new();
+    let reserved = &mut service.pools[RESERVED];
+    (reserved.ready, reserved.starting, reserved.stuck) = (2, 2, 2);
+    assert_eq!(service.after_minutes(3), [4, 8, 0]);
+}
+
+#[test]
+fn five_preemptions_in_twenty_minutes_rest_the_pool_for_a_while() {
+    let mut service = Service::new();
+    for _ in 0..5 {
+        service.pools[SPOT].interrupted = 1;
+        service.after_minutes(4);
+    }
+    service.pools[SPOT].ready = 1;
+    let resting = service.allocate();
+    assert_eq!(resting.pools[SPOT].availability, Availability::Resting);
+    assert_eq!((resting.pools[SPOT].replicas, resting.pools[ON_DEMAND].replicas), (1, 5));
+    service.after_minutes(30);
+    assert!(service.tick()[SPOT] > 1);
+}
+
+#[test]
+fn a_learned_risk_buys_a_spare_that_follows_the_objective_and_survives_a_checkpoint() {
+    let mut service = Service::new();
+    service.need.load = 10.0;
+    for _ in 0..24 {
+        service.pools[SPOT].interrupted = 3;
+        service.after_minutes(120);
+    }
+    service.allocator = serde_json::from_str(&serde_json::to_string(&service.allocator).unwrap()).unwrap();
+    let learned = service.allocate();
+    assert!((learned.pools[SPOT].weight.interruptions_per_replica_hour - 0.25).abs() < 0.02);
+    assert_eq!(learned.pools[SPOT].settled, 12, "half of them may go at once");
+    assert!((learned.spare - 6.0).abs() < 1e-6);
+
+    service.need.attainment = 0.9;
+    assert_eq!(service.settle(), [4, 6, 0]);
+}
+
+#[test]
+fn max_replicas_bounds_the_whole_order_and_the_shortfall_is_told() {
+    let mut service = Service::new();
+    service.need.max_replicas = 8;
+    service.pools[SPOT].under_notice = 2;
+    let allocation = service.allocate();
+    assert_eq!(allocation.pools.iter().map(|pool| pool.replicas).sum::<u32>(), 8);
+    assert!((allocation.shortfall - 2.0).abs() < 1e-6);
+}
