@@ -1,3 +1,35 @@
 //! Users' files.
 
 pub mod cost;
+mod demand;
+mod scaler;
+pub mod table;
+mod text;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+pub use demand::{Demand, DemandOptions, Duplicates, Unit, Values, read_demand, read_demand_if_any};
+pub use scaler::{ScalerFile, read_scaler};
+pub use text::{read_bytes, read_text};
+pub use write::{write_atomically, write_atomically_with};
+
+/// A file that cannot be used. Only a person acts on it, so the problem is a sentence, which names
+/// the flag that settles it where there is one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}{}: {problem}", path.display(), line.map(|line| format!(", line {line}")).unwrap_or_default())]
+pub struct FileError {
+    pub path: PathBuf,
+    pub line: Option<usize>,
+    pub problem: String,
+}
+
+impl FileError {
+    pub fn new(path: &Path, problem: impl Into<String>) -> Self {
+        Self { path: path.to_owned(), line: None, problem: problem.into() }
+    }
+
+    pub fn at_line(path: &Path, line: usize, problem: impl Into<String>) -> Self {
+        Self { line: Some(line), ..Self::new(path, problem) }
+    }
+}

@@ -1,0 +1,193 @@
+//! Tables as people save them. Conventions such as the decimal mark and the order of day and month
+//! are settled for a whole column, and where the column cannot settle them a flag must.
+
+mod layout;
+mod numbers;
+mod times;
+
+use std::path::{Path, PathBuf};
+
+use jiff::tz::TimeZone;
+
+pub use numbers::Quantities;
+pub use times::{Times, parse_time};
+
+use super::{FileError, read_text};
+
+pub const LIMIT_MIB: u64 = 1024;
+const MOST_CELLS: usize = 200_000_000;
+
+/// Headers that mean the time of a row, best first.
+pub const TIME_NAMES: &[&str] =
+    &["timestamp", "datetime", "time", "ts", "date", "ds", "time utc", "arrival", "arrival s", "offset s", "start"];
+
+/// How a file writes its times and numbers, where it cannot be told from the file.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct TableOptions {
+    /// The column of times, by name or number
+    #[arg(long, value_name = "COLUMN", help_heading = "Reading files")]
+    pub time_column: Option<String>,
+    /// The IANA zone of times that the file gives with none [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = zone, help_heading = "Reading files")]
+    pub time_zone: Option<TimeZone>,
+    /// How to read a date such as 03/04/2026
+    #[arg(long, value_name = "ORDER", help_heading = "Reading files")]
+    pub date_order: Option<DateOrder>,
+    /// The decimal mark, for a number such as 1,234
+    #[arg(long, value_name = "MARK", help_heading = "Reading files")]
+    pub decimal: Option<Decimal>,
+}
+
+fn zone(name: &str) -> Result<TimeZone, &'static str> {
+    TimeZone::get(name).map_err(|_| "not an IANA time zone such as Europe/Berlin")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Decimal {
+    Point,
+    Comma,
+}
+
+/// The data rows of a file, trimmed and padded to the header's width.
+#[derive(Debug)]
+pub struct Table {
+    path: PathBuf,
+    options: TableOptions,
+    delimiter: u8,
+    header: Vec<String>,
+    /// Every cell, end to end: a request log has tens of millions, too many for a `String` each.
+    text: String,
+    cell_ends: Vec<u32>,
+    lines: Vec<u32>,
+}
+
+impl Table {
+    /// `names` are headers that the caller expects, besides [`TIME_NAMES`]. They help to tell the header
+    /// from a title or a row of units, and need not be there.
+    pub fn read(path: &Path, options: &TableOptions, names: &[&str]) -> Result<Self, FileError> {
+        Self::parse(path, &read_text(path, LIMIT_MIB)?, options, names)
+    }
+
+    pub fn parse(path: &Path, text: &str, options: &TableOptions, names: &[&str]) -> Result<Self, FileError> {
+        let layout = layout::find(text, &[names, TIME_NAMES].concat());
+        let mut table = Self::new(path, options, layout.header);
+        table.delimiter = layout.delimiter;
+        let mut records = layout::Records::new(text, layout.delimiter);
+        while let Some((line, record)) = records.advance() {
+            if line >= layout.first_data_line && !layout::is_furniture(record, &table.header) {
+                table.push(line, record.iter().map(str::trim))?;
+            }
+        }
+        Ok(table)
+    }
+
+    pub(super) fn new(path: &Path, options: &TableOptions, header: Vec<String>) -> Self {
+        let (path, options) = (path.to_owned(), options.clone());
+        Self { path, options, delimiter: b',', header, text: String::new(), cell_ends: Vec::new(), lines: Vec::new() }
+    }
+
+    /// `line` is 0 for a row that has none.
+    pub(super) fn push<'a>(&mut self, line: usize, mut cells: impl Iterator<Item = &'a str>) -> Result<(), FileError> {
+        self.lines.push(line as u32);
+        for _ in 0..self.header.len() {
+            self.text.push_str(cells.next().unwrap_or(""));
+            self.cell_ends.push(self.text.len() as u32);
+        }
+        if self.cell_ends.len() > MOST_CELLS {
+            return Err(self.error(format!("it has more than the limit of {MOST_CELLS} cells")));
+        }
+        if cells.any(|cell| !cell.is_empty()) {
+            let problem = format!(
+                "the row has more cells than the header's {}; a cell that holds {:?} needs quotes",
+                self.header.len(),
+                char::from(self.delimiter)
+            );
+            return Err(self.error_at(self.len() - 1, problem));
+        }
+        Ok(())
+    }
+
+    /// A file with no header gets `column 1`, `column 2` and so on.
+    pub fn header(&self) -> &[String] {
+        &self.header
+    }
+
+    pub fn len(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    pub fn cell(&self, row: usize, column: usize) -> &str {
+        let index = row * self.header.len() + column;
+        let start = index.checked_sub(1).map_or(0, |before| self.cell_ends[before]);
+        &self.text[start as usize..self.cell_ends[index] as usize]
+    }
+
+    pub fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {
+        (0..self.len()).map(move |row| self.cell(row, column))
+    }
+
+    /// The column with the earliest of these names, whatever its letter case and punctuation.
+    pub fn column(&self, names: &[&str]) -> Option<usize> {
+        names.iter().find_map(|name| self.header.iter().position(|header| words(header) == words(name)))
+    }
+
+    /// The column that a user named with `flag`, by header or by number from 1.
+    pub fn chosen_column(&self, flag: &str, name: &str) -> Result<usize, FileError> {
+        let exact = self.header.iter().position(|header| header == name);
+        let numbered = name.parse::<usize>().ok().filter(|number| (1..=self.header.len()).contains(number));
+        exact.or_else(|| self.column(&[name])).or(numbered.map(|number| number - 1)).ok_or_else(|| {
+            self.error(format!("{flag} {name:?} is none of its columns: {}", self.names(0..self.header.len())))
+        })
+    }
+
+    /// The headers of these columns, for a message.
+    pub fn names(&self, columns: impl IntoIterator<Item = usize>) -> String {
+        const SHOWN: usize = 12;
+        let mut names: Vec<String> = columns.into_iter().map(|column| quoted(&self.header[column])).collect();
+        if names.len() > SHOWN {
+            let more = format!("and {} more", names.len() - SHOWN);
+            names.splice(SHOWN.., [more]);
+        }
+        names.join(", ")
+    }
+
+    pub fn line(&self, row: usize) -> Option<usize> {
+        Some(self.lines[row] as usize).filter(|line| *line > 0)
+    }
+
+    pub fn error(&self, problem: impl Into<String>) -> FileError {
+        FileError::new(&self.path, problem)
+    }
+
+    pub fn error_at(&self, row: usize, problem: impl Into<String>) -> FileError {
+        FileError { line: self.line(row), ..self.error(problem) }
+    }
+
+    /// An error that reads: `"x" in column "y"`, then `problem`.
+    pub fn cell_error(&self, row: usize, column: usize, problem: &str) -> FileError {
+        self.error_at(row, format!("{} in column {} {problem}", quoted(self.cell(row, column)), self.names([column])))
+    }
+}
+
+/// A name in lower case with one space between its words: `Requests_per_s` is `requests per s`.
+pub fn words(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+fn quoted(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
