@@ -1,0 +1,236 @@
+//! The past as the models see it.
+//!
+//! For one origin and one step ahead, a [`Row`] holds *anchors*, each a simple forecast in its own
+//! right, and *spreads*, each a guess at the size of the error. Models only weigh them, so a forecast
+//! scales with demand and a pulse keeps its edges.
+//!
+//! Model files store weights for these features by position. A change here needs a new file format.
+
+mod cycle;
+mod frame;
+mod past;
+mod seasons;
+mod window;
+
+use std::ops::Range;
+
+use jiff::SignedDuration;
+
+pub use cycle::find_cycle;
+pub use frame::Frame;
+pub use past::{Past, root};
+use seasons::{MEDIANS, PROFILES, Profile};
+pub use window::dot;
+use window::{SPEEDS, Weights, median_of_last};
+
+use crate::spec::ForecastSettings;
+
+/// How many steps before an origin count as recent.
+pub const WINDOW: usize = 64;
+/// How far a smoothed profile looks each way.
+const SMOOTHING: SignedDuration = SignedDuration::from_mins(24);
+
+const LEVEL_ANCHORS: usize = 8;
+const ANCHORS_PER_PROFILE: usize = 4;
+pub const ANCHORS: usize = LEVEL_ANCHORS + PROFILES * ANCHORS_PER_PROFILE;
+pub const SPREADS: usize = 16;
+/// Positions among the spreads.
+pub const NOISE: usize = 1;
+pub const WANDER: usize = 2;
+
+/// The profiles whose recent fit is measured.
+const WATCHED: [Profile; 6] = [
+    Profile::DailyMedian,
+    Profile::HourlyMedian,
+    Profile::CycleMedian,
+    Profile::RecentDays,
+    Profile::LikeDays,
+    Profile::Weekly,
+];
+pub const MISFITS: usize = 2 * WATCHED.len();
+
+/// How much history to keep, so that the recent window can be compared with the oldest day.
+pub fn retention(settings: &ForecastSettings, step: SignedDuration) -> SignedDuration {
+    settings.history + step * WINDOW as i32 + SMOOTHING.max(step)
+}
+
+/// The anchors that history of this length has too few examples of to learn weights for.
+pub fn unlearnable_anchors(history: SignedDuration) -> impl Iterator<Item = usize> {
+    use Profile::{DailyMean, DailyMedian, LikeDays, RecentDays, SmoothDaily, SmoothLikeDays, Weekly};
+    let profiles: &[Profile] = match history.as_hours() {
+        ..30 => &[DailyMedian, DailyMean, RecentDays, LikeDays, SmoothDaily, SmoothLikeDays, Weekly],
+        30..216 => &[Weekly],
+        _ => &[],
+    };
+    profiles.iter().flat_map(|&profile| anchors_of(profile as usize))
+}
+
+fn anchors_of(profile: usize) -> Range<usize> {
+    let first = LEVEL_ANCHORS + profile * ANCHORS_PER_PROFILE;
+    first..first + ANCHORS_PER_PROFILE
+}
+
+/// What features depend on besides the history.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layout {
+    /// How many steps are forecast.
+    pub leads: usize,
+    /// The period of a rhythm shorter than a day, in steps.
+    pub cycle: Option<usize>,
+}
+
+/// A column's value at the last step, and its averages over the last few and the last few dozen.
+#[derive(Clone, Copy)]
+struct Levels {
+    last: f32,
+    fast: f32,
+    slow: f32,
+}
+
+impl Levels {
+    fn of(window: &[f32; WINDOW]) -> Self {
+        Self { last: window[WINDOW - 1], fast: dot(window, &SPEEDS.fast), slow: dot(window, &SPEEDS.slow) }
+    }
+}
+
+/// One moment to forecast from.
+pub struct Origin<'a> {
+    frame: &'a Frame,
+    position: usize,
+    demand: Levels,
+    profiles: [Levels; PROFILES],
+    level_anchors: [f32; LEVEL_ANCHORS],
+    recent_spreads: [f32; 4],
+    /// For each watched profile, how far recent demand was from it, and how far its changes were
+    /// from the profile's. NaN for a profile that is not known.
+    pub misfits: [f32; MISFITS],
+}
+
+/// The features for one step ahead of an origin. An unknown anchor or spread is zero.
+#[derive(Clone)]
+pub struct Row {
+    /// As differences from [`Origin::base`].
+    pub anchors: [f32; ANCHORS],
+    pub spreads: [f32; SPREADS],
+}
+
+impl<'a> Origin<'a> {
+    /// `step` is the first that may not be seen.
+    pub fn new(frame: &'a Frame, step: usize) -> Self {
+        let position = frame.position(step);
+        let window = before(&frame.demand, position);
+        let demand = Levels::of(window);
+        let (medium, even) = (dot(window, &SPEEDS.medium), dot(window, &SPEEDS.even));
+        let levels = [
+            demand.last,
+            window[WINDOW - 2],
+            dot(window, &SPEEDS.fastest),
+            medium,
+            demand.slow,
+            even,
+            median_of_last::<5>(window),
+            median_of_last::<15>(window),
+        ];
+
+        // Filled-in steps are smooth, and would pass for calm traffic.
+        let seen = before(&frame.unseen, position).map(|steps| f32::from(steps == 0));
+        let average = |values: [f32; WINDOW], weights: &Weights| {
+            let values: [f32; WINDOW] = std::array::from_fn(|at| values[at].abs() * seen[at]);
+            dot(&values, weights) / dot(&seen, weights).max(1e-6)
+        };
+        let mut misfits = [0.0; MISFITS];
+        for (misfit, profile) in misfits.as_chunks_mut().0.iter_mut().zip(WATCHED) {
+            let profile = before(&frame.profiles[profile as usize], position);
+            let departures = std::array::from_fn(|at| window[at] - profile[at]);
+            *misfit = [average(departures, &SPEEDS.slow), average(changes(&departures), &SPEEDS.even)];
+        }
+        Self {
+            frame,
+            position,
+            demand,
+            profiles: std::array::from_fn(|profile| Levels::of(before(&frame.profiles[profile], position))),
+            level_anchors: levels.map(|level| level - demand.fast),
+            recent_spreads: [
+                average(changes(window), &SPEEDS.medium),
+                average(changes(window), &SPEEDS.even),
+                average(window.map(|value| value - demand.slow), &SPEEDS.slow),
+                (demand.last - medium).abs(),
+            ],
+            misfits,
+        }
+    }
+
+    /// The present level, which anchors are measured from.
+    pub fn base(&self) -> f32 {
+        self.demand.fast
+    }
+
+    pub fn window(&self) -> &'a [f32; WINDOW] {
+        before(&self.frame.demand, self.position)
+    }
+
+    /// For how many seconds demand has been unknown.
+    pub fn blind_for(&self) -> f32 {
+        self.frame.unseen[self.position - 1] as f32 * self.frame.step_seconds as f32
+    }
+
+    pub fn step_minutes(&self) -> f32 {
+        self.frame.step_seconds as f32 / 60.0
+    }
+
+    pub fn history_days(&self) -> f32 {
+        self.frame.history_days
+    }
+
+    /// How high demand has gone at this point of other days, hours, cycles and weeks.
+    pub fn seasonal_highs(&self, lead: usize) -> [f32; 4] {
+        let (at, profiles) = (self.position + lead, &self.frame.profiles);
+        let high = |season: usize| profiles[MEDIANS[season] as usize][at] + self.frame.scatter[at][season].upward;
+        [high(0), high(1), high(2), profiles[Profile::Weekly as usize][at]].map(known)
+    }
+
+    /// `lead` is zero for the origin's own step.
+    pub fn row(&self, lead: usize) -> Row {
+        let (at, now) = (self.position + lead, self.demand);
+        let mut anchors = [0.0; ANCHORS];
+        anchors[..LEVEL_ANCHORS].copy_from_slice(&self.level_anchors);
+        for (profile, usual) in self.profiles.iter().enumerate() {
+            let then = self.frame.profiles[profile][at];
+            // Keeps the ratio near one while both levels are small beside the value it multiplies.
+            let damping = 0.1 * then + 0.05 * now.slow + f32::MIN_POSITIVE;
+            let forecasts: [f32; ANCHORS_PER_PROFILE] = [
+                then,
+                then + now.last - usual.last,
+                then + now.fast - usual.fast,
+                then * (now.slow + damping) / (usual.slow + damping),
+            ];
+            anchors[anchors_of(profile)].copy_from_slice(&forecasts.map(|it| known(it - now.fast)));
+        }
+
+        let mut spreads = [0.0; SPREADS];
+        let (recent, seasonal) = spreads.split_at_mut(self.recent_spreads.len());
+        recent.copy_from_slice(&self.recent_spreads);
+        for (season, spreads) in seasonal.as_chunks_mut().0.iter_mut().enumerate() {
+            let (scatter, median) = (self.frame.scatter[at][season], MEDIANS[season] as usize);
+            let change = self.frame.profiles[median][at] - self.profiles[median].fast;
+            *spreads = [scatter.typical, scatter.upward, change.abs(), self.misfits[2 * season + 1]].map(known);
+        }
+        Row { anchors, spreads }
+    }
+}
+
+fn before<T>(column: &[T], position: usize) -> &[T; WINDOW] {
+    column[..position].last_chunk().expect("a frame starts a window before its first origin")
+}
+
+fn changes(window: &[f32; WINDOW]) -> [f32; WINDOW] {
+    let mut changes = [0.0; WINDOW];
+    for (change, (after, before)) in changes[1..].iter_mut().zip(window[1..].iter().zip(window)) {
+        *change = after - before;
+    }
+    changes
+}
+
+fn known(value: f32) -> f32 {
+    if value.is_nan() { 0.0 } else { value }
+}

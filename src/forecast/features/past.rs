@@ -1,0 +1,92 @@
+//! A series read through its calendar: local days, and the windows kept out of training.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+use crate::series::{Sample, Series};
+use crate::spec::ForecastSettings;
+
+pub const DAY: i64 = 86_400;
+
+/// Steps are signed here, because windows and lags reach before the start.
+pub struct Past<'a> {
+    series: &'a Series,
+    start: i64,
+    step: i64,
+    /// From which second each offset from UTC applies. The first reaches back without limit.
+    offsets: Vec<(i64, i64)>,
+    excluded: Vec<Range<i64>>,
+}
+
+impl<'a> Past<'a> {
+    pub fn new(series: &'a Series, settings: &ForecastSettings) -> Self {
+        let (start, step) = (series.start().as_second(), series.step().as_secs());
+        let zone = &settings.time_zone;
+        let last = series.end().as_second() + DAY;
+        let changes = zone.following(series.start()).map(|it| (it.timestamp().as_second(), it.offset()));
+        let offsets = std::iter::once((i64::MIN, zone.to_offset(series.start())))
+            .chain(changes.take_while(|&(second, _)| second <= last))
+            .map(|(second, offset)| (second, offset.seconds().into()))
+            .collect();
+
+        let step_of = |time: Timestamp, slack: i64| (time.as_second() - start + slack).div_euclid(step);
+        let excluded = (settings.exclusions.iter())
+            .map(|window| step_of(window.start, 0)..step_of(window.end, step - 1))
+            .filter(|steps| steps.end > 0 && steps.start < series.len() as i64)
+            .collect();
+        Self { series, start, step, offsets, excluded }
+    }
+
+    pub fn series(&self) -> &'a Series {
+        self.series
+    }
+
+    pub fn len(&self) -> i64 {
+        self.series.len() as i64
+    }
+
+    pub fn step_seconds(&self) -> i64 {
+        self.step
+    }
+
+    /// What happened, excluded or not: live demand is followed even during an excluded event.
+    pub fn observed(&self, at: i64) -> Sample {
+        usize::try_from(at).map_or(Sample::Missing, |at| self.series.sample(at))
+    }
+
+    /// What may be learned from.
+    pub fn usable(&self, at: i64) -> Sample {
+        if self.excluded.iter().any(|steps| steps.contains(&at)) { Sample::Missing } else { self.observed(at) }
+    }
+
+    /// The root of a usable step that was measured in full.
+    pub fn target(&self, at: i64) -> Option<f32> {
+        match self.usable(at) {
+            Sample::Measured(rate) => Some(root(rate)),
+            Sample::AtLeast(_) | Sample::Missing => None,
+        }
+    }
+
+    /// The step at which local clocks showed the same time `days` earlier.
+    pub fn days_before(&self, at: i64, days: i64) -> i64 {
+        let now = self.start + at * self.step;
+        let back = days * DAY + self.offset(now - days * DAY) - self.offset(now);
+        at - (back + self.step / 2).div_euclid(self.step)
+    }
+
+    /// The local day of the week, where Monday is 0.
+    pub fn weekday(&self, at: i64) -> i64 {
+        let second = self.start + at * self.step;
+        // The epoch was a Thursday.
+        ((second + self.offset(second)).div_euclid(DAY) + 3).rem_euclid(7)
+    }
+
+    fn offset(&self, second: i64) -> i64 {
+        self.offsets.iter().rfind(|&&(from, _)| from <= second).map_or(0, |&(_, offset)| offset)
+    }
+}
+
+pub fn root(rate: f64) -> f32 {
+    (rate as f32).sqrt()
+}

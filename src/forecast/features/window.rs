@@ -1,0 +1,51 @@
+//! Weighted averages over the window before an origin.
+
+use std::sync::LazyLock;
+
+use super::WINDOW;
+
+/// Weights for the window, oldest step first, that sum to one.
+pub type Weights = [f32; WINDOW];
+
+/// Exponential weights, named for how quickly they forget, and even ones.
+pub struct Speeds {
+    pub fastest: Weights,
+    pub fast: Weights,
+    pub medium: Weights,
+    pub slow: Weights,
+    pub even: Weights,
+}
+
+pub static SPEEDS: LazyLock<Speeds> = LazyLock::new(|| Speeds {
+    fastest: halving_every(1.0),
+    fast: halving_every(2.0),
+    medium: halving_every(5.0),
+    slow: halving_every(12.0),
+    // Sixty steps hold a whole number of most schedules' periods.
+    even: std::array::from_fn(|at| if at >= WINDOW - 60 { 1.0 / 60.0 } else { 0.0 }),
+});
+
+fn halving_every(steps: f32) -> Weights {
+    let weights: Weights = std::array::from_fn(|at| ((at as f32 - WINDOW as f32) / steps).exp2());
+    let total: f32 = weights.iter().sum();
+    weights.map(|weight| weight / total)
+}
+
+/// Sums in eight lanes: the compiler may not reorder a float sum, so a plain one is not vectorised.
+pub fn dot(left: &[f32], right: &[f32]) -> f32 {
+    debug_assert_eq!(left.len(), right.len());
+    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
+    let mut lanes = [0.0; 8];
+    for (left, right) in left.iter().zip(right) {
+        for lane in 0..8 {
+            lanes[lane] += left[lane] * right[lane];
+        }
+    }
+    lanes.iter().sum::<f32>() + left_rest.iter().zip(right_rest).map(|(left, right)| left * right).sum::<f32>()
+}
+
+/// The median of the last `N` values, for an odd `N`.
+pub fn median_of_last<const N: usize>(window: &[f32; WINDOW]) -> f32 {
+    let mut last: [f32; N] = std::array::from_fn(|at| window[WINDOW - N + at]);
+    *last.select_nth_unstable_by(N / 2, f32::total_cmp).1
+}

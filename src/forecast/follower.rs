@@ -1,0 +1,81 @@
+//! One model in use: it forecasts, and later checks a few of those forecasts against what happened.
+
+use std::sync::Arc;
+
+use super::blend::Blend;
+use super::features::Past;
+use super::model::{Model, Opinions};
+use super::score::Tally;
+use super::{Forecast, Quantiles};
+use crate::series::Sample;
+
+/// How many leads of each forecast are checked, in rotation. Neighbouring leads err together, so
+/// more would add memory and little else.
+const CHECKS: usize = 3;
+/// The newest steps may yet be corrected by late samples.
+const UNSETTLED_STEPS: i64 = 2;
+const SCORE_HALF_LIFE_SECONDS: f64 = 86_400.0;
+
+#[derive(Clone, Debug)]
+pub struct Follower {
+    pub model: Arc<Model>,
+    pub blend: Blend,
+    pub tally: Tally,
+    checks: Vec<Check>,
+}
+
+/// Times are Unix seconds, since a history's indices shift as it loses old steps.
+#[derive(Clone, Debug)]
+struct Check {
+    origin: i64,
+    target: i64,
+    opinions: Opinions,
+    published: Quantiles,
+}
+
+impl Follower {
+    pub fn new(model: Arc<Model>) -> Self {
+        Self { blend: Blend::new(model.kind), model, tally: Tally::default(), checks: Vec::new() }
+    }
+
+    pub fn forecast_latest(&mut self, past: &Past, leads: usize) -> Forecast {
+        let opinions = self.model.consult_latest(past);
+        self.publish(past, past.series().len(), &opinions[..leads])
+    }
+
+    /// Learns from the steps before `origin`, then blends `opinions` on the steps from it.
+    pub fn publish(&mut self, past: &Past, origin: usize, opinions: &[Opinions]) -> Forecast {
+        let (start, step) = (past.series().time_at(origin), past.step_seconds());
+        let now = start.as_second();
+        let checks = CHECKS.min(opinions.len());
+        self.learn(past, now, 1.0 / checks as f64);
+
+        let recipe = self.blend.recipe();
+        let steps: Vec<_> = opinions.iter().map(|opinions| recipe.apply(opinions)).collect();
+        for check in 0..checks {
+            // Skipping a turn now and then keeps a lead from always meeting the same minute of the hour.
+            let turn = now.div_euclid(step).unsigned_abs() as usize;
+            let lead = (turn + turn / 61 + check * steps.len() / checks) % steps.len();
+            let target = now + lead as i64 * step;
+            self.checks.push(Check { origin: now, target, opinions: opinions[lead], published: steps[lead] });
+        }
+        Forecast { start, step: past.series().step(), steps }
+    }
+
+    fn learn(&mut self, past: &Past, now: i64, weight: f64) {
+        let (start, step) = (past.series().start().as_second(), past.step_seconds());
+        let fading = (-weight * step as f64 / SCORE_HALF_LIFE_SECONDS).exp2();
+        self.checks.retain(|check| {
+            if check.target >= now - UNSETTLED_STEPS * step {
+                // A forecast that is being made again replaces its earlier self.
+                return check.origin < now;
+            }
+            if let Sample::Measured(actual) = past.usable((check.target - start).div_euclid(step)) {
+                self.blend.learn(&check.opinions, check.published, actual, weight);
+                self.tally.fade(fading);
+                self.tally.add(check.published, actual);
+            }
+            false
+        });
+    }
+}

@@ -1,0 +1,48 @@
+//! Builds the network in `models/`. `examples/pretrain` supplies the traffic.
+
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64;
+
+use super::Lessons;
+use super::learn::{Schedule, newborn};
+use crate::forecast::ModelKind;
+use crate::forecast::features::Past;
+use crate::forecast::model::Model;
+use crate::forecast::quantiles::steps_in;
+use crate::forecast::regression::Regression;
+use crate::series::Series;
+use crate::spec::ForecastSettings;
+
+/// How often a series is shown as it looks before its first fit.
+const UNFITTED_SHARE: f64 = 0.04;
+
+pub struct Pretraining {
+    lessons: Lessons,
+    random: Pcg64,
+}
+
+impl Pretraining {
+    pub fn new(seed: u64) -> Self {
+        Self { lessons: Lessons::new(false), random: Pcg64::seed_from_u64(seed) }
+    }
+
+    /// Fits the regression to `series`, and draws `lessons` from its last `recent` steps.
+    pub fn add(&mut self, series: &Series, settings: &ForecastSettings, recent: usize, lessons: usize) {
+        let past = Past::new(series, settings);
+        let leads = steps_in(settings.horizon, series.step());
+        let (_, frame, fitted) = Model::fit(ModelKind::Regression, &past, leads);
+        let untrained = self.random.random_bool(UNFITTED_SHARE).then(|| Regression::untrained(leads));
+        let cases = (0..lessons).map(|_| {
+            let step = series.len() - self.random.random_range(1..=recent);
+            (step, self.random.random_range(0..leads), untrained.as_ref().unwrap_or(fitted.blind_to(step)))
+        });
+        self.lessons.add(&past, &frame, cases);
+    }
+
+    /// Returns the weights as a safetensors file. `progress` hears each step's share done and its loss.
+    pub fn run(mut self, steps: usize, progress: &mut dyn FnMut(f64, f32)) -> Vec<u8> {
+        let schedule = Schedule { steps, batch_size: 512, peak_rate: 3e-3 };
+        let start = newborn(&mut self.random);
+        self.lessons.teach(&start, &schedule, &mut self.random, progress).to_tensors().to_bytes(None)
+    }
+}
