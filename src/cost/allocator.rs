@@ -11,7 +11,7 @@ use super::{
     mix::replicas_for,
     pool::{PoolMemory, hours},
 };
-use crate::spec::CapacityType;
+use crate::spec::{CapacityType, SpotLimits};
 
 /// The part of the error budget that interruptions may spend. The rest is for the forecast's errors.
 const BUDGET_FOR_INTERRUPTIONS: f64 = 0.5;
@@ -34,14 +34,6 @@ pub struct Need {
     pub max_replicas: u32,
     pub attainment: f64,
     pub spot: SpotLimits,
-}
-
-/// Shares from 0 to 1.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct SpotLimits {
-    pub most: f64,
-    /// Of the planned capacity, kept off spot.
-    pub protected: f64,
 }
 
 #[derive(Clone, Debug, PartialEq)]

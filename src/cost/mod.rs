@@ -6,7 +6,7 @@ mod interruptions;
 mod mix;
 mod pool;
 
-pub use allocator::{Allocation, Allocator, Need, PoolAllocation, SpotLimits};
+pub use allocator::{Allocation, Allocator, Need, PoolAllocation};
 pub use health::{GpuReading, is_hardware_xid, replica_health};
 pub use mix::{Offer, Requirement, cheapest_mix};
 pub use pool::{Availability, PoolFacts, Weight};

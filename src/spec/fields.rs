@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SpecError, duration::PATTERN as DURATION};
+use super::{MOST_POOLS, PoolFields, SpecError, SpotFields, duration::PATTERN as DURATION};
 
 /// The largest replica count that any field takes.
 pub const MOST_REPLICAS: u32 = 100_000;
@@ -14,11 +14,28 @@ pub const MOST_REPLICAS: u32 = 100_000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "self.minReplicas <= self.maxReplicas", "fieldPath": ".minReplicas", "message": "must not exceed maxReplicas"}
+    {"rule": "self.minReplicas <= self.maxReplicas", "fieldPath": ".minReplicas", "message": "must not exceed maxReplicas"},
+    {"rule": "has(self.scaleTargetRef) != has(self.pools)", "message": "give either scaleTargetRef or pools"},
+    {"rule": "!has(self.spot) || has(self.pools)", "fieldPath": ".spot", "message": "needs pools"}
 ]))]
 pub struct ScalerSpec {
     /// The workload to scale: anything in this namespace with a /scale subresource.
-    pub scale_target_ref: TargetRef,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scale_target_ref: Option<TargetRef>,
+    /// In place of scaleTargetRef: one workload for each kind of capacity, all behind one Service.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = MOST_POOLS), extend(
+        "x-kubernetes-list-type" = "map",
+        "x-kubernetes-list-map-keys" = ["name"],
+        "x-kubernetes-validations" = [{
+            "rule": "self.all(a, self.exists_one(b, a.scaleTargetRef.kind == b.scaleTargetRef.kind && a.scaleTargetRef.name == b.scaleTargetRef.name))",
+            "message": "each pool needs a scaleTargetRef of its own"
+        }]
+    ))]
+    pub pools: Vec<PoolFields>,
+    /// Limits on the Spot pools together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spot: Option<SpotFields>,
     /// The most replicas to ask for.
     #[schemars(range(min = 1, max = MOST_REPLICAS))]
     pub max_replicas: u32,

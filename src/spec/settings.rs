@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
-use super::{ConfigMapKey, Controls, HpaOwnership, Lead, Metrics, Mode, TargetRef};
+use super::{ConfigMapKey, Controls, HpaOwnership, Lead, Metrics, Mode, Pool, SpotLimits};
 
 /// Built by [`Settings::new`], which checks every field.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    pub target: TargetRef,
+    /// Never empty.
+    pub pools: Vec<Pool>,
+    pub spot: SpotLimits,
     pub min_replicas: u32,
     pub max_replicas: u32,
     pub mode: Mode,
@@ -25,6 +27,13 @@ pub struct Settings {
     pub max_starting_replicas: Option<u32>,
     pub schedules: Vec<Schedule>,
     pub controls: Controls,
+}
+
+impl Settings {
+    /// False for a plain `scaleTargetRef`.
+    pub fn has_pools(&self) -> bool {
+        self.pools.iter().any(|pool| !pool.name.is_empty())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -12,9 +12,10 @@ use super::{
     Controls, Cron, DeclaredReplica, ForecastFields, ForecastSettings, MOST_REPLICAS, Metrics, ModelRef, Objective,
     ObjectiveFields, QueueRule, QueueRuleFields, QueueRuleKind, ReplicaFields, ScalerSpec, Schedule, ScheduleFields,
     Settings, SpecError, TargetRef, Tiered, TieredFields, When, format_duration, parse_duration,
+    pools::{pools, spot_limits},
 };
 
-type Checked<T> = Result<T, SpecError>;
+pub(super) type Checked<T> = Result<T, SpecError>;
 
 const MILLISECOND: SignedDuration = SignedDuration::from_millis(1);
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
@@ -24,9 +25,11 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 impl Settings {
     pub fn new(spec: &ScalerSpec, annotations: &BTreeMap<String, String>) -> Checked<Self> {
         let max_replicas = within("maxReplicas", spec.max_replicas, 1..=MOST_REPLICAS)?;
+        let replica = spec.replica.as_ref().map(|it| replica("replica", it)).transpose()?.unwrap_or_default();
         let max_starting = spec.scale_up.as_ref().and_then(|scale_up| scale_up.max_starting_replicas);
         Ok(Self {
-            target: target(&spec.scale_target_ref)?,
+            pools: pools(spec, replica)?,
+            spot: spot_limits(spec)?,
             min_replicas: within("minReplicas", spec.min_replicas, 1..=max_replicas)?,
             max_replicas,
             mode: spec.mode,
@@ -38,7 +41,7 @@ impl Settings {
             model: config_map("forecast.model", spec.forecast.model.as_ref())?,
             candidate: config_map("forecast.candidate", spec.forecast.candidate.as_ref())?,
             queue_rule: queue_rule(&spec.queue_rule)?,
-            replica: spec.replica.as_ref().map(replica).transpose()?.unwrap_or_default(),
+            replica,
             max_starting_replicas: max_starting
                 .map(|most| within("scaleUp.maxStartingReplicas", most, 1..=MOST_REPLICAS))
                 .transpose()?,
@@ -86,13 +89,13 @@ impl Tiered {
     }
 }
 
-fn target(target: &TargetRef) -> Checked<TargetRef> {
-    object_name("scaleTargetRef.name", &target.name)?;
+pub(super) fn target(at: &str, target: &TargetRef) -> Checked<TargetRef> {
+    object_name(&format!("{at}.name"), &target.name)?;
     if target.kind.is_empty() || !target.kind.chars().all(|c| c.is_ascii_alphanumeric()) {
-        return Err(refuse("scaleTargetRef.kind", format!("{:?} is not a kind such as Deployment", target.kind)));
+        return Err(refuse(&format!("{at}.kind"), format!("{:?} is not a kind such as Deployment", target.kind)));
     }
     for part in target.api_version.splitn(2, '/') {
-        object_name("scaleTargetRef.apiVersion", part)?;
+        object_name(&format!("{at}.apiVersion"), part)?;
     }
     Ok(target.clone())
 }
@@ -150,14 +153,17 @@ fn queue_rule(fields: &QueueRuleFields) -> Checked<QueueRule> {
     }
 }
 
-fn replica(fields: &ReplicaFields) -> Checked<DeclaredReplica> {
+pub(super) fn replica(at: &str, fields: &ReplicaFields) -> Checked<DeclaredReplica> {
     Ok(DeclaredReplica {
-        concurrency: fields.concurrency.map(|it| within("replica.concurrency", it, 1..=1_000_000)).transpose()?,
+        concurrency: fields
+            .concurrency
+            .map(|it| within(&format!("{at}.concurrency"), it, 1..=1_000_000))
+            .transpose()?,
         max_requests_per_second: (fields.max_requests_per_second)
-            .map(|it| within("replica.maxRequestsPerSecond", it, 0.0001..=1e6))
+            .map(|it| within(&format!("{at}.maxRequestsPerSecond"), it, 0.0001..=1e6))
             .transpose()?,
         startup_time: (fields.startup_time.as_ref())
-            .map(|it| duration("replica.startupTime", it, SignedDuration::ZERO..=HOUR * 2))
+            .map(|it| duration(&format!("{at}.startupTime"), it, SignedDuration::ZERO..=HOUR * 2))
             .transpose()?,
     })
 }
@@ -216,14 +222,14 @@ fn duration(field: &str, text: &str, allowed: RangeInclusive<SignedDuration>) ->
     Err(refuse(field, format!("must be from {least} to {most}, not {text}")))
 }
 
-fn within<T: PartialOrd + Display>(field: &str, value: T, allowed: RangeInclusive<T>) -> Checked<T> {
+pub(super) fn within<T: PartialOrd + Display>(field: &str, value: T, allowed: RangeInclusive<T>) -> Checked<T> {
     if allowed.contains(&value) {
         return Ok(value);
     }
     Err(refuse(field, format!("must be from {} to {}, not {value}", allowed.start(), allowed.end())))
 }
 
-fn refuse(field: &str, problem: impl Into<String>) -> SpecError {
+pub(super) fn refuse(field: &str, problem: impl Into<String>) -> SpecError {
     SpecError::new(format!("spec.{field}"), problem)
 }
 
@@ -242,7 +248,7 @@ mod tests {
     #[test]
     fn the_shortest_scaler_gets_the_documented_defaults() {
         let settings = with(&json!({})).unwrap();
-        assert_eq!(settings.target.api_version, "apps/v1");
+        assert_eq!(settings.pools[0].target.api_version, "apps/v1");
         assert_eq!((settings.min_replicas, &settings.queue_rule), (1, &QueueRule::Drain));
         assert_eq!((settings.forecast.history, settings.forecast.horizon), (DAY * 7, MINUTE * 15));
         assert_eq!(settings.objective.queue_wait, SignedDuration::from_secs(5));

@@ -1,8 +1,8 @@
 //! The allocator over time, as stories.
 
 use foresail::internal::{
-    cost::{Allocation, Allocator, Availability, Need, PoolFacts, SpotLimits},
-    spec::CapacityType,
+    cost::{Allocation, Allocator, Availability, Need, PoolFacts},
+    spec::{CapacityType, SpotLimits},
 };
 use jiff::{SignedDuration, Timestamp};
 
