@@ -1,4 +1,6 @@
 //! Pools, the GPU agent and the cost review.
 
+mod agent;
 mod allocation;
 mod mix;
+pub mod node;
