@@ -1,10 +1,90 @@
-use std::process::ExitCode;
+//! `foresail replay`: the core as a filter, from observations to decisions.
 
+mod wire;
+
+use std::{
+    io::{self, BufRead, IsTerminal, Read, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+
+use crate::{
+    files::{self, DemandOptions},
+    scaler::{Offline, Scaler},
+    series::Series,
+};
+
+/// Far longer than any observation, so that a wrong file is refused before it fills the memory.
+const LONGEST_LINE: u64 = 1 << 20;
+
+/// Read one JSON observation a line, and print one JSON decision for each
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = r#"Example:
+  echo '{"timestamp":"2026-01-05T09:00:15Z","arrivalsPerSecond":12.5,"waiting":3,"running":140,"ready":10,"starting":2}' |
+    foresail replay --scaler llama.yaml --demand week.csv"#)]
+pub struct Args {
+    /// A PredictiveScaler manifest
+    #[arg(long, value_name = "FILE")]
+    scaler: PathBuf,
+    /// The history before the first observation, as timestamp,requests
+    #[arg(long, value_name = "FILE")]
+    demand: Option<PathBuf>,
+    #[command(flatten)]
+    demand_options: DemandOptions,
+}
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        anyhow::bail!("replay is not built yet")
+        let mut driver = Offline::new(Scaler::new(files::read_scaler(&self.scaler)?.settings));
+        let mut history = self.history()?;
+        let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
+        if input.is_terminal() {
+            eprintln!("Reading observations from the terminal, one JSON object a line.");
+        }
+        let mut reader = wire::Reader::default();
+        let mut line = Vec::new();
+        for number in 1_u64.. {
+            line.clear();
+            let length = input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).context("reading stdin")?;
+            ensure!((length as u64) < LONGEST_LINE, "stdin, line {number}: too long to be one observation");
+            if length == 0 {
+                break;
+            }
+            let Some(observation) = reader.read(&line).with_context(|| format!("stdin, line {number}"))? else {
+                continue;
+            };
+            if let Some(history) = history.take() {
+                let history = before(&history, observation.at, driver.scaler());
+                driver.scaler_mut().merge_history(&history);
+            }
+            let decision = driver.step(&observation);
+            writeln!(output, "{}", wire::decision(&decision, driver.scaler().settings())?)?;
+            output.flush()?;
+        }
+        Ok(ExitCode::SUCCESS)
     }
+
+    fn history(&self) -> anyhow::Result<Option<Series>> {
+        let Some(path) = &self.demand else { return Ok(None) };
+        let Some(demand) = files::read_demand_if_any(path, &self.demand_options)? else { return Ok(None) };
+        for note in &demand.notes {
+            eprintln!("note: {note}");
+        }
+        Ok(Some(demand.series))
+    }
+}
+
+/// The part of the history that a scaler would have had at `first`.
+fn before(history: &Series, first: Timestamp, scaler: &Scaler) -> Series {
+    let known = history.index_of(first).unwrap_or(0);
+    if known + 1 < history.len() {
+        eprintln!("note: the demand from the first observation ({first}) onwards is not used");
+    }
+    if first.duration_since(history.end()) > scaler.settings().forecast.history {
+        eprintln!("note: the demand ends at {}, too long before the first observation to be used", history.end());
+    }
+    history.slice(0..known)
 }

@@ -2,6 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+pub use crate::plan::{FleetState, ForecastTerm, QueueTerm};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     pub at: Timestamp,
@@ -18,6 +20,8 @@ pub struct Decision {
     pub shortage: Option<Shortage>,
     /// The recent share of late requests, which the margin is steered by.
     pub late_share: Option<f64>,
+    /// In Shadow, the simulated fleet that the decisions so far would have led to.
+    pub shadow: Option<FleetState>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,23 +64,6 @@ impl Reason {
             Self::Pinned => "Pinned",
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ForecastTerm {
-    pub replicas: u32,
-    /// The median forecast at its peak within the lead, in requests a second.
-    pub expected_rate: f64,
-    /// The rate that the replicas are sized for: the above plus the margin.
-    pub planned_rate: f64,
-    pub peak_at: Timestamp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct QueueTerm {
-    pub replicas: u32,
-    pub arrivals_per_second: Option<f64>,
-    pub waiting: Option<f64>,
 }
 
 /// How far the observation could be trusted. Only a complete one may shrink a fleet or be learned from.

@@ -1,0 +1,42 @@
+//! Steers the price of lateness by how fast the error budget is being spent.
+
+const DAY_SECONDS: f64 = 86_400.0;
+
+/// The share of late requests to steer for: inside the objective, since a week's share is noisy.
+pub(super) fn aim(attainment: f64) -> f64 {
+    0.8 * (1.0 - attainment)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Budget {
+    /// Requests, late requests and seconds seen, each fading over about a day.
+    pub requests: f64,
+    pub late: f64,
+    pub seconds: f64,
+    /// Late requests beyond the aim, in days' allowances. Negative when some are saved up.
+    pub debt: f64,
+}
+
+impl Budget {
+    /// However bad an incident was, it is paid for with a bounded margin for a bounded time.
+    pub const DEBT: std::ops::RangeInclusive<f64> = -1.0..=2.0;
+
+    pub(super) fn record(&mut self, rate: f64, late_rate: f64, seconds: f64, attainment: f64) {
+        let kept = (-seconds / DAY_SECONDS).exp();
+        self.requests = self.requests * kept + rate * seconds;
+        self.late = self.late * kept + late_rate * seconds;
+        self.seconds = self.seconds * kept + seconds;
+        // A quiet service needs a few late requests before they say anything.
+        let allowance = (aim(attainment) * self.requests / self.seconds * DAY_SECONDS).max(10.0);
+        let debt = self.debt + (late_rate - aim(attainment) * rate) * seconds / allowance;
+        self.debt = debt.clamp(*Self::DEBT.start(), *Self::DEBT.end());
+    }
+
+    pub(super) fn price_factor(&self) -> f64 {
+        self.debt.exp()
+    }
+
+    pub fn late_share(&self) -> Option<f64> {
+        (self.requests >= 1.0).then(|| (self.late / self.requests).min(1.0))
+    }
+}

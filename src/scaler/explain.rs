@@ -1,0 +1,62 @@
+//! A decision's reason in words.
+
+use super::{Decision, ForecastTerm, QueueTerm, Reading, Reason};
+use crate::spec::{NO_SCALE_DOWN, PAUSED, PINNED_REPLICAS, QueueRule, Settings};
+
+impl Decision {
+    /// One plain sentence that says why this many replicas.
+    pub fn explain(&self, settings: &Settings) -> String {
+        let count = replicas(self.desired_replicas);
+        let needed = self.forecast.map(|term| term.replicas).max(self.queue.map(|term| term.replicas));
+        let demand = needed.map_or_else(String::new, |needed| format!("; demand needs {needed}"));
+        match &self.reason {
+            Reason::Forecast => format!("{count} for {}.", self.forecast.map_or("the forecast".into(), expected)),
+            Reason::Queue => {
+                let by = if settings.queue_rule == QueueRule::Drain { "" } else { ", by the tiered rule" };
+                format!("{count} for {}{by}.", self.queue.map_or("the present load".into(), present))
+            }
+            Reason::ScaleDownDelay => format!("Keeping {count} until the fall has lasted{demand}."),
+            Reason::NoData => format!("Holding {count} because {}.", doubt(self.reading)),
+            Reason::MinReplicas => format!("{count} because of minReplicas{demand}."),
+            Reason::Schedule(name) => format!("{count} for the schedule {name:?}{demand}."),
+            Reason::MaxReplicas => format!("Limited to {count} by maxReplicas{demand}."),
+            Reason::MaxStartingReplicas => {
+                let most = settings.max_starting_replicas.unwrap_or_default();
+                format!("{count} for now, since only {most} may start at once{demand}.")
+            }
+            Reason::NoScaleDown => format!("Keeping {count} because of {NO_SCALE_DOWN}{demand}."),
+            Reason::Paused => format!("Paused at {count} by {PAUSED}{demand}."),
+            Reason::Pinned => format!("Pinned to {count} by {PINNED_REPLICAS}{demand}."),
+        }
+    }
+}
+
+fn replicas(count: u32) -> String {
+    format!("{count} replica{}", if count == 1 { "" } else { "s" })
+}
+
+fn rate(per_second: f64) -> String {
+    let decimals = if per_second < 1.0 { 2 } else { usize::from(per_second < 100.0) };
+    format!("{per_second:.decimals$}")
+}
+
+fn expected(term: ForecastTerm) -> String {
+    let (expected, planned, at) = (rate(term.expected_rate), rate(term.planned_rate), term.peak_at.strftime("%H:%M"));
+    format!("a forecast of {expected} requests a second at {at} UTC, with room for {planned}")
+}
+
+fn present(term: QueueTerm) -> String {
+    let arriving = term.arrivals_per_second.map(|it| format!("{} requests a second arriving now", rate(it)));
+    let waiting = term.waiting.filter(|&waiting| waiting >= 0.5).map(|waiting| format!("a queue of {waiting:.0}"));
+    let parts: Vec<String> = arriving.into_iter().chain(waiting).collect();
+    if parts.is_empty() { "the present load".into() } else { parts.join(" and ") }
+}
+
+fn doubt(reading: Reading) -> String {
+    match reading {
+        Reading::Complete => "what a replica can serve is not known yet".into(),
+        Reading::Partial => "the reading is incomplete".into(),
+        Reading::Missing => "there is no reading".into(),
+        Reading::Rejected(signal) => format!("{signal} had an impossible value"),
+    }
+}

@@ -1,0 +1,44 @@
+//! Drives a scaler without a thread pool, for every command that works from files.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Decision, FitJob, Fitted, Observation, Scaler};
+
+/// About what a fit takes to come back in `serve`.
+const FIT_DELAY: SignedDuration = SignedDuration::from_secs(60);
+
+pub struct Offline {
+    scaler: Scaler,
+    pending: Vec<(Timestamp, Fitted)>,
+    has_fitted: bool,
+}
+
+impl Offline {
+    pub fn new(scaler: Scaler) -> Self {
+        Self { scaler, pending: Vec::new(), has_fitted: false }
+    }
+
+    pub fn scaler(&self) -> &Scaler {
+        &self.scaler
+    }
+
+    pub fn scaler_mut(&mut self) -> &mut Scaler {
+        &mut self.scaler
+    }
+
+    /// The first fit counts at once, and each later one a minute after it was asked for.
+    pub fn step(&mut self, observation: &Observation) -> Decision {
+        for (_, fitted) in self.pending.extract_if(.., |(due, _)| *due <= observation.at) {
+            self.scaler.install(fitted);
+        }
+        let seen = self.scaler.observe(observation);
+        let mut fitted = self.scaler.update_forecast().map(FitJob::run);
+        if let Some(first) = fitted.take_if(|_| !self.has_fitted) {
+            self.has_fitted = true;
+            self.scaler.install(first);
+            fitted = self.scaler.update_forecast().map(FitJob::run);
+        }
+        self.pending.extend(fitted.map(|fitted| (seen.at + FIT_DELAY, fitted)));
+        self.scaler.decide(&seen)
+    }
+}
