@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView1, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::ridge::Moments;
 use super::{Band, MEDIAN_TERMS, Regression, SIZE_TERMS, bands, median_terms, size_terms};
@@ -67,6 +67,11 @@ fn scramble(index: usize) -> usize {
     ((index as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) as usize
 }
 
+/// Ignores the last column, which is the target.
+fn predictions(rows: ArrayView2<f32>, coefficients: &Array1<f32>) -> Array1<f32> {
+    rows.split_at(Axis(1), coefficients.len()).0.dot(coefficients)
+}
+
 /// One band's training rows, one from each origin, in units of the typical level.
 struct Table {
     /// The median's terms, then the change that followed.
@@ -121,7 +126,8 @@ impl Table {
     }
 
     fn errors(&self, rows: Range<usize>, coefficients: &Array1<f32>) -> Array1<f32> {
-        &self.targets().slice(s![rows.clone()]) - &self.rows.slice(s![rows, ..MEDIAN_TERMS]).dot(coefficients)
+        let rows = self.rows.slice_axis(Axis(0), rows.into());
+        &rows.column(MEDIAN_TERMS) - &predictions(rows, coefficients)
     }
 
     /// Reweights least squares towards least absolute error, so that spikes and outages pull little.
@@ -132,8 +138,12 @@ impl Table {
             // An error in the root costs more requests at a higher level.
             let weights: Array1<f32> =
                 errors.iter().zip(&self.bases).map(|(error, base)| (base + 1.0) / error.abs().max(floor)).collect();
-            let folds = (self.folds.clone())
-                .map(|rows| Moments::new(self.rows.slice(s![rows.clone(), ..]), weights.slice(s![rows])));
+            let folds = self.folds.clone().map(|rows| {
+                Moments::new(
+                    self.rows.slice_axis(Axis(0), rows.clone().into()),
+                    weights.slice_axis(Axis(0), rows.into()),
+                )
+            });
             (folds[1..].iter().fold(folds[0].clone(), |all, fold| all + fold), folds)
         };
         let row_worth =
@@ -176,7 +186,7 @@ impl Table {
                 .collect();
             let moments = Moments::new(rows.view(), weights.view());
             size = moments.solve_non_negative(moments.energy() / errors.len() as f64);
-            sizes = rows.slice(s![.., ..SIZE_TERMS]).dot(&size);
+            sizes = predictions(rows.view(), &size);
         }
 
         let mut scaled: Vec<f32> =

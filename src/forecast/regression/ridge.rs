@@ -7,7 +7,7 @@ use std::ops::{Add, Sub};
 
 use linfa::{Dataset, traits::Fit};
 use linfa_linear::LinearRegression;
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 /// `[X y]' W [X y]`: the features' products, with the target's in the last row and column.
 #[derive(Clone)]
@@ -64,7 +64,7 @@ impl Moments {
         let mut products = rows.select(Axis(1), features);
         // Rounding in the sums must not outweigh the penalty, or the system stops being positive.
         products.diag_mut().mapv_inplace(|product| product * (1.0 + 1e-5) + penalty);
-        let system = Dataset::new(products, rows.slice(s![.., -1]).to_owned());
+        let system = Dataset::new(products, rows.column(self.features()).to_owned());
         if penalty > 0.0
             && !features.is_empty()
             && let Ok(fitted) = LinearRegression::new().with_intercept(false).fit(&system)
