@@ -2,6 +2,8 @@
 
 pub mod cost;
 mod demand;
+mod forecasts;
+mod model;
 mod scaler;
 pub mod table;
 mod text;
@@ -10,6 +12,8 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub use demand::{Demand, DemandOptions, Duplicates, Unit, Values, read_demand, read_demand_if_any};
+pub use forecasts::{read_forecasts, write_forecasts};
+pub use model::read_model;
 pub use scaler::{ScalerFile, read_scaler};
 pub use text::{read_bytes, read_text};
 pub use write::{write_atomically, write_atomically_with};

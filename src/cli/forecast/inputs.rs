@@ -1,0 +1,75 @@
+//! The arguments that `forecast`, `backtest` and `train` share.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::bail;
+use jiff::SignedDuration;
+
+use crate::{
+    files::{self, Demand, DemandOptions},
+    forecast::{
+        ModelKind,
+        backtest::{Baseline, Forecaster},
+    },
+    spec::{ForecastFields, ForecastSettings},
+};
+
+#[derive(clap::Args)]
+pub struct SettingsArgs {
+    /// A scaler's YAML, for its forecast settings: history, horizon, time zone and exclusions
+    #[arg(long, value_name = "FILE")]
+    scaler: Option<PathBuf>,
+    /// How much history to learn from [default: the scaler's, or 7d]
+    #[arg(long, value_name = "DURATION", value_parser = history)]
+    history: Option<SignedDuration>,
+    /// How far to look ahead [default: the scaler's, or 15m]
+    #[arg(long, value_name = "DURATION", value_parser = horizon)]
+    horizon: Option<SignedDuration>,
+}
+
+fn history(text: &str) -> Result<SignedDuration, String> {
+    let fields = ForecastFields { history: text.to_owned(), ..ForecastFields::default() };
+    ForecastSettings::new(&fields).map(|settings| settings.history).map_err(|error| error.problem)
+}
+
+fn horizon(text: &str) -> Result<SignedDuration, String> {
+    let fields = ForecastFields { horizon: text.to_owned(), ..ForecastFields::default() };
+    ForecastSettings::new(&fields).map(|settings| settings.horizon).map_err(|error| error.problem)
+}
+
+impl SettingsArgs {
+    /// The flags over `--scaler`, or over `otherwise` when there is none.
+    pub fn over(&self, otherwise: ForecastSettings) -> anyhow::Result<ForecastSettings> {
+        let scaler = self.scaler.as_deref().map(files::read_scaler).transpose()?;
+        let base = scaler.map_or(otherwise, |scaler| scaler.settings.forecast);
+        let (history, horizon) = (self.history.unwrap_or(base.history), self.horizon.unwrap_or(base.horizon));
+        Ok(ForecastSettings { history, horizon, ..base })
+    }
+}
+
+/// Reads a demand file, and says on stderr how it was understood.
+pub fn read_demand(path: &Path, options: &DemandOptions) -> anyhow::Result<Demand> {
+    let demand = files::read_demand(path, options)?;
+    for note in &demand.notes {
+        eprintln!("note: {}: {note}", path.display());
+    }
+    Ok(demand)
+}
+
+/// What `--model` names: a built-in model, a baseline, or else a file.
+pub fn forecaster(name: &str) -> anyhow::Result<Forecaster> {
+    let built_in = ModelKind::ALL.into_iter().map(|kind| (kind.name(), Forecaster::BuiltIn(kind)));
+    let baselines = Baseline::ALL.into_iter().map(|baseline| (baseline.name(), Forecaster::Baseline(baseline)));
+    let known: Vec<_> = built_in.chain(baselines).collect();
+    if let Some((_, forecaster)) = known.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        return Ok(forecaster.clone());
+    }
+    if !Path::new(name).exists() {
+        let names: Vec<&str> = known.iter().map(|(name, _)| *name).collect();
+        bail!("--model {name:?} is neither a file nor one of: {}", names.join(", "));
+    }
+    Ok(Forecaster::File(Arc::new(files::read_model(Path::new(name))?)))
+}
