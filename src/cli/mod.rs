@@ -2,6 +2,7 @@
 
 mod agent;
 mod backtest;
+mod connect;
 mod cost;
 mod crd;
 mod demo;

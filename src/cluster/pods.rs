@@ -45,6 +45,7 @@ pub struct Pod {
     pub name: String,
     pub node: Option<String>,
     pub state: ReplicaState,
+    pub gpus: u32,
     labels: Box<[(Box<str>, Box<str>)]>,
     group_size: usize,
     created: Timestamp,
@@ -105,10 +106,17 @@ impl From<core::Pod> for Pod {
                 new_node: scheduling.as_secs() > WARM_SCHEDULING_SECONDS,
             }
         });
+        let spec = pod.spec.unwrap_or_default();
+        let limits =
+            spec.containers.iter().filter_map(|container| container.resources.as_ref()?.limits.as_ref()).flatten();
+        let gpus = limits
+            .filter(|(name, _)| name.starts_with("nvidia.com/"))
+            .filter_map(|(_, count)| count.0.parse::<u32>().ok());
         let group_size = metadata.annotations.as_ref().and_then(|all| all.get(GROUP_SIZE)?.parse().ok());
         Self {
             name: metadata.name.unwrap_or_default(),
-            node: pod.spec.and_then(|spec| spec.node_name),
+            gpus: gpus.fold(0, u32::saturating_add),
+            node: spec.node_name,
             state,
             labels: metadata.labels.into_iter().flatten().map(|(key, value)| (key.into(), value.into())).collect(),
             group_size: group_size.unwrap_or(1),

@@ -117,6 +117,30 @@ pub struct PoolStatus {
     /// What one replica is taken to do, and where each figure comes from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replica: Option<ReplicaStatus>,
+    /// What the pool is ranked by. Absent for a plain target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight: Option<Weight>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Weight {
+    /// The three hourly costs over requestsPerSecond times health. The cheapest pool is filled first.
+    pub cost_per_thousand_requests: f64,
+    /// A replica-hour's price, which is 0 for reserved capacity.
+    pub marginal_price: f64,
+    /// A replica-hour's electricity.
+    pub energy: f64,
+    /// What interruptions are expected to add to a replica-hour.
+    pub interruption_cost: f64,
+    /// The learned rate of interruptions.
+    pub interruptions_per_replica_hour: f64,
+    /// What a healthy replica completes.
+    pub requests_per_second: f64,
+    /// From 0 to 1, by its GPUs' throttling and faults.
+    pub health: f64,
+    /// Whether the pool is counted on for more replicas.
+    pub availability: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -31,6 +31,8 @@ pub struct LiveReading {
     pub pods: BTreeMap<String, ReplicaReading>,
     /// Demand was summed over `pods`, so it is complete only if they are all there.
     pub summed_over_pods: bool,
+    /// Demand may be higher than it reads.
+    pub incomplete: bool,
     /// Why the values may be too low, or missing.
     pub problem: Option<String>,
 }
@@ -122,6 +124,8 @@ fn combine(source: &Source, batch: &Result<Reply, QueryError>, own: OwnAnswers, 
         }
         reading.summed_over_pods &= own[1].is_none();
     }
+    // Lateness only steers the margin, so demand is known in full without it.
+    reading.incomplete = reading.problem.is_some() || own[..3].iter().flatten().any(Result::is_err);
     let signals =
         [&mut reading.arrivals_per_second, &mut reading.waiting, &mut reading.running, &mut reading.late_per_second];
     for ((signal, answer), field) in signals.into_iter().zip(own).zip(OWN_FIELDS) {
@@ -169,6 +173,7 @@ fn from_preset(source: &Source, reply: &Reply, names: &LabelNames) -> LiveReadin
             .map(|(name, pod)| ((*name).to_owned(), pod.replica()))
             .collect(),
         summed_over_pods: true,
+        incomplete: false,
         problem: problem.or((!counted).then(|| "requests are running, but no series counts them".to_owned())),
     }
 }

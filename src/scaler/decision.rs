@@ -28,6 +28,8 @@ pub struct Decision {
 pub struct PoolDecision {
     pub desired_replicas: u32,
     pub replica: ReplicaEstimate,
+    /// `None` for a plain target.
+    pub allocation: Option<crate::cost::PoolAllocation>,
 }
 
 /// What set the count. [`Reason::name`] is a released name.

@@ -11,6 +11,8 @@ pub struct Observation {
     pub late_per_second: Option<f64>,
     pub waiting: Option<f64>,
     pub running: Option<f64>,
+    /// The interactive part of the arrivals, known behind the sidecar.
+    pub interactive_per_second: Option<f64>,
     /// Fewer replicas reported than are ready, so the values above are lower bounds.
     pub partial: bool,
     /// A plain target is one pool.
@@ -26,6 +28,13 @@ pub struct PoolObservation {
     pub unschedulable: u32,
     /// Starting replicas that crash, cannot pull their image, or were ready and no longer are.
     pub failing: u32,
+    /// Ready replicas on a node whose end has been announced.
+    pub under_notice: u32,
+    /// Replicas that got a notice, or lost their node without one, since the last observation.
+    pub interrupted: u32,
+    /// The sum over ready replicas of what each lacks of full health.
+    pub lost_to_health: f64,
+    pub watts_per_replica: Option<f64>,
     /// Start-ups not reported before.
     pub startups: Vec<Startup>,
     /// One for each replica whose engine reported. Empty where only totals are known.

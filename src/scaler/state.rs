@@ -260,7 +260,7 @@ impl Scaler {
         Decision {
             at: seen.at,
             desired_replicas: replicas,
-            pools: vec![PoolDecision { desired_replicas: replicas, replica }],
+            pools: vec![PoolDecision { desired_replicas: replicas, replica, allocation: None }],
             reason,
             forecast: plan.forecast,
             queue: plan.queue,

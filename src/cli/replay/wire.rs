@@ -45,6 +45,7 @@ impl Reader {
             ..PoolObservation::default()
         };
         let observation = Observation {
+            interactive_per_second: None,
             at,
             arrivals_per_second: fields.number("arrivalsPerSecond")?,
             late_per_second: fields.number("latePerSecond")?,

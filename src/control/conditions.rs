@@ -1,0 +1,210 @@
+//! A scaler's conditions: what stands between it and scaling well, and what to do about it.
+
+use super::{ScalerView, entry::Entry};
+use crate::{
+    cluster::{Key, MetricsApi},
+    scaler::{Reading, Shortage},
+    spec::{CapacityType, HpaOwnership, Mode, SpecError, format_duration},
+};
+
+pub const READY: &str = "Ready";
+pub const METRICS_AVAILABLE: &str = "MetricsAvailable";
+pub const FORECAST_READY: &str = "ForecastReady";
+const CAPACITY_AVAILABLE: &str = "CapacityAvailable";
+const MODELS_LOADED: &str = "ModelsLoaded";
+const POOLS_PLACED: &str = "PoolsPlaced";
+pub(super) const SHADOW: &str = "Shadow";
+
+/// A condition without its times.
+pub(super) struct Finding {
+    pub kind: &'static str,
+    pub holds: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+fn good(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Finding {
+    Finding { kind, holds: true, reason, message: message.into() }
+}
+
+fn bad(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Finding {
+    Finding { kind, holds: false, reason, message: message.into() }
+}
+
+/// Why a scaler that wants an HPA of its own cannot have one.
+pub(super) enum Obstacle {
+    /// This HPA scales the workload.
+    RivalHpa(Key),
+    /// This scaler has the workload.
+    RivalScaler(Key),
+    /// This HPA has the name, and is not the scaler's.
+    NameTaken(Key),
+}
+
+pub(super) fn invalid(error: &SpecError) -> Finding {
+    bad(READY, "InvalidSpec", format!("{error}. The workload keeps its size until this is mended."))
+}
+
+pub(super) fn of(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -> Vec<Finding> {
+    let mut findings = vec![ready(entry, obstacle, metrics_api)];
+    if let Some(view) = &entry.view {
+        findings.extend([metrics(entry, view), forecast(entry, view), capacity(view)]);
+        findings.extend(models(entry, view));
+        findings.extend(entry.settings.has_pools().then(|| placement(entry)));
+    }
+    findings
+}
+
+fn ready(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -> Finding {
+    for pool in &entry.pools {
+        let workload = format!("{} {}", pool.reference.target.kind, pool.reference.target.name);
+        let field = pool.name().map_or("spec".to_owned(), |name| format!("spec.pools[{name}]"));
+        match &pool.scale {
+            Err(error) if error.is(404) => {
+                return bad(READY, "TargetNotFound", format!("{field}.scaleTargetRef: {error}"));
+            }
+            Err(error) => {
+                return bad(READY, "TargetUnreadable", format!("cannot read the size of {workload}: {error}"));
+            }
+            Ok(scale) if scale.selector.is_none() => {
+                return bad(
+                    READY,
+                    "NoSelector",
+                    format!("{workload} gives no pod selector in its /scale, which an HPA needs"),
+                );
+            }
+            Ok(_) => {}
+        }
+    }
+    if entry.settings.mode == Mode::Shadow {
+        return good(READY, SHADOW, "deciding and reporting, and scaling nothing");
+    }
+    if entry.settings.hpa == HpaOwnership::None {
+        return good(READY, "Publishing", "publishing the decision for your own HPA or KEDA");
+    }
+    let through_keda = "set spec.hpa: None and add a KEDA trigger of type external that points at Foresail";
+    match (obstacle, metrics_api) {
+        (Some(Obstacle::RivalHpa(hpa)), _) => {
+            let advice = "delete it, or set spec.hpa: None and add Foresail's metric to it, or use mode: Shadow";
+            bad(READY, "RivalHpa", format!("HPA {} already scales the workload; {advice}", hpa.name))
+        }
+        (Some(Obstacle::RivalScaler(scaler)), _) => bad(
+            READY,
+            "RivalScaler",
+            format!("PredictiveScaler {} already scales the workload; put one in mode: Shadow", scaler.name),
+        ),
+        (Some(Obstacle::NameTaken(hpa)), _) => bad(
+            READY,
+            "HpaNameTaken",
+            format!("an HPA named {} exists and is not this scaler's; rename either", hpa.name),
+        ),
+        (None, MetricsApi::OtherAdapter) => {
+            bad(READY, "MetricsApiTaken", format!("another adapter serves the external metrics API; {through_keda}"))
+        }
+        (None, MetricsApi::NotRegistered) => {
+            let advice = "install the chart with apiService.create=true";
+            bad(
+                READY,
+                "MetricsApiMissing",
+                format!("nothing serves the external metrics API; {advice}, or {through_keda}"),
+            )
+        }
+        (None, MetricsApi::Unavailable(why)) => bad(
+            READY,
+            "MetricsApiUnavailable",
+            format!("the external metrics API does not answer ({why}); run foresail doctor"),
+        ),
+        (None, MetricsApi::Foresail) => match &entry.write_problem {
+            Some(problem) => bad(READY, "WriteFailed", problem),
+            None if entry.pools.iter().any(|pool| pool.name().is_none() && pool.asked() == 0) => bad(
+                READY,
+                "ScaledToZero",
+                "the workload was set to 0 replicas, which parks its HPA; set it to 1 to resume",
+            ),
+            None => good(READY, "Scaling", "the HPA follows the decision"),
+        },
+    }
+}
+
+fn metrics(entry: &Entry, view: &ScalerView) -> Finding {
+    let held = |why: &str| format!("{why}. The fleet can grow, and will not shrink.");
+    match (view.decision.reading, &entry.reading_problem) {
+        (Reading::Rejected(signal), _) => {
+            bad(METRICS_AVAILABLE, "Rejected", held(&format!("{signal} is NaN, negative or absurd")))
+        }
+        (Reading::Complete, Some(problem)) => bad(METRICS_AVAILABLE, "Partial", problem),
+        (_, problem) if view.observation.arrivals_per_second.is_none() => {
+            bad(METRICS_AVAILABLE, "Missing", held(problem.as_deref().unwrap_or("arrivals are unknown")))
+        }
+        (_, Some(problem)) => bad(METRICS_AVAILABLE, "Partial", held(problem)),
+        (_, None) => good(METRICS_AVAILABLE, "Fresh", "readings are fresh"),
+    }
+}
+
+fn forecast(entry: &Entry, view: &ScalerView) -> Finding {
+    let history = format_duration(view.health.history);
+    match (&view.forecast, &entry.backfill.error) {
+        _ if entry.is_warming_up() && entry.backfill.error.is_none() => {
+            bad(FORECAST_READY, "Loading", "reading history and training; until then the fleet will not shrink")
+        }
+        (Some(_), _) => good(FORECAST_READY, "Forecasting", format!("forecasting from {history} of history")),
+        (None, Some(error)) => {
+            bad(FORECAST_READY, "HistoryUnavailable", format!("reacting to the queue only: {error}"))
+        }
+        (None, None) => bad(
+            FORECAST_READY,
+            "LittleHistory",
+            format!("reacting to the queue only: {history} of history is too little"),
+        ),
+    }
+}
+
+fn capacity(view: &ScalerView) -> Finding {
+    match view.decision.shortage {
+        None => good(CAPACITY_AVAILABLE, "Sufficient", "replicas start when asked for"),
+        Some(Shortage::MaxReplicas) => {
+            bad(CAPACITY_AVAILABLE, "AtMaxReplicas", "demand calls for more than maxReplicas")
+        }
+        Some(Shortage::Unschedulable(count)) => bad(
+            CAPACITY_AVAILABLE,
+            "NoGpus",
+            format!("{count} replicas cannot be scheduled: no node has room for them"),
+        ),
+        Some(Shortage::NotStarting(count)) => {
+            bad(CAPACITY_AVAILABLE, "NotStarting", format!("{count} replicas fail to start or are long overdue"))
+        }
+    }
+}
+
+/// The share that is kept off spot is only as safe as the pools' node selectors.
+fn placement(entry: &Entry) -> Finding {
+    let mut lasting = entry.pools.iter().filter(|pool| pool.reference.capacity_type != CapacityType::Spot);
+    match lasting.find(|pool| pool.usage.on_spot_nodes > 0) {
+        None => good(POOLS_PLACED, "AsDeclared", "only Spot pools run on spot nodes"),
+        Some(pool) => {
+            let (name, count) = (&pool.reference.name, pool.usage.on_spot_nodes);
+            bad(
+                POOLS_PLACED,
+                "OnSpotNodes",
+                format!("pool {name} is not Spot, but has {count} replicas on spot nodes; check its nodeSelector"),
+            )
+        }
+    }
+}
+
+fn models(entry: &Entry, view: &ScalerView) -> Option<Finding> {
+    let pinned = entry.pinned.problem.as_ref().or(view.health.pinned_problem.as_ref());
+    let candidate = entry.candidate.problem.as_ref().or(view.health.candidate_problem.as_ref());
+    match (pinned, candidate) {
+        (Some(problem), _) => Some(bad(
+            MODELS_LOADED,
+            "BadModel",
+            format!("spec.forecast.model: {problem}. The default model is in use."),
+        )),
+        (None, Some(problem)) => {
+            Some(bad(MODELS_LOADED, "BadCandidate", format!("spec.forecast.candidate: {problem}")))
+        }
+        (None, None) => (entry.settings.model.is_some() || entry.settings.candidate.is_some())
+            .then(|| good(MODELS_LOADED, "Loaded", "the model files are loaded")),
+    }
+}

@@ -1,0 +1,175 @@
+//! Everything that a replica keeps about one valid scaler.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Lineage, Moment, ScalerView, hardware::Hardware, history::Backfill, models::ModelSlot, pool::Pool};
+use crate::{
+    cluster::{ReplicaState, ScalerObject, status::FormerTarget},
+    observe::{LiveReading, Selection, Source},
+    scaler::{Checkpoint, FitJob, Observation, Scaler},
+    spec::Settings,
+};
+
+/// A replica that has just turned ready needs two scrapes before it reports. That is no fault.
+const FIRST_SCRAPES: SignedDuration = SignedDuration::from_secs(150);
+const MOST_FORMER_TARGETS: usize = 16;
+
+pub(super) struct Entry {
+    pub object: Arc<ScalerObject>,
+    pub settings: Arc<Settings>,
+    pub core: Scaler,
+    pub pools: Vec<Pool>,
+    /// `None` until the workloads are found.
+    pub source: Option<Source>,
+    pub former_targets: Vec<FormerTarget>,
+    pub backfill: Backfill,
+    pub pinned: ModelSlot,
+    pub candidate: ModelSlot,
+    /// From when history arrives until the fit on it is in.
+    pub awaits_first_fit: bool,
+    pub fit_queued: bool,
+    /// `None` when the last tick could not decide.
+    pub view: Option<Arc<ScalerView>>,
+    pub reading_problem: Option<String>,
+    pub write_problem: Option<String>,
+    timeline: Arc<Vec<Moment>>,
+}
+
+impl Entry {
+    pub fn new(object: Arc<ScalerObject>, settings: Arc<Settings>, now: Timestamp) -> Self {
+        let mut entry = Self {
+            core: Scaler::new(Settings::clone(&settings)),
+            pools: settings.pools.iter().cloned().map(Pool::new).collect(),
+            object,
+            settings,
+            source: None,
+            former_targets: Vec::new(),
+            backfill: Backfill::default(),
+            pinned: ModelSlot::default(),
+            candidate: ModelSlot::default(),
+            awaits_first_fit: false,
+            fit_queued: false,
+            view: None,
+            reading_problem: None,
+            write_problem: None,
+            timeline: Arc::default(),
+        };
+        entry.adopt_checkpoint();
+        entry.note_former_targets(now);
+        entry
+    }
+
+    pub fn update(&mut self, object: Arc<ScalerObject>, settings: Arc<Settings>, now: Timestamp) {
+        self.object = object;
+        if settings != self.settings {
+            self.core.configure(Settings::clone(&settings));
+            let mut before = std::mem::take(&mut self.pools);
+            for reference in settings.pools.iter().cloned() {
+                let kept = before.iter().position(|pool| pool.reference.target == reference.target);
+                let mut pool = kept.map_or_else(|| Pool::new(reference.clone()), |index| before.swap_remove(index));
+                pool.reference = reference;
+                self.pools.push(pool);
+            }
+            self.settings = settings;
+        }
+        self.note_former_targets(now);
+    }
+
+    /// Takes over the margin, budget and holds of whoever last held the Lease.
+    pub fn adopt_checkpoint(&mut self) {
+        let Some(raw) = &self.object.status.checkpoint else { return };
+        match serde_json::from_str::<Checkpoint>(&raw.0) {
+            Ok(checkpoint) => self.core.restore(&checkpoint),
+            Err(error) => {
+                tracing::warn!(scaler = %self.object.key, %error, "cannot read the checkpoint; starting afresh")
+            }
+        }
+    }
+
+    fn note_former_targets(&mut self, now: Timestamp) {
+        let status = &self.object.status;
+        let recorded = status.pools.iter().filter_map(|pool| pool.target.clone());
+        let replaced = recorded.map(|target| FormerTarget { target, until: now });
+        let former = status.former_targets.iter().cloned().chain(replaced).filter(|former| {
+            former.until + self.settings.forecast.history > now
+                && self.pools.iter().all(|pool| pool.reference.target != former.target)
+        });
+        self.former_targets = former.rev().take(MOST_FORMER_TARGETS).collect();
+        self.former_targets.reverse();
+    }
+
+    /// To follow a refresh of the pools.
+    pub fn find_source(&mut self, now: Timestamp) {
+        let names = self.pools.iter().filter_map(|pool| pool.pod_names.clone()).collect();
+        let found = self.pools.iter().all(|pool| pool.scale.is_ok());
+        self.source = found.then(|| Source::new(&self.object.key.namespace, &self.settings, names));
+        match &self.source {
+            Some(source) => self.backfill.follow(source, self.settings.forecast.history, now),
+            None => self.view = None,
+        }
+    }
+
+    pub fn lineage(&self) -> Option<Lineage> {
+        Some(Lineage { source: self.source.clone()?, former: self.former_targets.clone() })
+    }
+
+    /// Larger fleets get their history and their fits first.
+    pub fn importance(&self) -> u32 {
+        self.pools.iter().map(Pool::asked).sum()
+    }
+
+    /// A fleet that was sized by a forecast must not shrink because this replica has none yet.
+    pub fn is_warming_up(&self) -> bool {
+        self.backfill.is_first_read_pending() || self.awaits_first_fit
+    }
+
+    pub fn step(&mut self, at: Timestamp, reading: &LiveReading, hardware: &Hardware) -> Option<FitJob> {
+        let silent = self.silent_replicas(reading);
+        let overdue: Vec<_> = silent.iter().filter(|(_, since)| *since + FIRST_SCRAPES < at).collect();
+        self.reading_problem = reading.problem.clone().or(overdue
+            .first()
+            .map(|(name, _)| format!("{} ready replicas report no metrics, such as {name}", overdue.len())));
+        let observation = Observation {
+            at,
+            arrivals_per_second: reading.arrivals_per_second,
+            late_per_second: reading.late_per_second,
+            waiting: reading.waiting,
+            running: reading.running,
+            interactive_per_second: reading.interactive_per_second,
+            partial: reading.incomplete || !silent.is_empty() || self.is_warming_up(),
+            pools: self
+                .pools
+                .iter_mut()
+                .map(|pool| pool.observe(&self.object.key.namespace, reading, hardware))
+                .collect(),
+        };
+        self.backfill.note_ready(at, observation.pools.iter().filter_map(|pool| pool.ready).sum());
+        let (decision, job) = self.core.step(&observation);
+        let forecast = self.core.forecast().cloned();
+        Moment::record(&mut self.timeline, &observation, &decision, forecast.as_ref());
+        self.view = Some(Arc::new(ScalerView {
+            settings: Arc::clone(&self.settings),
+            observation,
+            decision,
+            forecast,
+            health: self.core.forecast_health(),
+            usage: self.pools.iter().map(|pool| pool.usage.clone()).collect(),
+            timeline: Arc::clone(&self.timeline),
+        }));
+        job
+    }
+
+    /// The ready replicas that are missing from a sum over pods, and since when each is ready.
+    fn silent_replicas(&self, reading: &LiveReading) -> Vec<(String, Timestamp)> {
+        let ready = || self.pools.iter().flat_map(|pool| pool.in_state(ReplicaState::Ready));
+        // Labels may select series that name other pods than the target's, so they can only be counted.
+        let by_labels = self.source.as_ref().is_some_and(|source| matches!(source.selection, Selection::Labels(_)));
+        if !reading.summed_over_pods || (by_labels && reading.pods.len() >= ready().count()) {
+            return Vec::new();
+        }
+        let silent = ready().filter(|replica| !replica.pods.iter().any(|pod| reading.pods.contains_key(&pod.name)));
+        silent.map(|replica| (replica.name().to_owned(), replica.ready_since().unwrap_or_default())).collect()
+    }
+}

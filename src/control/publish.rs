@@ -1,0 +1,248 @@
+//! What the Lease holder writes: each scaler's status, then its HPAs, then Events.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+
+use super::{
+    Control, READY,
+    conditions::{self, Obstacle},
+    entry::Entry,
+    pool::Pool,
+    status,
+};
+use crate::{
+    cluster::{
+        ClusterError, Events, Hpa, HpaWish, Hpas, Key, MetricsApi, ScalerObject, Scalers, Store, Targets,
+        status::Status,
+    },
+    scaler::HpaLimits,
+    spec::{HpaOwnership, Mode, SpecError},
+};
+
+pub(super) const CALLS_AT_ONCE: usize = 16;
+
+pub(super) struct Publisher {
+    control: Control,
+    scalers: Scalers,
+    hpas: Hpas,
+    watched_hpas: Store<Hpa>,
+    targets: Arc<Targets>,
+    events: Events,
+}
+
+/// What is to become of a scaler's own HPAs.
+#[derive(Clone, Copy, PartialEq)]
+enum Ownership {
+    Keep,
+    /// They may be needed again at any moment, and cannot be judged now.
+    Leave,
+    Remove,
+}
+
+impl Publisher {
+    pub fn new(
+        client: &kube::Client,
+        identity: &str,
+        control: Control,
+        targets: Arc<Targets>,
+        watched_hpas: Store<Hpa>,
+    ) -> Self {
+        let (scalers, hpas) = (Scalers(client.clone()), Hpas(client.clone()));
+        Self { control, scalers, hpas, watched_hpas, targets, events: Events::new(client.clone(), identity) }
+    }
+
+    pub async fn publish(
+        &self,
+        entries: &mut HashMap<String, Entry>,
+        refused: &[(Arc<ScalerObject>, SpecError)],
+        metrics_api: &MetricsApi,
+    ) {
+        let now = Timestamp::now();
+        let mut claims = HashMap::new();
+        let mut entries: Vec<_> = entries.values_mut().collect();
+        // Of two scalers for one workload, the one that is scaling it keeps it; else the elder gets it.
+        entries.sort_by_key(|entry| (!has_own_hpa(entry), entry.object.created));
+        let mut planned: Vec<_> = (entries.into_iter())
+            .map(|entry| {
+                let obstacle = wants_hpa(entry).then(|| self.obstacle(entry, &mut claims)).flatten();
+                let status = status::of(entry, conditions::of(entry, obstacle.as_ref(), metrics_api), now);
+                (ownership(entry, obstacle.as_ref(), metrics_api), status, entry)
+            })
+            .collect();
+        // If the writes run out of time, it is not a growing fleet that waits.
+        planned.sort_by_key(|(_, status, entry)| status.desired_replicas <= entry.object.status.desired_replicas);
+
+        let each = async |(ownership, status, entry): (Ownership, Status, &mut Entry)| {
+            let object = Arc::clone(&entry.object);
+            // An HPA must not be let loose on a count that the metric does not show yet.
+            let Some(written) = self.write_status(&object, &status).await else { return };
+            let outcome = self.write_hpas(entry, &status, ownership).await;
+            entry.write_problem = outcome.err().map(|error| format!("cannot write the HPA or the size: {error}"));
+            if entry.write_problem.is_some() {
+                self.control.counters.failed_writes.fetch_add(1, Relaxed);
+            }
+            if written {
+                self.announce(&object, &status).await;
+            }
+        };
+        stream::iter(planned).for_each_concurrent(CALLS_AT_ONCE, each).await;
+
+        let each = async |(object, error): &(Arc<ScalerObject>, SpecError)| {
+            let status = status::undecided(object, vec![conditions::invalid(error)], now);
+            if self.write_status(object, &status).await == Some(true) {
+                self.announce(object, &status).await;
+            }
+        };
+        stream::iter(refused).for_each_concurrent(CALLS_AT_ONCE, each).await;
+    }
+
+    fn obstacle(&self, entry: &Entry, claims: &mut HashMap<(Key, String), Key>) -> Option<Obstacle> {
+        let scaler = &entry.object;
+        entry.pools.iter().find_map(|pool| {
+            let target = &pool.reference.target;
+            let claim = (Key::new(&scaler.key.namespace, &target.name), target.kind.clone());
+            let claimant = claims.entry(claim).or_insert_with(|| scaler.key.clone());
+            if *claimant != scaler.key {
+                return Some(Obstacle::RivalScaler(claimant.clone()));
+            }
+            let is_foreign = |hpa: &Hpa| hpa.owner.as_ref() != Some(&scaler.uid);
+            // Another scaler's HPA beside this one's own is about to be withdrawn.
+            let is_rival = |hpa: &Hpa| is_foreign(hpa) && (hpa.owner.is_none() || !has_own_hpa(entry));
+            if let Some(rival) = pool.hpas.iter().find(|hpa| is_rival(hpa)) {
+                return Some(Obstacle::RivalHpa(rival.key.clone()));
+            }
+            let name = hpa_key(scaler, pool);
+            self.watched_hpas.get(&name).filter(|hpa| is_foreign(hpa)).map(|_| Obstacle::NameTaken(name))
+        })
+    }
+
+    /// Whether there was news to write, or `None` if the status could not be brought up to date.
+    async fn write_status(&self, object: &ScalerObject, status: &Status) -> Option<bool> {
+        if !self.control.leadership().is_held() {
+            return None;
+        }
+        if !status::is_news(&object.status, status) {
+            return Some(false);
+        }
+        match self.scalers.write_status(object, status).await {
+            Ok(()) => Some(true),
+            // It was edited or deleted since the tick began, which the next tick will see.
+            Err(error) if error.is(409) || error.is(404) => None,
+            Err(error) => {
+                self.control.counters.failed_writes.fetch_add(1, Relaxed);
+                tracing::warn!(scaler = %object.key, %error, "cannot write the status");
+                None
+            }
+        }
+    }
+
+    async fn write_hpas(&self, entry: &mut Entry, status: &Status, ownership: Ownership) -> Result<(), ClusterError> {
+        let scaler = &entry.object;
+        for (pool, decided) in entry.pools.iter_mut().zip(&status.pools) {
+            pool.moving = !pool.hpas.is_empty()
+                && entry.settings.mode == Mode::Active
+                && pool.asked() < decided.published_replicas;
+        }
+        if ownership == Ownership::Leave || !self.control.leadership().is_held() {
+            return Ok(());
+        }
+        let wanted =
+            |hpa: &Hpa| ownership == Ownership::Keep && entry.pools.iter().any(|it| hpa_key(scaler, it) == hpa.key);
+        for hpa in self.watched_hpas.starting_with(&scaler.key.namespace, &HpaWish::name_for(&scaler.key.name, None)) {
+            if hpa.owner.as_ref() == Some(&scaler.uid) && !wanted(&hpa) {
+                self.hpas.delete(&hpa).await?;
+            }
+        }
+        if ownership == Ownership::Keep {
+            for (pool, decided) in entry.pools.iter_mut().zip(&status.pools) {
+                self.steer(scaler, pool, decided.desired_replicas, entry.settings.min_replicas).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn steer(
+        &self,
+        scaler: &ScalerObject,
+        pool: &mut Pool,
+        plan: u32,
+        min_replicas: u32,
+    ) -> Result<(), ClusterError> {
+        let (Ok(scale), key) = (&pool.scale, hpa_key(scaler, pool)) else { return Ok(()) };
+        let (reference, fleet, existing) = (&pool.reference, scale.fleet, self.watched_hpas.get(&key));
+        let open = HpaLimits::open(plan, if pool.name().is_some() { 1 } else { min_replicas }, reference.max_replicas);
+        let honours_tolerance = existing.as_ref().is_some_and(|hpa| hpa.tolerance.is_some());
+        let wish = HpaWish {
+            name: key.name,
+            target: reference.target.clone(),
+            pool: pool.name().map(str::to_owned),
+            limits: if honours_tolerance { open } else { open.fenced(plan.max(1), fleet) },
+        };
+        pool.moving = plan != fleet.asked;
+        let in_place = pool
+            .applied
+            .as_ref()
+            .zip(existing)
+            .is_some_and(|((last, digest), hpa)| *last == wish && *digest == hpa.spec_digest);
+        if !in_place {
+            let digest = self.hpas.apply(scaler, &wish).await?.spec_digest;
+            pool.applied = Some((wish, digest));
+        }
+        // An HPA neither takes a workload to zero nor wakes one. A plain target at zero was put there by a person.
+        if pool.name().is_some() && (plan == 0) != (fleet.asked == 0) {
+            self.targets.resize(&scaler.key.namespace, &reference.target, plan).await?;
+        }
+        Ok(())
+    }
+
+    async fn announce(&self, object: &ScalerObject, status: &Status) {
+        for condition in &status.conditions {
+            let before = object.status.condition(&condition.kind);
+            // At first, only readiness and faults are news. Waiting for history is no fault.
+            let is_fault = !condition.holds() && !matches!(condition.reason.as_str(), "Loading" | "LittleHistory");
+            if before.map_or(is_fault || condition.kind == READY, |before| before.reason != condition.reason) {
+                tracing::info!(scaler = %object.key, condition = condition.kind, reason = condition.reason, "{}", condition.message);
+                self.events.publish(object, is_fault, &condition.reason, &condition.message).await;
+            }
+        }
+        if let (Some(from), Some(to), Some(decision)) =
+            (object.status.desired_replicas, status.desired_replicas, &status.decision)
+            && from != to
+        {
+            tracing::info!(scaler = %object.key, from, to, reason = decision.reason, "{}", decision.message);
+            let reason = if to > from { "PlanRaised" } else { "PlanLowered" };
+            self.events
+                .publish(object, false, reason, &format!("From {from} to {to} replicas. {}", decision.message))
+                .await;
+        }
+    }
+}
+
+fn hpa_key(scaler: &ScalerObject, pool: &Pool) -> Key {
+    Key::new(&scaler.key.namespace, &HpaWish::name_for(&scaler.key.name, pool.name()))
+}
+
+fn wants_hpa(entry: &Entry) -> bool {
+    entry.settings.mode == Mode::Active && entry.settings.hpa == HpaOwnership::Managed
+}
+
+fn has_own_hpa(entry: &Entry) -> bool {
+    entry.pools.iter().flat_map(|pool| &pool.hpas).any(|hpa| hpa.owner.as_ref() == Some(&entry.object.uid))
+}
+
+fn ownership(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -> Ownership {
+    match metrics_api {
+        _ if !wants_hpa(entry) || obstacle.is_some() => Ownership::Remove,
+        MetricsApi::OtherAdapter => Ownership::Remove,
+        _ if entry.view.is_none() => Ownership::Leave,
+        MetricsApi::Foresail => Ownership::Keep,
+        // One that exists goes on following the plan, so that its fence is right when the API is back.
+        _ if has_own_hpa(entry) => Ownership::Keep,
+        _ => Ownership::Leave,
+    }
+}

@@ -1,0 +1,349 @@
+//! The tick: objects, then one batch of queries, then a decision for each scaler, then the writes.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use futures::{StreamExt, future::join, stream};
+use jiff::Timestamp;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until, timeout},
+};
+
+use super::{
+    Control, Options, Snapshot,
+    entry::Entry,
+    hardware::Hardware,
+    history::REREAD,
+    publish::{CALLS_AT_ONCE, Publisher},
+    work::WorkQueue,
+};
+use crate::{
+    cluster::{
+        Election, Hpa, Hpas, Key, MetricsApi, Pod, Pods, ScalerObject, Scalers, Store, Targets, find_metrics_api,
+    },
+    observe::{Gpus, Prometheus, QueryError, RecentMinutes, Source, read_gpus, read_live},
+    scaler::Fitted,
+    series::{Series, floor_minute},
+    spec::{Settings, SpecError},
+};
+
+/// Each phase of a tick gives up after this, so that the whole stays well inside a minute.
+const PHASE_DEADLINE: Duration = Duration::from_secs(10);
+const OWN_QUERY_DEADLINE: Duration = Duration::from_secs(4);
+/// The Lease is let go when a tick is this much overdue.
+const STALLED: Duration = Duration::from_secs(45);
+/// ConfigMaps, GPUs and the metrics API's owner are looked at once in this many ticks.
+const SLOW_CHECK_TICKS: u32 = 4;
+const HISTORY_READS_AT_ONCE: usize = 2;
+
+pub struct Controller {
+    options: Options,
+    control: Control,
+    client: kube::Client,
+    prometheus: Prometheus,
+    targets: Arc<Targets>,
+    publisher: Publisher,
+    pods: Store<Pod>,
+    hpas: Store<Hpa>,
+    hardware: Hardware,
+    /// By UID, so that a scaler that is deleted and made again starts afresh.
+    entries: HashMap<String, Entry>,
+    refused: Vec<(Arc<ScalerObject>, SpecError)>,
+    metrics_api: MetricsApi,
+    was_holder: bool,
+    reread_until: Timestamp,
+    histories: WorkQueue<Result<Series, QueryError>>,
+    /// `None` from a fit that panicked.
+    fits: WorkQueue<Option<Fitted>>,
+    retrain: mpsc::Receiver<Key>,
+    election: Option<Election>,
+}
+
+impl Controller {
+    /// Returns once the watches have listed what there is.
+    pub async fn start(client: kube::Client, prometheus: Prometheus, options: Options) -> Self {
+        let (scalers, pods, hpas) =
+            (Scalers(client.clone()).watch(), Pods(client.clone()).watch(), Hpas(client.clone()).watch());
+        let nodes = options.node_signs.clone().watch(client.clone());
+        tokio::join!(scalers.synced(), pods.synced(), hpas.synced(), nodes.synced());
+        let (election, leadership) = Election::new(client.clone(), &options.identity);
+        let (requests, retrain) = mpsc::channel(1024);
+        let snapshot = Arc::new(ArcSwap::from_pointee(Snapshot::default()));
+        let control = Control { scalers, leadership, snapshot, retrain: requests, counters: Arc::default() };
+        let targets = Arc::new(Targets::new(client.clone()));
+        Self {
+            publisher: Publisher::new(&client, &options.identity, control.clone(), Arc::clone(&targets), hpas.clone()),
+            histories: WorkQueue::new(HISTORY_READS_AT_ONCE),
+            fits: WorkQueue::new(options.fit_threads),
+            options,
+            control,
+            client,
+            prometheus,
+            targets,
+            pods,
+            hpas,
+            hardware: Hardware { nodes, gpus: Gpus::new() },
+            entries: HashMap::new(),
+            refused: Vec::new(),
+            metrics_api: MetricsApi::Unavailable("it has not been asked yet".into()),
+            was_holder: false,
+            reread_until: Timestamp::MIN,
+            retrain,
+            election: Some(election),
+        }
+    }
+
+    pub fn control(&self) -> Control {
+        self.control.clone()
+    }
+
+    /// Ticks until `shutdown`, then hands the Lease over.
+    pub async fn run(mut self, shutdown: impl Future<Output = ()>) {
+        let Some(mut election) = self.election.take() else { return };
+        let (control, patience) = (self.control(), self.options.interval + STALLED);
+        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+        // On its own task, so that a long stretch of computing does not delay a renewal.
+        let electing = tokio::spawn(async move {
+            let is_working = || control.snapshot().completed.is_some_and(|at| at.elapsed() < patience);
+            tokio::select! {
+                () = election.run(is_working) => {}
+                _ = stopped => {}
+            }
+            election.release().await;
+        });
+        tokio::select! {
+            () = Box::pin(self.tick_for_ever()) => {}
+            () = shutdown => {}
+        }
+        drop(stop);
+        if let Err(error) = electing.await {
+            tracing::error!(%error, "the election failed");
+        }
+    }
+
+    async fn tick_for_ever(&mut self) {
+        let (mut scalers, mut leadership) = (self.control.scalers.clone(), self.control.leadership.clone());
+        loop {
+            let began = Instant::now();
+            self.tick(began).await;
+            // An edit, such as a pin in an incident, or a takeover does not wait out the interval.
+            let (soonest, mut next) = (began + self.options.interval / 5, began + self.options.interval);
+            loop {
+                tokio::select! {
+                    biased;
+                    Some((uid, read)) = self.histories.next() => self.take_history(&uid, read),
+                    Some((uid, fitted)) = self.fits.next() => self.take_fit(&uid, fitted),
+                    Some(key) = self.retrain.recv() => {
+                        self.entries.values_mut().filter(|it| it.object.key == key).for_each(|it| it.core.request_retrain());
+                    }
+                    () = sleep_until(next) => break,
+                    Ok(()) = leadership.changed() => if self.control.leadership().is_held() && !self.was_holder {
+                        next = Instant::now();
+                    },
+                    () = async { sleep_until(soonest).await; scalers.changed().await } => if self.has_edits() {
+                        break;
+                    },
+                }
+            }
+        }
+    }
+
+    fn has_edits(&self) -> bool {
+        self.control.scalers().iter().filter(|object| !object.deleting).any(|object| {
+            match self.entries.get(&object.uid) {
+                Some(entry) => entry.object.settings != object.settings,
+                None => {
+                    !self.refused.iter().any(|(known, _)| known.uid == object.uid && known.settings == object.settings)
+                }
+            }
+        })
+    }
+
+    async fn tick(&mut self, began: Instant) {
+        let is_holder = self.control.leadership().is_held();
+        self.follow_scalers(is_holder && !self.was_holder);
+        self.was_holder = is_holder;
+        self.follow_workloads().await;
+        self.decide().await;
+        if is_holder {
+            let writes = self.publisher.publish(&mut self.entries, &self.refused, &self.metrics_api);
+            if timeout(PHASE_DEADLINE, writes).await.is_err() {
+                tracing::info!("the remaining writes wait for the next tick");
+            }
+        }
+        let views = self.entries.values().filter_map(|entry| Some((entry.object.key.clone(), entry.view.clone()?)));
+        self.control.snapshot.store(Arc::new(Snapshot {
+            scalers: views.collect(),
+            completed: Some(Instant::now()),
+            tick_took: began.elapsed(),
+            fits_waiting: self.fits.waiting(),
+        }));
+        self.control.counters.ticks.fetch_add(1, Relaxed);
+    }
+
+    fn is_slow_check_due(&self) -> bool {
+        self.control.counters.ticks.load(Relaxed).is_multiple_of(SLOW_CHECK_TICKS.into())
+    }
+
+    fn now(&self) -> Timestamp {
+        Timestamp::now() - self.options.query_delay
+    }
+
+    fn follow_scalers(&mut self, taking_over: bool) {
+        let (now, mut before) = (self.now(), std::mem::take(&mut self.entries));
+        self.refused.clear();
+        for object in self.control.scalers().into_iter().filter(|object| !object.deleting) {
+            let settings = match self.admit(&object) {
+                Ok(settings) => settings,
+                Err(error) => {
+                    self.refused.push((object, error));
+                    continue;
+                }
+            };
+            let entry = match before.remove(&object.uid) {
+                None => Entry::new(object, settings, now),
+                Some(mut entry) => {
+                    entry.update(object, settings, now);
+                    if taking_over {
+                        entry.adopt_checkpoint();
+                    }
+                    entry
+                }
+            };
+            self.entries.insert(entry.object.uid.clone(), entry);
+        }
+    }
+
+    fn admit(&self, object: &ScalerObject) -> Result<Arc<Settings>, SpecError> {
+        let settings = object.settings.clone()?;
+        if !self.options.allow_own_queries
+            && settings.metrics.queries.as_ref().is_some_and(|it| *it != crate::spec::Queries::default())
+        {
+            return Err(SpecError::new("spec.metrics.queries", "this installation does not allow own PromQL"));
+        }
+        Ok(settings)
+    }
+
+    async fn follow_workloads(&mut self) {
+        let slow_check_due = self.is_slow_check_due();
+        let mut by_target = BTreeMap::<_, Vec<_>>::new();
+        for hpa in self.hpas.all() {
+            by_target.entry(Key::new(&hpa.key.namespace, &hpa.target_name)).or_default().push(hpa);
+        }
+        for entry in self.entries.values_mut() {
+            for pool in &mut entry.pools {
+                let named = by_target.get(&Key::new(&entry.object.key.namespace, &pool.reference.target.name));
+                pool.hpas =
+                    named.into_iter().flatten().filter(|hpa| hpa.scales(&pool.reference.target)).cloned().collect();
+            }
+        }
+
+        let (client, targets, pods) = (&self.client, &self.targets, &self.pods);
+        let every = self.options.interval * SLOW_CHECK_TICKS;
+        let refresh = stream::iter(self.entries.values_mut()).for_each_concurrent(CALLS_AT_ONCE, async |entry| {
+            let (namespace, settings) = (&entry.object.key.namespace, &entry.settings);
+            for pool in &mut entry.pools {
+                pool.refresh_scale(namespace, targets, pods).await;
+            }
+            if entry.pinned.refresh(client, namespace, settings.model.as_ref(), every).await {
+                entry.core.set_pinned(entry.pinned.model.clone());
+            }
+            if entry.candidate.refresh(client, namespace, settings.candidate.as_ref(), every).await {
+                entry.core.set_candidate(entry.candidate.model.clone());
+            }
+        });
+        let check_due = slow_check_due || self.metrics_api != MetricsApi::Foresail;
+        let check = async { if check_due { Some(find_metrics_api(client).await) } else { None } };
+        if let (_, Some(found)) = join(timeout(PHASE_DEADLINE, refresh), check).await {
+            self.metrics_api = found;
+        }
+
+        let now = self.now();
+        for entry in self.entries.values_mut() {
+            entry.pools.iter_mut().for_each(|pool| pool.refresh_replicas(&entry.object.key.namespace, &self.pods));
+            entry.find_source(now);
+        }
+    }
+
+    async fn decide(&mut self) {
+        let (at, gpus_due) = (self.now(), self.is_slow_check_due() && !self.entries.is_empty());
+        let mut entries: Vec<_> = self.entries.values_mut().filter(|entry| entry.source.is_some()).collect();
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.importance()));
+        let sources: Vec<&Source> = entries.iter().filter_map(|entry| entry.source.as_ref()).collect();
+
+        let reread_due = floor_minute(at) > std::mem::replace(&mut self.reread_until, floor_minute(at));
+        let reread = async {
+            let with_preset: Vec<_> =
+                sources.iter().copied().filter(|it| it.queries.arrivals_per_second.is_none()).collect();
+            let prometheus = self.prometheus.within(PHASE_DEADLINE);
+            if reread_due { Some(RecentMinutes::read(&prometheus, &with_preset, at - REREAD..at).await) } else { None }
+        };
+        let live = read_live(&self.prometheus, &sources, at, PHASE_DEADLINE, OWN_QUERY_DEADLINE);
+        let gpus =
+            async { if gpus_due { Some(read_gpus(&self.prometheus.within(PHASE_DEADLINE), at).await) } else { None } };
+        let (readings, recent, gpus) = tokio::join!(live, reread, gpus);
+        if let Some(gpus) = gpus {
+            // Unknown is not unhealthy.
+            self.hardware.gpus = gpus.unwrap_or_default();
+        }
+
+        for (entry, reading) in entries.into_iter().zip(&readings) {
+            let Some(source) = &entry.source else { continue };
+            match &recent {
+                Some(Ok(recent)) if source.queries.arrivals_per_second.is_none() => {
+                    entry.core.merge_history(&recent.series(source, |minute| entry.backfill.ready_in(minute)));
+                }
+                Some(_) => entry.backfill.want(at - REREAD),
+                None => {}
+            }
+            let uid = entry.object.uid.clone();
+            match entry.step(at, reading, &self.hardware) {
+                Some(job) => {
+                    self.fits
+                        .add(&uid, entry.importance(), async { tokio::task::spawn_blocking(|| job.run()).await.ok() });
+                    entry.fit_queued = true;
+                }
+                None => entry.awaits_first_fit &= entry.fit_queued,
+            }
+            if let Some(from) = entry.backfill.begin(at, entry.settings.forecast.history)
+                && let Some(lineage) = entry.lineage()
+            {
+                let prometheus = self.prometheus.clone();
+                self.histories.add(&uid, entry.importance(), async move { lineage.read(&prometheus, from..at).await });
+            }
+        }
+    }
+
+    fn take_history(&mut self, uid: &str, read: Result<Series, QueryError>) {
+        let now = self.now();
+        let Some(entry) = self.entries.get_mut(uid) else { return };
+        match &read {
+            Ok(series) => {
+                entry.awaits_first_fit |= entry.backfill.is_first_read_pending();
+                entry.core.merge_history(series);
+            }
+            Err(error) => {
+                self.control.counters.failed_history_reads.fetch_add(1, Relaxed);
+                if entry.backfill.error.as_ref() != Some(error) {
+                    tracing::warn!(scaler = %entry.object.key, %error, "cannot read history");
+                }
+            }
+        }
+        entry.backfill.finish(read.err(), now);
+    }
+
+    fn take_fit(&mut self, uid: &str, fitted: Option<Fitted>) {
+        self.control.counters.fits.fetch_add(1, Relaxed);
+        let Some(entry) = self.entries.get_mut(uid) else { return };
+        entry.fit_queued = false;
+        match fitted {
+            Some(fitted) => entry.core.install(fitted),
+            None => tracing::error!(scaler = %entry.object.key, "a fit failed; the last model stays"),
+        }
+    }
+}

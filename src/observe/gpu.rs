@@ -1,0 +1,103 @@
+//! Each pod's GPUs, from Foresail's agent or from dcgm-exporter, in one query.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+
+use super::{LabelNames, Prometheus, QueryError, Trace, terms::TERM_LABEL};
+use crate::cost::GpuReading;
+
+const SIGNALS: [(&str, &str); 9] = [
+    ("health", "foresail_gpu_health"),
+    // MIG instances have only the profiling metric, and report 0 for the other.
+    (
+        "busy",
+        r#"foresail_gpu_utilization_ratio or DCGM_FI_PROF_GR_ENGINE_ACTIVE or DCGM_FI_DEV_GPU_UTIL{GPU_I_ID=""} / 100"#,
+    ),
+    ("watts", "foresail_gpu_power_watts or DCGM_FI_DEV_POWER_USAGE"),
+    // The gauge keeps its last code for ever, and starts a new series with each pod.
+    (
+        "xid",
+        "DCGM_FI_DEV_XID_ERRORS and on(UUID) \
+         (max by(UUID) (DCGM_FI_DEV_XID_ERRORS) != max by(UUID) (DCGM_FI_DEV_XID_ERRORS offset 10m))",
+    ),
+    ("ecc", "increase(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL[10m]) > 0"),
+    ("rows", "increase(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[10m]) > 0"),
+    ("remap", "DCGM_FI_DEV_ROW_REMAP_FAILURE > 0"),
+    ("throttled", "rate(DCGM_FI_DEV_THERMAL_VIOLATION[3m]) / 1e9 > 0"),
+    ("clock", "DCGM_FI_DEV_SM_CLOCK / max_over_time(DCGM_FI_DEV_SM_CLOCK[1h]) and DCGM_FI_DEV_THERMAL_VIOLATION"),
+];
+
+/// What is known of one pod's GPUs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodGpus {
+    /// That of the worst, from 0 to 1.
+    pub health: f64,
+    /// The sum of their utilisation.
+    pub busy: Option<f64>,
+    pub watts: Option<f64>,
+    pub model: Option<String>,
+}
+
+/// By namespace and pod.
+pub type Gpus = HashMap<(String, String), PodGpus>;
+
+pub async fn read_gpus(prometheus: &Prometheus, at: Timestamp) -> Result<Gpus, QueryError> {
+    let owners = owner_labels(&prometheus.label_names);
+    let kept = owners.iter().flatten().copied().chain(["uuid", "UUID", "GPU_I_ID", "model", "modelName"]);
+    let kept = Vec::from_iter(std::collections::BTreeSet::from_iter(kept)).join(",");
+    let parts = SIGNALS
+        .map(|(name, series)| format!(r#"label_replace(max by({kept}) ({series}), "{TERM_LABEL}", "{name}", "", "")"#));
+    let reply = prometheus.instant(&parts.join(" or "), at).await?;
+
+    // By the GPU's own id, so that one which both the agent and DCGM report counts once.
+    let mut pods = HashMap::<_, BTreeMap<_, Vec<&Trace>>>::new();
+    for trace in &reply.traces {
+        if let Some([namespace, pod]) =
+            owners.iter().map(|it| it.map(|name| trace.label(name))).find(|[_, pod]| !pod.is_empty())
+        {
+            let gpu = (trace.label("uuid").max(trace.label("UUID")), trace.label("GPU_I_ID"));
+            pods.entry((namespace.to_owned(), pod.to_owned())).or_default().entry(gpu).or_default().push(trace);
+        }
+    }
+    Ok(pods.into_iter().map(|(pod, gpus)| (pod, summarise(&Vec::from_iter(gpus.into_values())))).collect())
+}
+
+/// The labels that may name a GPU's pod, most trusted first: unless the scrape honours labels, plain
+/// `pod` is the exporter itself.
+fn owner_labels(names: &LabelNames) -> [[&str; 2]; 4] {
+    [
+        ["workload_namespace", "workload_pod"],
+        ["exported_namespace", "exported_pod"],
+        ["pod_namespace", "pod_name"],
+        [&names.namespace, &names.pod],
+    ]
+}
+
+fn summarise(gpus: &[Vec<&Trace>]) -> PodGpus {
+    let read = |gpu: &[&Trace], signal: &str| {
+        let values = gpu.iter().filter(|trace| trace.label(TERM_LABEL) == signal).filter_map(|trace| trace.last());
+        values.filter(|value| value.is_finite() && *value >= 0.0).reduce(f64::max)
+    };
+    let health = |gpu: &Vec<&Trace>| {
+        let reading = GpuReading {
+            lost: false,
+            recent_xid: read(gpu, "xid").map(|code| code as u64),
+            new_uncorrectable_errors: read(gpu, "ecc").or(read(gpu, "rows")).is_some(),
+            row_remap_failed: read(gpu, "remap").is_some(),
+            throttled_share: read(gpu, "throttled"),
+            clock_share: read(gpu, "clock"),
+        };
+        reading.health().min(read(gpu, "health").unwrap_or(1.0))
+    };
+    let sum = |signal, most: f64| {
+        gpus.iter().filter_map(|gpu| read(gpu, signal)).filter(|it| *it <= most).reduce(|a, b| a + b)
+    };
+    let mut models = gpus.iter().flatten().flat_map(|trace| [trace.label("model"), trace.label("modelName")]);
+    PodGpus {
+        health: gpus.iter().map(health).fold(1.0, f64::min),
+        busy: sum("busy", 1.0),
+        watts: sum("watts", 10_000.0),
+        model: models.find(|model| !model.is_empty()).map(str::to_owned),
+    }
+}

@@ -1,0 +1,272 @@
+//! `/metrics`, and the two probes. They depend on neither the Lease nor Prometheus.
+
+use std::{fmt, sync::atomic::Ordering::Relaxed, time::Duration};
+
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, NoLabelSet, text},
+    metrics::MetricType,
+    registry::Registry,
+};
+
+use crate::{
+    cluster::ScalerObject,
+    control::{Control, PoolUsage, ScalerView},
+    scaler::ReplicaEstimate,
+    spec::{CapacityType, Mode},
+};
+
+/// A loop that has completed no tick for this long is stuck, and a restart is the cure.
+const STUCK: Duration = Duration::from_mins(5);
+const TEAM_LABEL: &str = "foresail.dev/team";
+
+pub fn own_metrics_routes(control: Control) -> Router {
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(Gauges(control.clone())));
+    let registry = std::sync::Arc::new(registry);
+    // With many scalers this takes long enough to delay the metrics API's answers.
+    let metrics = async move || {
+        let encode = move || {
+            let mut body = String::new();
+            text::encode(&mut body, &registry).map(|()| body)
+        };
+        let body = tokio::task::spawn_blocking(encode).await.ok().and_then(Result::ok);
+        let kind = [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
+        body.map(|body| (kind, body)).ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+    };
+    let live = async move || match control.snapshot().completed {
+        Some(at) if at.elapsed() > STUCK => (StatusCode::INTERNAL_SERVER_ERROR, "no tick has completed lately\n"),
+        _ => (StatusCode::OK, "ok\n"),
+    };
+    // This port answers only once the watches have synced and the other ports are served.
+    Router::new().route("/metrics", get(metrics)).route("/healthz", get(live)).route("/readyz", get(async || "ok\n"))
+}
+
+type Labels = Vec<(&'static str, String)>;
+type Read<T> = fn(&T) -> Option<f64>;
+
+const PER_SCALER: [(&str, &str, Read<ScalerView>); 17] = [
+    ("arrivals_per_second", "Requests arriving", |it| it.observation.arrivals_per_second),
+    ("late_per_second", "Requests that outwaited the objective", |it| it.observation.late_per_second),
+    ("waiting_requests", "Requests in the queue", |it| it.observation.waiting),
+    ("running_requests", "Requests being served", |it| it.observation.running),
+    ("objective_attainment", "The share of requests that must not be late", |it| {
+        Some(it.settings.objective.attainment)
+    }),
+    ("max_replicas", "The scaler's maxReplicas", |it| Some(it.settings.max_replicas.into())),
+    ("forecast_term_replicas", "Replicas that the forecast calls for", |it| {
+        Some(it.decision.forecast?.replicas.into())
+    }),
+    ("expected_peak_per_second", "The median forecast at its peak within the lead", |it| {
+        Some(it.decision.forecast?.expected_rate)
+    }),
+    ("planned_per_second", "The same with the margin", |it| Some(it.decision.forecast?.planned_rate)),
+    ("queue_term_replicas", "Replicas that present load calls for", |it| Some(it.decision.queue?.replicas.into())),
+    ("forecast_loss", "Live pinball loss over mean demand", |it| Some(it.health.live.as_ref()?.loss)),
+    ("forecast_p90_coverage", "Share of minutes within the P90 forecast", |it| {
+        Some(it.health.live.as_ref()?.p90_coverage)
+    }),
+    ("candidate_loss", "The same loss for the candidate", |it| Some(it.health.candidate.as_ref()?.loss)),
+    ("candidate_p90_coverage", "The same share for the candidate", |it| {
+        Some(it.health.candidate.as_ref()?.p90_coverage)
+    }),
+    ("shadow_ready_replicas", "Ready replicas of the simulated fleet", |it| {
+        Some(it.decision.shadow.as_ref()?.ready.into())
+    }),
+    ("shadow_waiting_requests", "The simulated fleet's queue", |it| Some(it.decision.shadow.as_ref()?.waiting)),
+    ("shadow_late_per_second", "The simulated fleet's late requests", |it| {
+        Some(it.decision.shadow.as_ref()?.late_per_second)
+    }),
+];
+
+struct PoolView<'a> {
+    scaler: &'a ScalerView,
+    index: usize,
+}
+
+impl PoolView<'_> {
+    fn usage(&self) -> &PoolUsage {
+        &self.scaler.usage[self.index]
+    }
+
+    fn settings(&self) -> &crate::spec::Pool {
+        &self.scaler.settings.pools[self.index]
+    }
+
+    fn replica(&self) -> &ReplicaEstimate {
+        &self.scaler.decision.pools[self.index].replica
+    }
+}
+
+const PER_POOL: [(&str, &str, fn(&PoolView) -> Option<f64>); 10] = [
+    ("ready_replicas", "Replicas that are ready", |it| it.scaler.observation.pools[it.index].ready.map(f64::from)),
+    ("starting_replicas", "Replicas asked for and not ready", |it| {
+        it.scaler.observation.pools[it.index].starting.map(f64::from)
+    }),
+    ("replica_capacity_per_second", "What one saturated replica completes", |it| {
+        Some(it.replica().max_requests_per_second?.value)
+    }),
+    ("replica_concurrency", "Requests that one replica runs at once", |it| Some(it.replica().concurrency?.value)),
+    ("replica_startup_seconds", "How long a replica takes to start", |it| {
+        Some(it.replica().startup_time.value.as_secs_f64())
+    }),
+    ("pool_gpus", "GPUs that the pool's replicas hold", |it| Some(it.usage().gpus.into())),
+    ("pool_busy_gpus", "The sum of those GPUs' utilisation", |it| it.usage().busy_gpus),
+    ("pool_reserved_replicas", "Replicas that are paid for in advance", |it| {
+        (it.settings().capacity_type == CapacityType::Reserved).then(|| it.settings().max_replicas.into())
+    }),
+    ("pool_price_per_replica_hour", "The pool's stated price", |it| it.settings().price_per_hour),
+    ("pool_spend_per_hour", "What the pool costs now", |it| {
+        it.settings().spend_per_hour(it.usage().replicas, it.usage().watts_per_replica)
+    }),
+];
+
+struct Gauges(Control);
+
+impl fmt::Debug for Gauges {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Gauges")
+    }
+}
+
+impl Collector for Gauges {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let scalers = self.0.scalers();
+        let scalers: Vec<_> = scalers.iter().map(AsRef::as_ref).collect();
+        self.process(&mut encoder)?;
+        self.statuses(&mut encoder, &scalers)?;
+        self.views(&mut encoder, &scalers)
+    }
+}
+
+impl Gauges {
+    fn process(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let (snapshot, leadership, counters) = (self.0.snapshot(), self.0.leadership(), &self.0.counters);
+        let version = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
+        gauge(encoder, "build_info", "The running version", [(version, 1.0)])?;
+        for (name, help, value) in [
+            ("lease_held", "Whether this replica holds the Lease", f64::from(leadership.is_held())),
+            ("lease_fresh", "Whether any replica has renewed it within a minute", f64::from(leadership.is_fresh())),
+            ("tick_duration_seconds", "How long the last tick took", snapshot.tick_took.as_secs_f64()),
+            ("fits_waiting", "Fits in the queue", snapshot.fits_waiting as f64),
+        ] {
+            encoder
+                .encode_descriptor(&format!("foresail_{name}"), help, None, MetricType::Gauge)?
+                .encode_gauge(&value)?;
+        }
+        for (name, help, count) in [
+            ("ticks", "Ticks completed", &counters.ticks),
+            ("fits", "Fits completed", &counters.fits),
+            ("failed_history_reads", "Reads of history that failed", &counters.failed_history_reads),
+            ("failed_writes", "Writes to the API server that failed", &counters.failed_writes),
+        ] {
+            let name = format!("foresail_{name}");
+            let mut counter = encoder.encode_descriptor(&name, help, None, MetricType::Counter)?;
+            counter.encode_counter::<NoLabelSet, u64, u64>(&count.load(Relaxed), None)?;
+        }
+        Ok(())
+    }
+
+    /// What the Lease holder decided, which is the same on every replica.
+    fn statuses(&self, encoder: &mut DescriptorEncoder, scalers: &[&ScalerObject]) -> fmt::Result {
+        let fresh = self.0.leadership().is_fresh();
+        let decided = || scalers.iter().filter(move |scaler| fresh && scaler.status.decision.is_some());
+        let in_shadow = |scaler: &ScalerObject| scaler.settings.as_ref().is_ok_and(|it| it.mode == Mode::Shadow);
+        let pools = || decided().flat_map(|scaler| scaler.status.pools.iter().map(move |pool| (*scaler, pool)));
+        let desired = pools().filter_map(|(scaler, pool)| {
+            let answer = self.0.answer(&scaler.key, Some(&pool.name)).ok()?;
+            Some((labels(scaler, &[("pool", &pool.name)]), answer.desired.into()))
+        });
+        gauge(encoder, "desired_replicas", "The plan. Absent whenever an HPA would get an error", desired)?;
+        let shadow = pools().filter(|(scaler, _)| in_shadow(scaler));
+        let shadow =
+            shadow.map(|(scaler, pool)| (labels(scaler, &[("pool", &pool.name)]), pool.desired_replicas.into()));
+        gauge(encoder, "shadow_replicas", "The plan of a scaler in Shadow mode", shadow)?;
+        let reasons = decided().filter_map(|scaler| {
+            let (decision, forecast) = (scaler.status.decision.as_ref()?, scaler.status.forecast.as_ref()?);
+            Some((labels(scaler, &[("reason", &decision.reason), ("model", &forecast.model)]), 1.0))
+        });
+        gauge(encoder, "decision_info", "What set the count, and the model in use", reasons)?;
+        let conditions = scalers.iter().flat_map(|scaler| {
+            let conditions = scaler.status.conditions.iter();
+            conditions
+                .map(|it| (labels(scaler, &[("condition", &it.kind), ("reason", &it.reason)]), f64::from(it.holds())))
+        });
+        gauge(encoder, "condition", "Whether each condition of the status is True", conditions)
+    }
+
+    /// What this replica measured and forecast.
+    fn views(&self, encoder: &mut DescriptorEncoder, scalers: &[&ScalerObject]) -> fmt::Result {
+        let snapshot = self.0.snapshot();
+        let views: Vec<_> = scalers.iter().filter_map(|it| Some((*it, &**snapshot.scalers.get(&it.key)?))).collect();
+        for (name, help, read) in PER_SCALER {
+            gauge(
+                encoder,
+                name,
+                help,
+                views.iter().filter_map(|(scaler, view)| Some((labels(scaler, &[]), read(view)?))),
+            )?;
+        }
+        let forecasts = views.iter().filter_map(|(scaler, view)| Some((scaler, view.forecast.as_ref()?)));
+        let forecasts = forecasts.flat_map(|(scaler, forecast)| {
+            let ends = [("next", forecast.steps.first()), ("horizon", forecast.steps.last())];
+            let ends = ends.into_iter().filter_map(|(ahead, step)| Some((ahead, step?)));
+            ends.flat_map(move |(ahead, step)| {
+                [("0.5", step.p50), ("0.9", step.p90)]
+                    .map(|(at, rate)| (labels(scaler, &[("ahead", ahead), ("quantile", at)]), rate))
+            })
+        });
+        gauge(
+            encoder,
+            "forecast_per_second",
+            "Forecast arrivals for the next minute and the horizon's last",
+            forecasts,
+        )?;
+
+        let pools = || {
+            let each = views.iter().flat_map(|(object, scaler)| {
+                (0..scaler.usage.len()).map(move |index| (*object, PoolView { scaler, index }))
+            });
+            each.map(|(object, pool)| {
+                (object, labels(object, &[("pool", crate::control::shown_name(pool.settings()))]), pool)
+            })
+        };
+        for (name, help, read) in PER_POOL {
+            gauge(encoder, name, help, pools().filter_map(|(_, labels, pool)| Some((labels, read(&pool)?))))?;
+        }
+        let held = pools().map(|(object, mut labels, pool)| {
+            labels.push(("capacity_type", pool.settings().capacity_type.label().to_owned()));
+            labels.extend(object.labels.get(TEAM_LABEL).map(|team| ("team", escaped(team))));
+            labels.extend(pool.usage().gpu_model.as_ref().map(|model| ("gpu_model", escaped(model))));
+            (labels, pool.usage().replicas.into())
+        });
+        gauge(encoder, "pool_replicas", "Replicas that hold a GPU, starting ones included", held)
+    }
+}
+
+fn labels(scaler: &ScalerObject, more: &[(&'static str, &str)]) -> Labels {
+    let own = [("scaler_namespace", scaler.key.namespace.as_str()), ("scaler", scaler.key.name.as_str())];
+    own.iter().chain(more).map(|(name, value)| (*name, escaped(value))).collect()
+}
+
+/// The library writes label values as they are, and one stray quote would spoil the whole scrape.
+fn escaped(value: &str) -> String {
+    value.replace(['"', '\\', '\n'], "_")
+}
+
+fn gauge(
+    encoder: &mut DescriptorEncoder,
+    name: &str,
+    help: &str,
+    rows: impl IntoIterator<Item = (Labels, f64)>,
+) -> fmt::Result {
+    let name = format!("foresail_{name}");
+    let mut family = encoder.encode_descriptor(&name, help, None, MetricType::Gauge)?;
+    let mut finite = rows.into_iter().filter(|(_, value)| value.is_finite());
+    finite.try_for_each(|(labels, value)| family.encode_family(&labels)?.encode_gauge(&value))
+}
