@@ -1,10 +1,52 @@
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
+use super::{
+    output::Format,
+    simulate::{Presentation, describe, six_line_scaler, with_progress},
+};
+use crate::{
+    report::acceptance::Caption,
+    simulate::{FleetModel, Peer, Study, Workload, synthetic},
+};
+
+const HISTORY_DAYS: usize = 7;
+const PEAK_REQUESTS_PER_SECOND: f64 = 24.0;
+const MAX_REPLICAS: u32 = 64;
+
+/// See Foresail beside a reactive HPA, on synthetic traffic and a simulated fleet
+///
+/// Needs no cluster, Prometheus, GPU or network. For your own traffic, use `foresail simulate`.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  foresail demo --html demo.html")]
+pub struct Args {
+    /// Where to write the page
+    #[arg(long, value_name = "PATH", default_value = "foresail-demo.html")]
+    html: PathBuf,
+    /// Draws another week of traffic
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// The format of the results
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    output: Format,
+}
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        anyhow::bail!("demo is not built yet")
+        let trace = synthetic::office_hours(HISTORY_DAYS + 1, PEAK_REQUESTS_PER_SECOND, self.seed);
+        let last_day = trace.time_at(HISTORY_DAYS * 1440);
+        let workload = Workload::from_trace(&trace, Some(last_day), None)?.with_drawn_history(self.seed);
+        let (settings, policy) = six_line_scaler(MAX_REPLICAS)?;
+        let fleet = FleetModel { seed: self.seed, ..FleetModel::described_by(&settings) };
+        let study = Study { settings, fleet, model: None, peers: vec![Peer::Hpa], tune: true };
+
+        let acceptance = with_progress(|progress| study.compare(&workload, &progress));
+        let traffic = "synthetic: a daily wave, office hours, a nightly batch job and one surprise a day".to_owned();
+        let caption = Caption {
+            title: "Foresail demo".to_owned(),
+            nature: "The real scaler, with a week of synthetic traffic to learn from and a simulated fleet.".to_owned(),
+            objective: study.settings.objective,
+            facts: describe::simulation(traffic, policy, &study, &acceptance),
+        };
+        Presentation { html: Some(self.html), output: self.output }.show(&acceptance, &caption, false)
     }
 }

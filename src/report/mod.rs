@@ -1,5 +1,6 @@
 //! Self-contained HTML pages with SVG plots. They need no script and load nothing.
 
+pub mod acceptance;
 mod axis;
 pub mod backtest;
 mod chart;

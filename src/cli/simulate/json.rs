@@ -1,0 +1,114 @@
+//! `--output json` of `simulate`, `demo` and `report`.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{
+    admission::Class,
+    report::acceptance::Caption,
+    simulate::{Acceptance, Admissions, Outcome, PhaseResult, Standing},
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary<'a> {
+    verdict: &'static str,
+    findings: &'a [String],
+    from: Timestamp,
+    to: Timestamp,
+    missing_share: f64,
+    allowed_late_share: f64,
+    version: &'static str,
+    tested: BTreeMap<String, &'a str>,
+    rules: Vec<RuleRow<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    phases: Vec<PhaseRow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    classes: Option<[ClassRow; 3]>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Figures {
+    requests: u64,
+    /// Null with no requests.
+    late_share: Option<f64>,
+    replica_hours: f64,
+}
+
+#[derive(Serialize)]
+struct RuleRow<'a> {
+    rule: &'static str,
+    setup: &'static str,
+    settings: &'a str,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+#[derive(Serialize)]
+struct PhaseRow {
+    phase: &'static str,
+    load: f64,
+    #[serde(flatten)]
+    whole: Figures,
+    settled: Figures,
+    failure: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ClassRow {
+    class: &'static str,
+    on_time: u64,
+    delayed: u64,
+    refused: u64,
+}
+
+impl<'a> Summary<'a> {
+    pub fn new(run: &'a Acceptance, caption: &'a Caption) -> Self {
+        let rule = |Standing { rule, setup, settings, outcome, .. }: &'a Standing| RuleRow {
+            rule,
+            setup: setup.name(),
+            settings,
+            figures: (*outcome).into(),
+        };
+        let phase = |result: &PhaseResult| PhaseRow {
+            phase: result.phase.name(),
+            load: result.load,
+            whole: result.whole.into(),
+            settled: result.settled.into(),
+            failure: result.failure,
+        };
+        let class = |class: Class, Admissions { on_time, delayed, refused }| ClassRow {
+            class: class.name(),
+            on_time,
+            delayed,
+            refused,
+        };
+        Self {
+            verdict: run.judgement.verdict.name(),
+            findings: &run.judgement.findings,
+            from: run.timeline.window().start,
+            to: run.timeline.window().end,
+            missing_share: run.timeline.missing_share(),
+            allowed_late_share: (caption.allowed() * 1e9).round() / 1e9,
+            version: env!("CARGO_PKG_VERSION"),
+            tested: caption.facts.iter().map(|(name, value)| (name.to_lowercase(), value.as_str())).collect(),
+            rules: run.standings.iter().map(rule).collect(),
+            phases: run.phases.iter().map(phase).collect(),
+            classes: run.admissions.map(|admissions| Class::ALL.map(|each| class(each, admissions[each]))),
+        }
+    }
+}
+
+impl From<Outcome> for Figures {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            requests: outcome.requests.round() as u64,
+            late_share: (outcome.requests > 0.0).then(|| outcome.late_share()),
+            replica_hours: outcome.replica_hours,
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! `demo` and `simulate`, as a user runs them.
+
+use std::{fs, process::Command};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::command::{failure, foresail, stdout};
+
+/// A working folder with `demand.csv` and `scaler.yaml`.
+struct Desk(TempDir);
+
+impl Desk {
+    /// Nine hours at eight requests a second, which fill five replicas.
+    fn new(spec: &str) -> Self {
+        let desk = Self(tempfile::tempdir().unwrap());
+        desk.demand((0..540).map(|_| Some(480)));
+        let head = "apiVersion: foresail.dev/v1alpha1\nkind: PredictiveScaler\nmetadata: {name: llama}";
+        desk.write(
+            "scaler.yaml",
+            &format!("{head}\nspec: {{scaleTargetRef: {{kind: Deployment, name: llama}}, {spec}}}\n"),
+        );
+        desk
+    }
+
+    fn demand(&self, counts: impl Iterator<Item = Option<u64>>) {
+        let time = |minute| Timestamp::constant(1_767_571_200, 0) + SignedDuration::from_mins(minute);
+        let rows = (0..).zip(counts).filter_map(|(minute, count)| Some(format!("{},{}\n", time(minute), count?)));
+        self.write("demand.csv", &format!("timestamp,requests\n{}", rows.collect::<String>()));
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = foresail();
+        command.current_dir(self.0.path()).args(line.split_whitespace());
+        command
+    }
+
+    fn simulate(&self, flags: &str) -> Command {
+        self.command(&format!("simulate --demand demand.csv --scaler scaler.yaml --no-tuning {flags}"))
+    }
+
+    /// The exit status and the JSON.
+    fn summary(&self, flags: &str) -> (i32, Value) {
+        let output = self.simulate(&format!("--output json {flags}")).output().unwrap();
+        let summary = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+        (output.status.code().unwrap(), summary)
+    }
+}
+
+const ROOMY: &str = "maxReplicas: 20, replica: {concurrency: 16, maxRequestsPerSecond: 1.6, startupTime: 2m}";
+const CRAMPED: &str = "maxReplicas: 4, replica: {concurrency: 16, maxRequestsPerSecond: 1.6, startupTime: 2m}";
+
+#[test]
+fn the_demo_says_it_is_synthetic_meets_the_objective_and_beats_a_tuned_hpa() {
+    let desk = Desk::new(ROOMY);
+    let summary: Value = serde_json::from_str(&stdout(&mut desk.command("demo --output json"))).unwrap();
+    let [own, default, tuned] = &summary["rules"].as_array().unwrap()[..] else { panic!("{summary}") };
+    assert_eq!(summary["verdict"], "pass", "{summary}");
+    assert!(own["lateShare"].as_f64() < default["lateShare"].as_f64(), "{summary}");
+    assert!(own["replicaHours"].as_f64() < tuned["replicaHours"].as_f64(), "{summary}");
+
+    let page = desk.read("foresail-demo.html");
+    assert!(page.contains("synthetic") && page.matches("<svg").count() == 6);
+    for outside in ["<script", "src=", "href=", "url(", "NaN"] {
+        assert!(!page.contains(outside), "{outside}");
+    }
+}
+
+#[test]
+fn a_run_repeats_exactly_unless_the_seed_changes() {
+    let desk = Desk::new(ROOMY);
+    let (status, summary) = desk.summary("");
+    assert_eq!((status, summary["rules"].as_array().unwrap().len()), (0, 9), "{summary}");
+    assert_eq!(summary["from"], "2026-01-05T06:00:00Z");
+    assert_eq!(desk.summary("").1, summary);
+    assert_ne!(desk.summary("--seed 1").1["rules"], summary["rules"]);
+}
+
+#[test]
+fn too_few_replicas_block_and_the_finding_says_why() {
+    let (status, summary) = Desk::new(CRAMPED).summary("--peers");
+    assert_eq!((status, &summary["verdict"]), (4, &"block".into()));
+    assert!(summary["findings"].to_string().contains("maxReplicas"), "{summary}");
+}
+
+#[test]
+fn a_long_gap_is_marked_left_unscored_and_asks_for_a_retest() {
+    let desk = Desk::new(ROOMY);
+    desk.demand((0..540).map(|minute| (!(400..460).contains(&minute)).then_some(480)));
+    let (status, summary) = desk.summary("--peers --html page.html");
+    assert_eq!((status, &summary["verdict"]), (3, &"retest".into()));
+    super::assert_near("requests", summary["rules"][0]["requests"].as_f64().unwrap(), 120.0 * 480.0, 0.02);
+    assert!(desk.read("page.html").contains("missing data"));
+}
+
+#[test]
+fn the_drill_passes_with_room_to_grow_and_finds_the_knee_without_it() {
+    let (status, summary) = Desk::new(ROOMY).summary("--drill --peers");
+    assert_eq!((status, summary["phases"].as_array().unwrap().len()), (0, 18), "{summary}");
+
+    let (status, summary) = Desk::new(&ROOMY.replace("20", "9")).summary("--drill --peers");
+    let phases = summary["phases"].as_array().unwrap().iter();
+    let failed: Vec<_> = phases.filter(|phase| !phase["failure"].is_null()).collect();
+    assert_eq!(status, 4);
+    assert!(!failed.is_empty() && failed.iter().all(|phase| phase["load"] == 2.0), "{summary}");
+    assert_eq!(failed[0]["failure"], "still late at maxReplicas");
+}
+
+#[test]
+fn a_model_file_is_used_and_named() {
+    let desk = Desk::new(ROOMY);
+    desk.demand((0..3 * 1440).map(|minute| Some(100 + minute * 37 % 23)));
+    stdout(&mut desk.command("train demand.csv --out model.safetensors"));
+    let output = desk.simulate("--model model.safetensors --from 2026-01-07T21:00:00Z --peers").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("pinned"), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("may have seen the window"), "{output:?}");
+}
+
+#[test]
+fn the_sidecar_reports_each_class() {
+    let (_, summary) = Desk::new(CRAMPED).summary("--sidecar interactive=1,batch=1 --peers");
+    let refused = |class: usize| summary["classes"][class]["refused"].as_u64().unwrap();
+    assert!(refused(2) > 100 * refused(0).max(1) && summary["classes"][1]["onTime"] == 0, "{summary}");
+}
+
+#[test]
+fn lengths_are_read_from_a_sample_and_a_bad_row_is_named() {
+    let desk = Desk::new(ROOMY);
+    desk.write("lengths.csv", "Prompt tokens;Completion tokens\n900;20\n100;700\n");
+    assert_ne!(desk.summary("--requests lengths.csv --peers").1["rules"], desk.summary("--peers").1["rules"]);
+    for (text, problem) in [
+        ("input_tokens,output_tokens\n5,5\n7,-1\n", "lengths.csv, line 3"),
+        ("input_tokens,output_tokens\n5,5\n7,\n", "lengths.csv, line 3"),
+        ("input_tokens,cost\n5,5\n", "no column is named output_tokens"),
+    ] {
+        desk.write("lengths.csv", text);
+        let error = failure(&mut desk.simulate("--requests lengths.csv"), 1);
+        assert!(error.contains(problem), "{error}");
+    }
+}
+
+#[test]
+fn bad_input_is_named() {
+    let refused = |desk: &Desk, flags: &str, status: i32, problem: &str| {
+        let error = failure(&mut desk.simulate(flags), status);
+        assert!(error.contains(problem), "{flags}: {error}");
+    };
+    refused(&Desk::new("maxReplicas: 9, objective: {attainment: 1}"), "", 1, "objective.attainment");
+    refused(
+        &Desk::new("maxReplicas: 9, objective: {interTokenLatency: 1ms}"),
+        "",
+        1,
+        "interTokenLatency: cannot be met",
+    );
+
+    let desk = Desk::new(ROOMY);
+    refused(&desk, "--from 2026-01-06T00:00:00Z", 1, "lie between 2026-01-05T00:30:00Z and 2026-01-05T09:00:00Z");
+    refused(&desk, "--scale 1e12", 1, "too many to simulate");
+    refused(&desk, "--scale 0", 2, "above 0");
+    refused(&desk, "--sidecar urgent=1", 2, "\"urgent\" is not");
+    refused(&desk, "--model scaler.yaml", 1, "scaler.yaml");
+    desk.demand((0..540).map(|_| Some(0)));
+    refused(&desk, "", 1, "demand.csv: the trace has no requests");
+    desk.demand((0..20).map(|_| Some(480)));
+    refused(&desk, "", 1, "demand.csv: the trace is too short: it covers 20m");
+}
