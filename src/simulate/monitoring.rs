@@ -74,6 +74,7 @@ impl Monitoring {
             late_per_second: Some(scrape.late_per_second),
             waiting: Some(scrape.waiting as f64),
             running: Some(scrape.running as f64),
+            interactive_per_second: fleet.interactive_share().map(|share| share * scrape.arrivals_per_second),
             partial: scrape.replicas.len() < fleet.ready() as usize,
             pools: vec![PoolObservation { replicas: scrape.replicas, ..pool }],
         }

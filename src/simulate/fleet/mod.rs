@@ -197,6 +197,14 @@ impl Fleet {
         }
     }
 
+    /// Known behind the sidecar.
+    pub(super) fn interactive_share(&self) -> Option<f64> {
+        match &self.front {
+            Front::Gateway(_) => None,
+            Front::Sidecars(sidecars) => Some(sidecars.interactive_share()),
+        }
+    }
+
     /// Reads each ready replica's engine.
     pub(super) fn scrape(&mut self) -> Vec<ReplicaReading> {
         let shared = match &self.front {

@@ -57,6 +57,10 @@ impl Sidecars {
         self.queues.iter().map(Queue::waiting).map(|waiting| waiting.interactive + waiting.standard).sum()
     }
 
+    pub fn interactive_share(&self) -> f64 {
+        self.mix.interactive / (self.mix.interactive + self.mix.standard + self.mix.batch)
+    }
+
     pub fn arrive(&mut self, now: f64, length: Length, replicas: &mut Replicas) {
         let class = self.draw_class();
         let Some((index, _)) = replicas.least_loaded() else {
