@@ -68,7 +68,6 @@ impl Monitoring {
             return Observation { at, pools: vec![pool], ..Observation::default() };
         };
         Observation {
-            interactive_per_second: None,
             at,
             arrivals_per_second: Some(scrape.arrivals_per_second),
             late_per_second: Some(scrape.late_per_second),
