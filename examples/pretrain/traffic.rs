@@ -21,7 +21,7 @@ pub fn invent(chance: &mut Chance, steps: usize, step: usize) -> Series {
     if chance.happens(0.85) {
         follow_the_day(chance, &mut demand, clock);
     }
-    let machine_driven = chance.happens(0.14);
+    let machine_driven = chance.happens(0.18);
     if machine_driven {
         let mut jobs = vec![0.0; minutes];
         let shape = if chance.happens(0.5) { demand.clone() } else { vec![level; minutes] };
@@ -155,8 +155,14 @@ fn add_job(chance: &mut Chance, demand: &mut [f64], shape: &[f64], size: f64, cl
     let (jitter, uneven) = (chance.perhaps(0.3, 0.3, 1.0 + period as f64 / 50.0), chance.perhaps(0.7, 0.03, 0.8));
     let (skips, overruns) = (chance.perhaps(0.25, 0.01, 0.3), chance.perhaps(0.35, 0.03, 0.4));
     let (tails_off, weekdays_only) = (chance.happens(0.4), chance.happens(if period == DAY { 0.4 } else { 0.1 }));
-    let turn_spread = chance.perhaps(0.4, 0.1, 0.8);
-    let turns: Vec<_> = (0..(60 / period).max(1)).map(|_| chance.factor(turn_spread)).collect();
+    let turn_spread = chance.perhaps(0.55, 0.15, 1.2);
+    let turns = (chance.pick(&[60, DAY]) / period).max(1);
+    let turns: Vec<_> = (0..turns).map(|_| chance.factor(turn_spread)).collect();
+    // Some jobs meet more work by running longer, at a pace that changes when their workers do.
+    let stretches = chance.happens(0.4);
+    let mut pace = vec![1.0; demand.len()];
+    shift_levels(chance, &mut pace);
+    let mean_shape = shape.iter().sum::<f64>() / shape.len() as f64;
     let change = chance.between(0.0, demand.len() as f64) as usize;
     let (all, before, after) = (0..demand.len(), 0..change, change..demand.len());
     let active = if chance.happens(0.85) {
@@ -172,9 +178,10 @@ fn add_job(chance: &mut Chance, demand: &mut [f64], shape: &[f64], size: f64, cl
             continue;
         }
         let start = (due as f64 + jitter * chance.normal()).round() as usize;
-        let (height, length) =
-            (size * turns[turn % turns.len()] * chance.factor(uneven), length * chance.factor(overruns));
-        let span = if tails_off { 3.0 * length } else { length }.ceil() as usize;
+        let work = turns[turn % turns.len()] * chance.factor(uneven);
+        let stretch = if stretches { (work * shape[due] / mean_shape / pace[due]).clamp(0.05, 6.0) } else { 1.0 };
+        let (height, length) = (size * work / stretch, length * stretch * chance.factor(overruns));
+        let span = if tails_off { 3.0 * length } else { length }.min(3.0 * period as f64).ceil() as usize;
         for (since, (demand, shape)) in demand.iter_mut().zip(shape).skip(start).take(span).enumerate() {
             *demand += height * shape * if tails_off { (-1.5 * since as f64 / length).exp() } else { 1.0 };
         }

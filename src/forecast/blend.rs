@@ -15,7 +15,7 @@ const USUAL: f64 = 2000.0;
 
 /// How far one step's outcome moves the logarithm of each upper quantile's width. Rarer misses need
 /// larger moves to be corrected as soon.
-const PACE: [f32; 3] = [0.008, 0.011, 0.025];
+const PACE: [f32; 3] = [0.01, 0.013, 0.025];
 const WIDEST: f32 = 1.4;
 const NARROWEST: f32 = -0.9;
 
@@ -107,7 +107,7 @@ impl Blend {
 
         for (index, quantile) in published.to_array().into_iter().enumerate().skip(1) {
             // A quantile that sits on a certain outcome, such as no traffic at night, is not too wide.
-            if (actual - quantile).abs() > 1e-2 * published.p99 {
+            if quantile - published.p50 > 0.1 * self.usual.regression {
                 let surprise = f64::from(actual > quantile) - (1.0 - LEVELS[index]);
                 let width = &mut self.log_widths[index - 1];
                 *width = (*width + PACE[index - 1] * (weight * surprise) as f32).clamp(NARROWEST, WIDEST);

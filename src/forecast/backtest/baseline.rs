@@ -32,6 +32,7 @@ impl Baseline {
 
     pub(super) fn walk(self, past: &Past, origins: Range<usize>, leads: usize) -> Vec<Forecast> {
         let series = past.series();
+        let first_known = series.samples().position(|sample| sample.rate().is_some()).unwrap_or(0);
         let mut last_known = vec![0.0];
         for sample in series.samples() {
             last_known.push(sample.rate().map_or(last_known[last_known.len() - 1], root));
@@ -47,7 +48,7 @@ impl Baseline {
         let mut forecasts = Vec::with_capacity(origins.len());
         for origin in origins.start.saturating_sub(REMEMBERED).max(1)..origins.end {
             if let Some(actual) = past.target(origin as i64 - 1) {
-                for (lead, errors) in errors.iter_mut().enumerate().take(origin.saturating_sub(1)) {
+                for (lead, errors) in errors.iter_mut().enumerate().take(origin.saturating_sub(first_known + 1)) {
                     errors.push_front(actual - point(origin - 1 - lead, lead));
                     errors.truncate(REMEMBERED);
                 }

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::analogues::ByDay;
 use super::past::{DAY, Past, root};
-use super::seasons::{Lags, PROFILES, Profile, Scatter};
+use super::seasons::{DAYS, Lags, PROFILES, Profile, Scatter};
 use super::{Layout, SMOOTHING, WINDOW};
 use crate::series::Sample;
 
@@ -20,6 +21,9 @@ pub struct Frame {
     /// For how many steps demand has been filled in; zero where it was seen.
     pub(super) unseen: Vec<u32>,
     pub(super) profiles: [Vec<f32>; PROFILES],
+    pub(super) days: Vec<ByDay>,
+    /// How many earlier days there are.
+    pub(super) day_count: usize,
     pub(super) scatter: Vec<[Scatter; 3]>,
 }
 
@@ -39,7 +43,7 @@ impl Frame {
         let radius = (SMOOTHING.as_secs() / step).clamp(1, 30);
         // A day counts once it covers the window too. A profile drawn from more days ahead than
         // behind would show a change that is not there.
-        let days = ((past.len() - WINDOW as i64 - radius) * step / DAY).max(1);
+        let days = ((past.len() - WINDOW as i64 - radius) * step / DAY).clamp(1, DAYS as i64);
         let leads = layout.leads as i64;
         let lags = Lags { past, leads, cycle: layout.cycle.map(|steps| steps as i64), days, borrow_later_days };
 
@@ -58,8 +62,19 @@ impl Frame {
 
         let (demand, unseen) = filled(&lags, steps.start..origins.end - 1, &profiles[Profile::DailyMedian as usize]);
         let scatter = inner.iter().map(|it| it.scatter).collect();
+        let (day_count, days) = (days as usize, inner.iter().map(|it| it.days).collect());
         let history_days = (past.len() * step) as f32 / DAY as f32;
-        Self { first: steps.start, step_seconds: step, history_days, demand, unseen, profiles, scatter }
+        Self {
+            first: steps.start,
+            step_seconds: step,
+            history_days,
+            demand,
+            unseen,
+            profiles,
+            days,
+            day_count,
+            scatter,
+        }
     }
 
     /// Where a step of the series is in the columns.

@@ -6,6 +6,7 @@
 //!
 //! Model files store weights for these features by position. A change here needs a new file format.
 
+mod analogues;
 mod cycle;
 mod frame;
 mod past;
@@ -16,12 +17,13 @@ use std::ops::Range;
 
 use jiff::SignedDuration;
 
+use analogues::{ANALOGUE_ANCHORS, ANALOGUE_SPREADS, Analogues, Precedent};
 pub use cycle::find_cycle;
 pub use frame::Frame;
 pub use past::{Past, root};
 use seasons::{MEDIANS, PROFILES, Profile};
 pub use window::dot;
-use window::{SPEEDS, Weights, median_of_last};
+use window::{SPEEDS, Weights, before, median_of_last};
 
 use crate::spec::ForecastSettings;
 
@@ -30,10 +32,15 @@ pub const WINDOW: usize = 64;
 /// How far a smoothed profile looks each way.
 const SMOOTHING: SignedDuration = SignedDuration::from_mins(24);
 
+/// Keeps a divisor from zero, yet is large enough that products do not become subnormal, and slow.
+const TINY: f32 = 1e-9;
+
 const LEVEL_ANCHORS: usize = 8;
 const ANCHORS_PER_PROFILE: usize = 4;
-pub const ANCHORS: usize = LEVEL_ANCHORS + PROFILES * ANCHORS_PER_PROFILE;
-pub const SPREADS: usize = 16;
+pub const ANCHORS: usize = LEVEL_ANCHORS + PROFILES * ANCHORS_PER_PROFILE + ANALOGUE_ANCHORS;
+const RECENT_SPREADS: usize = 6;
+pub const SPREADS: usize = RECENT_SPREADS + ANALOGUE_SPREADS + 4 * MEDIANS.len();
+pub const HIGHS: usize = MEDIANS.len() + 2;
 /// Positions among the spreads.
 pub const NOISE: usize = 1;
 pub const WANDER: usize = 2;
@@ -62,7 +69,8 @@ pub fn unlearnable_anchors(history: SignedDuration) -> impl Iterator<Item = usiz
         30..216 => &[Weekly],
         _ => &[],
     };
-    profiles.iter().flat_map(|&profile| anchors_of(profile as usize))
+    let analogues = ANCHORS - if history.as_hours() < 30 { ANALOGUE_ANCHORS } else { 0 }..ANCHORS;
+    profiles.iter().flat_map(|&profile| anchors_of(profile as usize)).chain(analogues)
 }
 
 fn anchors_of(profile: usize) -> Range<usize> {
@@ -100,7 +108,8 @@ pub struct Origin<'a> {
     demand: Levels,
     profiles: [Levels; PROFILES],
     level_anchors: [f32; LEVEL_ANCHORS],
-    recent_spreads: [f32; 4],
+    analogues: Option<Analogues>,
+    recent_spreads: [f32; RECENT_SPREADS],
     /// For each watched profile, how far recent demand was from it, and how far its changes were
     /// from the profile's. NaN for a profile that is not known.
     pub misfits: [f32; MISFITS],
@@ -112,6 +121,8 @@ pub struct Row {
     /// As differences from [`Origin::base`].
     pub anchors: [f32; ANCHORS],
     pub spreads: [f32; SPREADS],
+    /// How high demand has gone at this point of other days, hours, cycles and weeks.
+    pub highs: [f32; HIGHS],
 }
 
 impl<'a> Origin<'a> {
@@ -150,11 +161,15 @@ impl<'a> Origin<'a> {
             demand,
             profiles: std::array::from_fn(|profile| Levels::of(before(&frame.profiles[profile], position))),
             level_anchors: levels.map(|level| level - demand.fast),
+            analogues: Analogues::new(&frame.days, frame.day_count, position, window),
             recent_spreads: [
                 average(changes(window), &SPEEDS.medium),
                 average(changes(window), &SPEEDS.even),
                 average(window.map(|value| value - demand.slow), &SPEEDS.slow),
                 (demand.last - medium).abs(),
+                average(changes(window), &SPEEDS.fast),
+                // Averaging roots lets one jump count for little.
+                average(changes(window).map(|change| change.abs().sqrt()), &SPEEDS.slow).powi(2),
             ],
             misfits,
         }
@@ -182,13 +197,6 @@ impl<'a> Origin<'a> {
         self.frame.history_days
     }
 
-    /// How high demand has gone at this point of other days, hours, cycles and weeks.
-    pub fn seasonal_highs(&self, lead: usize) -> [f32; 4] {
-        let (at, profiles) = (self.position + lead, &self.frame.profiles);
-        let high = |season: usize| profiles[MEDIANS[season] as usize][at] + self.frame.scatter[at][season].upward;
-        [high(0), high(1), high(2), profiles[Profile::Weekly as usize][at]].map(known)
-    }
-
     /// `lead` is zero for the origin's own step.
     pub fn row(&self, lead: usize) -> Row {
         let (at, now) = (self.position + lead, self.demand);
@@ -197,30 +205,35 @@ impl<'a> Origin<'a> {
         for (profile, usual) in self.profiles.iter().enumerate() {
             let then = self.frame.profiles[profile][at];
             // Keeps the ratio near one while both levels are small beside the value it multiplies.
-            let damping = 0.1 * then + 0.05 * now.slow + f32::MIN_POSITIVE;
+            let damping = 0.1 * then + 0.05 * now.slow + TINY;
             let forecasts: [f32; ANCHORS_PER_PROFILE] = [
                 then,
-                then + now.last - usual.last,
+                then - usual.last + now.last,
                 then + now.fast - usual.fast,
                 then * (now.slow + damping) / (usual.slow + damping),
             ];
             anchors[anchors_of(profile)].copy_from_slice(&forecasts.map(|it| known(it - now.fast)));
         }
 
+        let precedent =
+            self.analogues.as_ref().map_or(Precedent::UNKNOWN, |it| it.precedent(&self.frame.days[at], now));
+        anchors[ANCHORS - ANALOGUE_ANCHORS..].copy_from_slice(&precedent.forecasts.map(|it| known(it - now.fast)));
+
         let mut spreads = [0.0; SPREADS];
-        let (recent, seasonal) = spreads.split_at_mut(self.recent_spreads.len());
+        let (recent, rest) = spreads.split_at_mut(RECENT_SPREADS);
+        let (analogues, seasonal) = rest.split_at_mut(ANALOGUE_SPREADS);
         recent.copy_from_slice(&self.recent_spreads);
+        analogues.copy_from_slice(&precedent.spreads.map(known));
         for (season, spreads) in seasonal.as_chunks_mut().0.iter_mut().enumerate() {
             let (scatter, median) = (self.frame.scatter[at][season], MEDIANS[season] as usize);
             let change = self.frame.profiles[median][at] - self.profiles[median].fast;
             *spreads = [scatter.typical, scatter.upward, change.abs(), self.misfits[2 * season + 1]].map(known);
         }
-        Row { anchors, spreads }
+        let profiles = &self.frame.profiles;
+        let high = |season: usize| profiles[MEDIANS[season] as usize][at] + self.frame.scatter[at][season].upward;
+        let highs = [high(0), high(1), high(2), profiles[Profile::Weekly as usize][at], precedent.high].map(known);
+        Row { anchors, spreads, highs }
     }
-}
-
-fn before<T>(column: &[T], position: usize) -> &[T; WINDOW] {
-    column[..position].last_chunk().expect("a frame starts a window before its first origin")
 }
 
 fn changes(window: &[f32; WINDOW]) -> [f32; WINDOW] {

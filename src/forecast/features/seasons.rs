@@ -1,5 +1,6 @@
 //! What earlier days, weeks, hours and cycles did at the same point as one step.
 
+use super::analogues::ByDay;
 use super::past::{DAY, Past, root};
 use crate::series::Sample;
 
@@ -15,6 +16,7 @@ pub enum Profile {
     Weekly,
     HourlyMedian,
     HourlyMean,
+    RecentHours,
     CycleMedian,
     CycleMean,
     SmoothDaily,
@@ -25,7 +27,7 @@ pub const PROFILES: usize = Profile::SmoothLikeDays as usize + 1;
 /// The daily, hourly and cycle medians, in the order of [`Season::scatter`].
 pub const MEDIANS: [Profile; 3] = [Profile::DailyMedian, Profile::HourlyMedian, Profile::CycleMedian];
 
-const DAYS: usize = 14;
+pub const DAYS: usize = 14;
 const WEEKS: usize = 8;
 const HOURS: usize = 48;
 const HOURS_RANKED: usize = 16;
@@ -37,6 +39,8 @@ pub struct Season {
     pub profiles: [f32; PROFILES],
     /// How much days, hours and cycles differed among themselves.
     pub scatter: [Scatter; 3],
+    /// Each earlier day by itself, the latest first. The median stands in for a day that is unknown.
+    pub days: ByDay,
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +75,9 @@ impl Lags<'_> {
         hours.len = hours.len.min(HOURS_RANKED);
         (season.profiles[Profile::HourlyMedian as usize], _, season.scatter[1]) = hours.summary();
 
+        hours.len = hours.len.min(3);
+        season.profiles[Profile::RecentHours as usize] = hours.summary().0;
+
         let (median, mean, scatter) = self.repeats::<CYCLES>(at, self.cycle).summary();
         season.profiles[Profile::CycleMedian as usize] = median;
         season.profiles[Profile::CycleMean as usize] = mean;
@@ -82,14 +89,15 @@ impl Lags<'_> {
     pub fn days(&self, at: i64) -> Season {
         let (mut all, mut like, mut weeks) = (Pool::<DAYS>::new(), Pool::<DAYS>::new(), Pool::<WEEKS>::new());
         let weekday = self.past.weekday(at);
-        let mut later = 0;
-        for days in 1..=self.days.min(DAYS as i64) {
+        let mut samples = [Sample::Missing; DAYS];
+        for (days, slot) in (1..=self.days).zip(&mut samples) {
             let (mut days, mut source) = (days, self.past.days_before(at, days));
             if source < 0 && self.borrow_later_days {
-                later -= 1;
-                (days, source) = (later, self.past.days_before(at, later));
+                days -= self.days + 1;
+                source = self.past.days_before(at, days);
             }
             let sample = self.known_in_time(at, source);
+            *slot = sample;
             all.push(sample);
             if ((weekday - days).rem_euclid(7) >= 5) == (weekday >= 5) {
                 like.push(sample);
@@ -105,7 +113,13 @@ impl Lags<'_> {
         let (median, mean, scatter) = all.summary();
         let like_days = if like.len < 2 { mean } else { like.summary().1 };
 
-        let mut season = Season { profiles: [f32::NAN; PROFILES], scatter: [scatter; 3] };
+        let days = std::array::from_fn(|day| match samples[day] {
+            Sample::Measured(rate) => root(rate),
+            Sample::AtLeast(rate) => root(rate).max(median),
+            Sample::Missing => median,
+        });
+
+        let mut season = Season { profiles: [f32::NAN; PROFILES], scatter: [scatter; 3], days };
         season.profiles[Profile::DailyMedian as usize] = median;
         season.profiles[Profile::DailyMean as usize] = mean;
         season.profiles[Profile::RecentDays as usize] = recent.summary().0;

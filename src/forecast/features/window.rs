@@ -26,7 +26,7 @@ pub static SPEEDS: LazyLock<Speeds> = LazyLock::new(|| Speeds {
 });
 
 fn halving_every(steps: f32) -> Weights {
-    let weights: Weights = std::array::from_fn(|at| ((at as f32 - WINDOW as f32) / steps).exp2());
+    let weights: Weights = std::array::from_fn(|at| ((at as f32 - WINDOW as f32) / steps).max(-30.0).exp2());
     let total: f32 = weights.iter().sum();
     weights.map(|weight| weight / total)
 }
@@ -48,4 +48,9 @@ pub fn dot(left: &[f32], right: &[f32]) -> f32 {
 pub fn median_of_last<const N: usize>(window: &[f32; WINDOW]) -> f32 {
     let mut last: [f32; N] = std::array::from_fn(|at| window[WINDOW - N + at]);
     *last.select_nth_unstable_by(N / 2, f32::total_cmp).1
+}
+
+/// The window that ends just before `position`.
+pub fn before<T>(column: &[T], position: usize) -> &[T; WINDOW] {
+    column[..position].last_chunk().expect("a frame starts a window before its first origin")
 }

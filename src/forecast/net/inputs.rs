@@ -1,15 +1,15 @@
 //! Lays out features for the network, in units of the local error size so that scale does not matter.
 
-use crate::forecast::features::{ANCHORS, MISFITS, NOISE, Origin, Row, SPREADS, WINDOW};
+use crate::forecast::features::{ANCHORS, HIGHS, MISFITS, NOISE, Origin, Row, SPREADS, WINDOW};
 use crate::forecast::quantiles::Roots;
 
 const RAW_STEPS: usize = 12;
 const CONTEXT: usize = 12;
-pub const INPUTS: usize = ANCHORS + SPREADS + MISFITS + RAW_STEPS + CONTEXT;
+pub const INPUTS: usize = ANCHORS + SPREADS + HIGHS + MISFITS + RAW_STEPS + CONTEXT;
 /// The anchors, the regression's median, no demand at all, and two error sizes either way.
 pub const CHOICES: usize = ANCHORS + 4;
 /// The spreads, and further yardsticks for how far above the median demand could be.
-pub const YARDSTICKS: usize = SPREADS + 12;
+pub const YARDSTICKS: usize = SPREADS + HIGHS + 8;
 /// How many steps the LSTM reads.
 pub const SEQUENCE: usize = 32;
 
@@ -95,9 +95,9 @@ impl OriginRows<'_> {
         batch.choices.extend([0.0, -zero * per_size, -2.0, 2.0]);
 
         let above = |root: f32| (root - zero).max(0.0);
-        let highs = origin.seasonal_highs(lead).map(above);
+        let highs = row.highs.map(above);
         let window = origin.window();
-        let further: [f32; YARDSTICKS - SPREADS - 4] = [
+        let further: [f32; YARDSTICKS - SPREADS - HIGHS] = [
             widths[0],
             widths[1],
             widths[2],
@@ -129,6 +129,7 @@ impl OriginRows<'_> {
         ];
         batch.inputs.extend(anchors.map(squash));
         batch.inputs.extend(row.spreads.map(magnitude));
+        batch.inputs.extend(highs.map(magnitude));
         batch.inputs.extend(origin.misfits.map(magnitude));
         batch.inputs.extend(recent.map(|root| squash((root - zero) * per_size)));
         batch.inputs.extend(context);

@@ -11,10 +11,10 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::Network;
-use super::inputs::Batch;
+use super::inputs::{Batch, CHOICES};
 use super::layers::{DENSE, Layers, RECURRENT, Shape, matrix, values};
 use crate::forecast::LEVELS;
-use crate::forecast::features::{Frame, Origin, Past};
+use crate::forecast::features::{ANCHORS, Frame, Origin, Past, dot};
 use crate::forecast::regression::Regression;
 use crate::forecast::tensors::Tensors;
 
@@ -63,9 +63,12 @@ impl Lessons {
         }
         // Every series counts alike. Within one, hard moments count more, as they do in its score.
         let mean_error = total_error / (self.len() - first) as f32;
-        for (outcome, unit) in self.outcomes[first..].iter_mut().zip(&self.batch.units[first..]) {
-            let relative = unit.size / mean_error;
-            outcome.weight = relative.min(relative.sqrt()).min(4.0);
+        for (row, outcome) in self.outcomes.iter_mut().enumerate().skip(first) {
+            let relative = self.batch.units[row].size / mean_error;
+            // A row whose choices lie far apart would otherwise drown out the rest of its batch.
+            let choices = &self.batch.choices[row * CHOICES..][..CHOICES];
+            let stakes = (dot(choices, choices) / CHOICES as f32).sqrt();
+            outcome.weight = (relative.min(relative.sqrt()).recip() + 0.15 * stakes).recip();
         }
     }
 
@@ -91,7 +94,7 @@ impl Lessons {
     ) -> Network {
         let (device, with_lstm) = (Device::flex().autodiff(), self.batch.sequences.is_some());
         let mut layers = Layers::load(start, with_lstm, &device).expect("training starts from a whole network");
-        let clipping = Some(GradientClippingConfig::Norm(0.5));
+        let clipping = Some(GradientClippingConfig::Norm(0.1));
         let mut optimiser = AdamWConfig::new().with_weight_decay(0.02).with_grad_clipping(clipping).init();
         let steps = if self.outcomes.is_empty() { 0 } else { schedule.steps };
         for step in 0..steps {
@@ -127,9 +130,12 @@ impl Network {
 /// A network that knows nothing yet.
 pub(super) fn newborn(random: &mut Pcg64) -> Tensors {
     let mut tensors = Tensors::default();
-    for (layer, (gain, bias)) in DENSE.into_iter().zip([(1.0, 0.0), (1.4, 0.0), (0.3, 0.0), (0.05, 0.15)]) {
+    for (layer, (gain, bias)) in DENSE.into_iter().zip([(1.0, 0.0), (1.4, 0.0), (0.3, 0.0), (0.05, 0.12)]) {
         initialise(&mut tensors, layer, gain, bias, random);
     }
+    // It starts out mostly agreeing with the regression, and learns when not to.
+    let leaning = (0..CHOICES).map(|choice| if choice == ANCHORS { 4.5 } else { 0.0 }).collect();
+    tensors.insert("network.median.bias", &[CHOICES], leaning);
     tensors
 }
 

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 use super::ridge::Moments;
 use super::{Band, MEDIAN_TERMS, Regression, SIZE_TERMS, bands, median_terms, size_terms};
 use crate::forecast::LEVELS;
-use crate::forecast::features::{Frame, Origin, Past, SPREADS, unlearnable_anchors};
+use crate::forecast::features::{Frame, HIGHS, Origin, Past, SPREADS, unlearnable_anchors};
 
 const FOLDS: usize = 5;
 /// Longer histories are sampled, which bounds a fit's time and memory.
@@ -16,7 +16,9 @@ const FEWEST_ROWS: usize = 40;
 /// The first origins have seen too little to be typical.
 const WARM_UP: usize = 8;
 /// Each is worth that many average rows which say that the present level will last.
-const PENALTIES: [f64; 4] = [2.0, 12.0, 70.0, 400.0];
+const PENALTIES: [f64; 4] = [8.0, 40.0, 200.0, 1000.0];
+/// Only upper quantiles are wanted, so falling short counts for more in the size of an error.
+const UPWARD_TILT: f32 = 0.8;
 const REWEIGHTINGS: usize = 2;
 
 pub struct Fitted {
@@ -77,7 +79,7 @@ struct Table {
     /// The median's terms, then the change that followed.
     rows: Array2<f32>,
     bases: Vec<f32>,
-    spreads: Vec<[f32; SPREADS]>,
+    spreads: Vec<([f32; SPREADS], [f32; HIGHS])>,
     folds: [Range<usize>; FOLDS],
 }
 
@@ -98,7 +100,7 @@ impl Table {
             cells.extend(median_terms(origin.base(), &row, typical).map(|term| term * per_unit));
             cells.push((actual - origin.base()) * per_unit);
             bases.push(origin.base() * per_unit);
-            spreads.push(row.spreads.map(|spread| spread * per_unit));
+            spreads.push((row.spreads.map(|it| it * per_unit), row.highs.map(|it| it * per_unit)));
             folds.push(fold_of(*step, series.len()));
         }
         let start = |fold: usize| folds.partition_point(|&it| it < fold);
@@ -171,8 +173,11 @@ impl Table {
         let mut rows = Array2::zeros((errors.len(), SIZE_TERMS + 1));
         for (index, mut row) in rows.outer_iter_mut().enumerate() {
             let change = self.rows[(index, MEDIAN_TERMS)] - errors[index];
-            let terms = size_terms(self.bases[index], change, &self.spreads[index], 1.0);
-            row.iter_mut().zip(terms.into_iter().chain([errors[index].abs()])).for_each(|(cell, it)| *cell = it);
+            let (spreads, highs) = &self.spreads[index];
+            let terms = size_terms(self.bases[index], change, spreads, highs, 1.0);
+            row.iter_mut()
+                .zip(terms.into_iter().chain([errors[index].abs() + UPWARD_TILT * errors[index]]))
+                .for_each(|(cell, it)| *cell = it);
         }
         let mean_error = rows.column(SIZE_TERMS).mean().unwrap_or(0.0) + 1e-6;
         let mut sizes = Array1::from_elem(errors.len(), mean_error);

@@ -8,13 +8,13 @@ use std::ops::Range;
 
 pub use fit::{Fitted, fit};
 
-use super::features::{ANCHORS, NOISE, Row, SPREADS, WANDER, dot};
+use super::features::{ANCHORS, HIGHS, NOISE, Row, SPREADS, WANDER, dot};
 use super::quantiles::Roots;
 
 /// The anchors, the present level and the typical one.
 pub const MEDIAN_TERMS: usize = ANCHORS + 2;
-/// The spreads, the forecast level, the forecast change and the typical level.
-pub const SIZE_TERMS: usize = SPREADS + 3;
+/// The spreads, the room up to two of the highs, the forecast level, its rise, its fall, and the typical level.
+pub const SIZE_TERMS: usize = SPREADS + 6;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Regression {
@@ -33,14 +33,13 @@ pub struct Band {
     pub quantiles: [f32; 4],
 }
 
-/// Splits the leads into bands that widen by half each time: the first minutes differ most.
+/// Splits the leads into bands that double in width: the first minutes differ most.
 pub fn bands(leads: usize) -> impl Iterator<Item = Range<usize>> {
-    let starts = std::iter::successors(Some(0), |&start| Some(next_band(start)));
-    starts.take_while(move |&start| start < leads).map(move |start| start..next_band(start).min(leads))
+    (0..=band_of(leads - 1)).map(move |band| (1 << band) / 2..leads.min(1 << band))
 }
 
-fn next_band(start: usize) -> usize {
-    (start + 1).max(start * 3 / 2 + usize::from(start > 2))
+fn band_of(lead: usize) -> usize {
+    (usize::BITS - lead.leading_zeros()) as usize
 }
 
 impl Regression {
@@ -50,9 +49,9 @@ impl Regression {
     }
 
     pub fn predict(&self, base: f32, row: &Row, lead: usize) -> Roots {
-        let band = &self.bands[bands(lead + 1).count() - 1];
+        let band = &self.bands[band_of(lead)];
         let change = dot(&band.median, &median_terms(base, row, self.typical));
-        let size = dot(&band.size, &size_terms(base, change, &row.spreads, self.typical));
+        let size = dot(&band.size, &size_terms(base, change, &row.spreads, &row.highs, self.typical));
         band.quantiles.map(|quantile| base + change + quantile * size)
     }
 }
@@ -83,10 +82,19 @@ fn median_terms(base: f32, row: &Row, typical: f32) -> [f32; MEDIAN_TERMS] {
     terms
 }
 
-fn size_terms(base: f32, change: f32, spreads: &[f32; SPREADS], typical: f32) -> [f32; SIZE_TERMS] {
+fn size_terms(
+    base: f32,
+    change: f32,
+    spreads: &[f32; SPREADS],
+    highs: &[f32; HIGHS],
+    typical: f32,
+) -> [f32; SIZE_TERMS] {
     let mut terms = [0.0; SIZE_TERMS];
     terms[..SPREADS].copy_from_slice(spreads);
-    terms[SPREADS..].copy_from_slice(&[(base + change).max(0.0) * LEVEL_SHRINK, change.abs(), typical * LEVEL_SHRINK]);
+    let level = (base + change).max(0.0);
+    let further =
+        [highs[0] - level, highs[HIGHS - 1] - level, level * LEVEL_SHRINK, change, -change, typical * LEVEL_SHRINK];
+    terms[SPREADS..].copy_from_slice(&further.map(|term| term.max(0.0)));
     terms
 }
 
@@ -96,7 +104,7 @@ mod tests {
 
     #[test]
     fn bands_cover_every_lead_once() {
-        assert_eq!(bands(15).collect::<Vec<_>>(), [0..1, 1..2, 2..3, 3..5, 5..8, 8..13, 13..15]);
+        assert_eq!(bands(15).collect::<Vec<_>>(), [0..1, 1..2, 2..4, 4..8, 8..15]);
         assert!(bands(120).flatten().eq(0..120));
     }
 }

@@ -19,7 +19,8 @@ impl Moments {
         let mut sums = Array2::zeros((rows.ncols(), rows.ncols()));
         // Single precision is twice as fast, and exact enough over a block that also fits the cache.
         for (rows, weights) in rows.axis_chunks_iter(Axis(0), 256).zip(weights.axis_chunks_iter(Axis(0), 256)) {
-            let weighted = &rows * &weights.insert_axis(Axis(1));
+            let mut weighted = rows.to_owned();
+            weighted.outer_iter_mut().zip(weights).for_each(|(mut row, &weight)| row *= weight);
             sums.zip_mut_with(&weighted.t().dot(&rows), |sum, &block| *sum += f64::from(block));
         }
         Self(sums)
