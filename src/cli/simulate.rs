@@ -2,6 +2,7 @@ pub(super) mod describe;
 mod fleet;
 mod json;
 mod present;
+mod spot;
 
 use std::{
     path::{Path, PathBuf},
@@ -69,6 +70,8 @@ pub struct Args {
     #[command(flatten)]
     fleet: fleet::Args,
     #[command(flatten)]
+    spot: spot::SpotArgs,
+    #[command(flatten)]
     reading: DemandOptions,
 }
 
@@ -91,6 +94,7 @@ impl PeerArgs {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let stated = self.scaler.as_deref().map(files::read_scaler).transpose()?;
+        let stated = stated.map(|file| files::ScalerFile { settings: file.settings.as_one_pool(), ..file });
         let described = stated.as_ref().map(|file| FleetModel::described_by(&file.settings)).unwrap_or_default();
         let fleet = self.fleet.applied_to(described, &self.reading.table)?;
         let demand = self.demand.as_deref().map(|path| self.read_workload(path, &fleet)).transpose()?;
@@ -109,6 +113,9 @@ impl Args {
         let model = self.model.as_deref().map(files::read_model).transpose()?.map(Arc::new);
         let study = Study { settings, fleet, model, peers: self.peers.chosen(), tune: !self.peers.no_tuning };
 
+        if let Some(((workload, _), recording)) = demand.as_ref().zip(self.spot.recording.as_ref()) {
+            return self.spot.run(recording, &study, workload, self.presentation.output);
+        }
         let (title, nature, traffic, acceptance) = match demand {
             Some((workload, traffic)) if !self.drill => {
                 warn_if_seen(&study, &workload);

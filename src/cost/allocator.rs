@@ -1,15 +1,13 @@
 //! From the capacity that the plan needs to a count for each pool.
-//!
-//! The cheapest mix is where the fleet is heading. On the way there, more is on order: replacements for replicas under
-//! notice, cover for spot that is not ready, and old replicas whose successors are still starting.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Availability, Offer, PoolFacts, Requirement, Weight, cheapest_mix,
-    mix::replicas_for,
+    mix::{capacity, cheapest_first, worst_loss},
     pool::{PoolMemory, hours},
+    transition::Move,
 };
 use crate::spec::{CapacityType, SpotLimits};
 
@@ -17,6 +15,8 @@ use crate::spec::{CapacityType, SpotLimits};
 const BUDGET_FOR_INTERRUPTIONS: f64 = 0.5;
 /// A move costs a start-up, so the pool that has the fleet looks this much cheaper.
 const INCUMBENT_DISCOUNT: f64 = 0.05;
+/// The load jitters from tick to tick, and a spare that followed it would never finish starting.
+const LOAD_FORGOTTEN_PER_HOUR: f64 = 0.6;
 /// Among free replicas, fewer are better.
 const LEAST_COST: f64 = 1e-6;
 /// Nothing was watched during a longer gap between allocations.
@@ -63,27 +63,25 @@ pub struct PoolAllocation {
 pub struct Allocator {
     #[serde(skip_serializing_if = "Option::is_none")]
     at: Option<Timestamp>,
+    /// The recent peak of the load, as a share of the plan.
+    load_share: f64,
     pools: Vec<PoolMemory>,
 }
 
 impl Allocator {
     /// The answer's pools are in the order given.
     pub fn allocate(&mut self, need: &Need, pools: &[PoolFacts]) -> Allocation {
-        self.observe(need.at, pools);
+        self.observe(need, pools);
         let mut shares = self.appraise(need, pools);
-        let (offers, wanted) = (offers(pools, &shares), requirement(need, pools));
+        let (offers, wanted) = (offers(pools, &shares), requirement(need, self.load_share, pools));
 
         let mut settled = cheapest_mix(&offers, &wanted);
         raise_to_minimum(&mut settled, &offers, need.min_replicas.min(need.max_replicas));
-        let mut order = Order { counts: settled.clone(), pools, max_replicas: need.max_replicas };
-        order.add_replicas_under_notice();
-        order.cover_unready_spot(&offers, &wanted, &settled);
-        order.keep_until_successors_are_ready(&offers, &wanted);
-        for (index, _) in shares.iter().enumerate().filter(|(_, it)| it.availability == Availability::Unavailable) {
-            order.keep_asking(index, &offers, &wanted);
-        }
+        let unavailable = |index: &usize| shares[*index].availability == Availability::Unavailable;
+        let move_to = Move { pools, offers: &offers, wanted: &wanted, settled: &settled };
+        let order = move_to.order((0..pools.len()).filter(unavailable));
 
-        for ((share, replicas), settled) in shares.iter_mut().zip(order.counts).zip(&settled) {
+        for ((share, replicas), settled) in shares.iter_mut().zip(order).zip(&settled) {
             (share.replicas, share.settled) = (replicas, *settled);
         }
         let bought = capacity(&offers, &settled);
@@ -92,9 +90,17 @@ impl Allocator {
         Allocation { pools: shares, spare: spare.max(0.0), shortfall: if shortfall > 1e-6 { shortfall } else { 0.0 } }
     }
 
-    fn observe(&mut self, at: Timestamp, pools: &[PoolFacts]) {
+    /// False for a checkpoint that was edited into nonsense.
+    pub fn is_sound(&self) -> bool {
+        (0.0..=1.0).contains(&self.load_share) && self.pools.iter().all(PoolMemory::is_sound)
+    }
+
+    fn observe(&mut self, need: &Need, pools: &[PoolFacts]) {
+        let at = need.at;
         let interval = self.at.replace(at).map_or(SignedDuration::ZERO, |last| at.duration_since(last));
         let interval = hours(interval.clamp(SignedDuration::ZERO, LONGEST_INTERVAL));
+        let load_share = if need.capacity > 0.0 { (need.load / need.capacity).min(1.0) } else { 0.0 };
+        self.load_share = load_share.max(self.load_share - LOAD_FORGOTTEN_PER_HOUR * interval);
         let mut known = std::mem::take(&mut self.pools);
         for pool in pools {
             let found = known.iter().position(|memory| memory.name == pool.name);
@@ -140,14 +146,14 @@ fn offers(pools: &[PoolFacts], shares: &[PoolAllocation]) -> Vec<Offer> {
 }
 
 /// What sick GPUs fail to do is added to the need. Scaling it by their health would assume new replicas sick too.
-fn requirement(need: &Need, pools: &[PoolFacts]) -> Requirement {
+fn requirement(need: &Need, load_share: f64, pools: &[PoolFacts]) -> Requirement {
     let lost = |pool: &PoolFacts| pool.lost_to_health * pool.throughput;
     let all_lost: f64 = pools.iter().map(lost).sum();
     let firm_lost: f64 = pools.iter().filter(|pool| !pool.is_spot()).map(lost).sum();
     let plus = |capacity: f64, lost: f64| if capacity > 0.0 { capacity + lost } else { 0.0 };
     Requirement {
         capacity: plus(need.capacity, all_lost),
-        after_interruption: plus(need.load.min(need.capacity), all_lost),
+        after_interruption: plus(need.capacity * load_share, all_lost),
         firm: plus(need.capacity * need.spot.protected, firm_lost),
         spot_share: need.spot.most,
         max_replicas: need.max_replicas,
@@ -159,84 +165,5 @@ fn raise_to_minimum(counts: &mut [u32], offers: &[Offer], least: u32) {
     for index in cheapest_first(offers).into_iter().filter(|index| !offers[*index].spot) {
         let missing = least.saturating_sub(counts.iter().sum());
         counts[index] = (counts[index] + missing).min(offers[index].limit);
-    }
-}
-
-fn cheapest_first(offers: &[Offer]) -> Vec<usize> {
-    let mut order: Vec<usize> = (0..offers.len()).collect();
-    order.sort_by(|a, b| (offers[*a].cost / offers[*a].capacity).total_cmp(&(offers[*b].cost / offers[*b].capacity)));
-    order
-}
-
-fn capacity(offers: &[Offer], counts: &[u32]) -> f64 {
-    offers.iter().zip(counts).map(|(offer, count)| offer.capacity * f64::from(*count)).sum()
-}
-
-fn worst_loss(offers: &[Offer], counts: &[u32]) -> f64 {
-    let loss = |(offer, count): (&Offer, &u32)| offer.at_risk * offer.capacity * f64::from(*count);
-    offers.iter().zip(counts).map(loss).fold(0.0, f64::max)
-}
-
-/// The counts to ask for. Each step only adds, and the earlier ones come first when `max_replicas` binds.
-struct Order<'a> {
-    counts: Vec<u32>,
-    pools: &'a [PoolFacts<'a>],
-    max_replicas: u32,
-}
-
-impl Order<'_> {
-    /// Makes the pool's count `lasting` replicas besides those under notice, as far as the limits allow.
-    fn raise(&mut self, index: usize, lasting: u32) {
-        let pool = &self.pools[index];
-        let slots = self.max_replicas.saturating_sub(self.counts.iter().sum());
-        let wanted = (lasting + pool.under_notice).min(pool.max_replicas);
-        self.counts[index] += wanted.saturating_sub(self.counts[index]).min(slots);
-    }
-
-    fn lasting(&self, index: usize) -> u32 {
-        self.counts[index].saturating_sub(self.pools[index].under_notice)
-    }
-
-    /// A workload replaces a pod only once it is gone. Counting it on top orders the replacement now.
-    fn add_replicas_under_notice(&mut self) {
-        for index in 0..self.pools.len() {
-            self.raise(index, self.counts[index]);
-        }
-    }
-
-    /// Spot that has been asked for may never come, so today's traffic is not left waiting on it.
-    fn cover_unready_spot(&mut self, offers: &[Offer], wanted: &Requirement, settled: &[u32]) {
-        let sure = |(pool, count): (&PoolFacts, &u32)| {
-            pool.throughput * f64::from(if pool.is_spot() { pool.staying() } else { *count })
-        };
-        let mut missing = wanted.after_interruption - self.pools.iter().zip(settled).map(sure).sum::<f64>();
-        for index in cheapest_first(offers).into_iter().filter(|index| !offers[*index].spot) {
-            let Offer { capacity, limit, .. } = offers[index];
-            let added = replicas_for(missing, capacity).min(limit.saturating_sub(settled[index]));
-            self.raise(index, settled[index] + added);
-            missing -= f64::from(added) * capacity;
-        }
-    }
-
-    /// Make before break: a ready replica goes only when the ready ones that remain meet the requirement.
-    fn keep_until_successors_are_ready(&mut self, offers: &[Offer], wanted: &Requirement) {
-        let ready = |index: usize| self.lasting(index).min(self.pools[index].staying());
-        let mut ready: Vec<u32> = (0..offers.len()).map(ready).collect();
-        if (0..offers.len()).all(|index| ready[index] == self.lasting(index)) {
-            return;
-        }
-        for index in cheapest_first(offers) {
-            let needed = wanted.capacity.max(wanted.after_interruption + worst_loss(offers, &ready));
-            let missing = replicas_for(needed - capacity(offers, &ready), offers[index].capacity);
-            ready[index] = (ready[index] + missing).min(self.pools[index].staying());
-            self.raise(index, ready[index]);
-        }
-    }
-
-    /// A pending pod costs nothing, and is the only way to learn that a pool has room again.
-    fn keep_asking(&mut self, index: usize, offers: &[Offer], wanted: &Requirement) {
-        let mut hoped = offers.to_vec();
-        hoped[index].limit = self.pools[index].room();
-        self.raise(index, cheapest_mix(&hoped, wanted)[index]);
     }
 }

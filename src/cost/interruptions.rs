@@ -55,10 +55,16 @@ impl Interruptions {
             self.bursts[tenths.clamp(1, SIZES) - 1] += 1.0;
         }
         if lost > 0 {
-            self.streak += 1.0 / if self.open.is_some() { 2.0 } else { 1.0 };
+            // A zone is often taken back over several ticks, which is not several failures.
+            self.streak += if self.open.is_some() { 0.5 } else { 1.0 };
             self.open.get_or_insert(Burst { since: at, lost: 0, of: held }).lost += lost;
         }
         self.resting = self.streak >= if self.resting { STREAK_TO_RESUME } else { STREAK_TO_REST };
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let sums = [self.hours, self.replica_hours, self.replicas_lost, self.streak].into_iter().chain(self.bursts);
+        sums.chain(self.open.map(|burst| f64::from(burst.lost))).all(|sum| (0.0..1e9).contains(&sum))
     }
 
     /// Interruptions per replica-hour.

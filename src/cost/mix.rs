@@ -60,6 +60,21 @@ fn most_capacity(offers: &[Offer], mut replicas: u32) -> f64 {
     fastest_first.iter().map(take).sum()
 }
 
+pub(super) fn cheapest_first(offers: &[Offer]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..offers.len()).collect();
+    order.sort_by(|a, b| (offers[*a].cost / offers[*a].capacity).total_cmp(&(offers[*b].cost / offers[*b].capacity)));
+    order
+}
+
+pub(super) fn capacity(offers: &[Offer], counts: &[u32]) -> f64 {
+    offers.iter().zip(counts).map(|(offer, count)| offer.capacity * f64::from(*count)).sum()
+}
+
+pub(super) fn worst_loss(offers: &[Offer], counts: &[u32]) -> f64 {
+    let loss = |(offer, count): (&Offer, &u32)| offer.at_risk * offer.capacity * f64::from(*count);
+    offers.iter().zip(counts).map(loss).fold(0.0, f64::max)
+}
+
 /// The replicas that `capacity` takes, rounded up.
 pub(super) fn replicas_for(capacity: f64, each: f64) -> u32 {
     (capacity / each - ROUNDING).ceil() as u32

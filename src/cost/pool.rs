@@ -13,7 +13,7 @@ const LEAST_HEALTH: f64 = 0.05;
 /// The longest wait for a node before a pool counts as having none.
 const MOST_PATIENCE: SignedDuration = SignedDuration::from_mins(3);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct PoolFacts<'a> {
     /// What the allocator's memory of the pool is kept under.
     pub name: &'a str,
@@ -142,6 +142,10 @@ impl PoolMemory {
         self.unavailable =
             pool.stuck > 0 && (at.duration_since(*self.stuck_since.get_or_insert(at)) >= patience || self.unavailable);
         self.placed = pool.placed();
+    }
+
+    pub fn is_sound(&self) -> bool {
+        (0.0..=1.0).contains(&self.sickness) && self.interruptions.as_ref().is_none_or(Interruptions::is_sound)
     }
 
     pub fn availability(&self) -> Availability {

@@ -11,6 +11,7 @@ use super::{
     replica::{CapacityMeter, Curve, Line, StartupMeter},
 };
 use crate::{
+    cost::Allocator,
     plan::{Budget, Calibration},
     spec::{MOST_REPLICAS, Mode},
 };
@@ -33,6 +34,8 @@ pub struct Checkpoint {
     price: Option<f64>,
     budget: SavedBudget,
     replica: SavedReplica,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allocator: Option<Allocator>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +84,7 @@ impl Scaler {
                 seconds: short(seconds),
                 debt: short(debt),
             },
+            allocator: self.settings.has_pools().then(|| self.pools.allocator.clone()),
             replica: SavedReplica {
                 revision: meter.revision.clone(),
                 fullest: short(meter.fullest),
@@ -111,6 +115,7 @@ impl Scaler {
             let debt = debt.clamp(*Budget::DEBT.start(), *Budget::DEBT.end());
             self.planner.budget = Budget { requests, late, seconds, debt };
         }
+        self.pools.adopt(saved.allocator.as_ref());
         let replica = &saved.replica;
         if [replica.fullest, replica.tokens].into_iter().all(|value| value > 0.0 && sane(value)) {
             let mut meter = CapacityMeter::default();

@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::cost::PoolAllocation;
 pub use crate::plan::{FleetState, ForecastTerm, QueueTerm};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,8 +29,8 @@ pub struct Decision {
 pub struct PoolDecision {
     pub desired_replicas: u32,
     pub replica: ReplicaEstimate,
-    /// `None` for a plain target.
-    pub allocation: Option<crate::cost::PoolAllocation>,
+    /// Its weight and what that is made of. `None` for a plain target.
+    pub allocation: Option<PoolAllocation>,
 }
 
 /// What set the count. [`Reason::name`] is a released name.

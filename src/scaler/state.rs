@@ -10,6 +10,7 @@ use super::{
     history::History,
     limits,
     pool::Pool,
+    pools::{Planned, Pools},
     screen::{ABSURD_RATE, Screen},
     shadow::Shadow,
 };
@@ -34,7 +35,9 @@ pub struct Scaler {
     pub(super) settings: Settings,
     pub(super) tracker: Tracker,
     pub(super) planner: Planner,
+    /// With `spec.pools`, all of them as one.
     pub(super) pool: Pool,
+    pub(super) pools: Pools,
     /// Rises whenever a calibration under way becomes useless.
     pub(super) generation: u64,
     pub(super) forecast_is_due: bool,
@@ -74,6 +77,7 @@ impl Scaler {
             tracker: Tracker::new(settings.forecast.clone()),
             planner: Planner::default(),
             pool: Pool::default(),
+            pools: Pools::default(),
             generation: 0,
             forecast_is_due: false,
             last_step: None,
@@ -115,8 +119,8 @@ impl Scaler {
             self.tracker.configure(new.forecast.clone());
         }
         self.timetable = Timetable::default();
-        if (&old.forecast, old.objective, old.lead, old.replica)
-            != (&new.forecast, new.objective, new.lead, new.replica)
+        if (&old.forecast, old.objective, old.lead, old.pools[0].replica)
+            != (&new.forecast, new.objective, new.lead, new.pools[0].replica)
         {
             self.generation += 1;
             self.request_retrain();
@@ -176,7 +180,8 @@ impl Scaler {
         let elapsed = since.unwrap_or(USUAL_INTERVAL_SECONDS).clamp(0.0, LONGEST_INTERVAL_SECONDS);
         let replica = self.replica();
         let unknown = PoolObservation::default();
-        let pool = observation.pools.first().unwrap_or(&unknown);
+        let folded = self.settings.has_pools().then(|| self.pools.fold(observation, &self.settings, &replica));
+        let pool = folded.as_ref().or(observation.pools.first()).unwrap_or(&unknown);
         self.pool.observe(at, pool, replica.startup_time.value);
 
         let (traffic, reading) = if elapsed > 0.0 {
@@ -186,6 +191,7 @@ impl Scaler {
         };
         if reading == Reading::Complete {
             self.pool.capacity.record(pool, &traffic, elapsed);
+            self.pools.learn(observation, &traffic, elapsed);
         }
         let short = self.asked.is_some_and(|it| it.shortage.is_some()) && traffic.waiting.is_some_and(|it| it >= 1.0);
         let limited = self.settings.mode == Mode::Active && (short || self.planner.demand_is_hidden(at));
@@ -250,17 +256,23 @@ impl Scaler {
         let plan = self.planner.plan(&now, &self.settings);
         let (replicas, reason) = limits::apply(&plan, &now, spare, &self.settings, &mut self.timetable);
 
+        let (pools, pools_are_full) = if self.settings.has_pools() {
+            let planned = Planned { at: seen.at, replicas, reason: &reason, queue: plan.queue, standard: replica };
+            self.pools.split(&planned, &self.settings)
+        } else {
+            (vec![PoolDecision { desired_replicas: replicas, replica, allocation: None }], None)
+        };
         let capped = reason == Reason::MaxReplicas && plan.needed() > replicas;
         let shortage = self.pool.shortage(plan.needed().min(replicas)).filter(|_| active);
-        let shortage = shortage.or(capped.then_some(Shortage::MaxReplicas));
+        let shortage = shortage.or(capped.then_some(Shortage::MaxReplicas)).or(pools_are_full);
         // A guess made without seeing the fleet must not become the size to hold.
         if self.asked.is_some() || self.pool.ready.is_some() || now.trusted {
             self.asked = Some(Asked { replicas, spare: spare.min(replicas - 1), shortage });
         }
         Decision {
             at: seen.at,
-            desired_replicas: replicas,
-            pools: vec![PoolDecision { desired_replicas: replicas, replica, allocation: None }],
+            desired_replicas: pools.iter().map(|pool| pool.desired_replicas).sum(),
+            pools,
             reason,
             forecast: plan.forecast,
             queue: plan.queue,
@@ -281,7 +293,7 @@ impl Scaler {
     }
 
     fn replica(&self) -> ReplicaEstimate {
-        self.pool.estimate(&self.settings.replica, &self.settings.objective)
+        self.pool.estimate(&self.settings.pools[0].replica, &self.settings.objective)
     }
 
     fn service(&self, replica: &ReplicaEstimate) -> Option<Service> {

@@ -18,12 +18,12 @@ use crate::{
     cluster::ScalerObject,
     control::{Control, PoolUsage, ScalerView},
     scaler::ReplicaEstimate,
+    spec::TEAM_LABEL,
     spec::{CapacityType, Mode},
 };
 
 /// A loop that has completed no tick for this long is stuck, and a restart is the cure.
 const STUCK: Duration = Duration::from_mins(5);
-const TEAM_LABEL: &str = "foresail.dev/team";
 
 pub fn own_metrics_routes(control: Control) -> Router {
     let mut registry = Registry::default();

@@ -7,6 +7,7 @@ mod hpa;
 mod monitoring;
 mod rules;
 mod simulation;
+pub mod spot;
 pub mod synthetic;
 mod timeline;
 mod tuning;

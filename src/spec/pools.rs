@@ -8,6 +8,8 @@ use super::{
     validate::{Checked, refuse, replica, target, within},
 };
 
+/// On a scaler, names the team that its spend is counted to.
+pub const TEAM_LABEL: &str = "foresail.dev/team";
 pub const MOST_POOLS: usize = 8;
 /// A pool's name ends up in an HPA's name and in label values.
 const NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
@@ -45,9 +47,10 @@ pub struct PoolFields {
     pub price_per_kilowatt_hour: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum CapacityType {
     Reserved,
+    #[default]
     OnDemand,
     Spot,
 }

@@ -1,1 +1,10 @@
-//! Usage files, price lists and spot traces.
+//! Usage files, price lists and spot availability.
+
+mod availability;
+mod price_list;
+mod rows;
+mod usage;
+
+pub use availability::read_availability;
+pub use price_list::{ListingChoice, read_price_list};
+pub use usage::{UsageFiles, write_usage};

@@ -129,6 +129,13 @@ impl Fleet {
         }
     }
 
+    /// For a caller that models start-ups itself.
+    pub fn set_ready(&mut self, replicas: u32) {
+        let ready = self.ready();
+        (ready..replicas).for_each(|_| self.replicas.add(self.second.into(), self.pace));
+        (replicas..ready).for_each(|_| self.replicas.retire_newest());
+    }
+
     /// For requests that arrive from now on. The engines keep their speed, so capacity changes.
     pub fn set_lengths(&mut self, lengths: Lengths) {
         self.lengths = lengths;

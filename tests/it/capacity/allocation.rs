@@ -24,15 +24,9 @@ impl Service {
             capacity_type,
             max_replicas,
             price_per_hour,
-            energy_per_hour: 0.0,
             throughput: 1.0,
             startup: SignedDuration::from_mins(5),
-            ready: 0,
-            starting: 0,
-            stuck: 0,
-            under_notice: 0,
-            interrupted: 0,
-            lost_to_health: 0.0,
+            ..PoolFacts::default()
         };
         let mut service = Self {
             allocator: Allocator::default(),
@@ -203,4 +197,13 @@ fn max_replicas_bounds_the_whole_order_and_the_shortfall_is_told() {
     let allocation = service.allocate();
     assert_eq!(allocation.pools.iter().map(|pool| pool.replicas).sum::<u32>(), 8);
     assert!((allocation.shortfall - 2.0).abs() < 1e-6);
+}
+
+#[test]
+fn a_move_at_max_replicas_goes_one_free_slot_at_a_time() {
+    let mut service = Service::new();
+    (service.need.max_replicas, service.pools[ON_DEMAND].price_per_hour) = (12, 0.1);
+    assert_eq!(service.tick(), [4, 6, 2]);
+    service.pools[ON_DEMAND].ready = 2;
+    assert_eq!(service.tick(), [4, 4, 4]);
 }

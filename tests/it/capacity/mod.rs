@@ -2,5 +2,9 @@
 
 mod agent;
 mod allocation;
+mod commitment;
 mod mix;
 pub mod node;
+mod review;
+mod scaling;
+mod spot;

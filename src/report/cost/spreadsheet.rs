@@ -1,0 +1,49 @@
+//! A review as CSV with one figure a row, ready for a pivot table. Measures have their names in the JSON.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::cost::Review;
+
+pub fn csv(review: &Review) -> String {
+    let mut lines = vec!["section,gpu,name,measure,value".to_owned()];
+    let mut add = |section: &str, gpu: &str, name: &str, figures: Value| {
+        for (measure, value) in figures.as_object().into_iter().flatten().filter(|(_, value)| value.is_number()) {
+            lines.push(format!("{section},{},{},{measure},{value}", text(gpu), text(name)));
+        }
+    };
+    add("period", "", "", serde_json::json!({"daysObserved": review.days_observed}));
+    add("recommended", "", "", figures(&review.recommended));
+    for it in &review.commitments {
+        add("commitment", &it.gpu_model, it.term.as_deref().unwrap_or_default(), figures(it));
+        add("pricePerGpuHour", &it.gpu_model, "", figures(&it.price_per_gpu_hour));
+        for (section, cases) in [("scenario", &it.scenarios), ("term", &it.terms)] {
+            cases.iter().for_each(|case| add(section, &it.gpu_model, &case.name, figures(case)));
+        }
+        for curve in &it.curves {
+            for point in curve.points.iter().step_by(5) {
+                add("curve", &it.gpu_model, &format!("{} P{}", curve.days, point.percentile), figures(point));
+            }
+        }
+    }
+    let spend = &review.spend;
+    add("spend", "", "", figures(&spend.total));
+    for (section, group) in [("team", &spend.by_team), ("scaler", &spend.by_scaler), ("pool", &spend.by_pool)] {
+        group.iter().for_each(|line| add(section, "", &line.name, figures(line)));
+    }
+    lines.join("\n")
+}
+
+fn figures(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).expect("findings are plain data")
+}
+
+/// A spreadsheet runs a cell that starts like a formula, quoted or not, unless an apostrophe comes first.
+fn text(name: &str) -> String {
+    let guard = if name.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    if name.contains([',', ';', '"', '\n', '\r', '\t']) {
+        format!("\"{guard}{}\"", name.replace('"', "\"\""))
+    } else {
+        format!("{guard}{name}")
+    }
+}

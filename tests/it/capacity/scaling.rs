@@ -1,0 +1,132 @@
+//! The whole core with `spec.pools`, on a fleet that follows at once.
+
+use foresail::internal::{
+    scaler::{Decision, Observation, Offline, PoolObservation, Scaler, Shortage},
+    spec::Settings,
+};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+struct Service {
+    core: Offline,
+    seen: Observation,
+}
+
+fn spec() -> Value {
+    let pool = |name: &str, kind: &str, price: &str| {
+        let target = json!({"kind": "Deployment", "name": name});
+        json!({"name": name, "capacityType": kind, "scaleTargetRef": target, "pricePerHour": price})
+    };
+    let mut pools = [pool("reserved", "Reserved", "2"), pool("spot", "Spot", "1"), pool("on-demand", "OnDemand", "3")];
+    pools[0]["maxReplicas"] = json!(4);
+    let replica = json!({"concurrency": 16, "maxRequestsPerSecond": 1.6, "startupTime": "2m"});
+    json!({"minReplicas": 10, "maxReplicas": 40, "replica": replica, "pools": pools})
+}
+
+impl Service {
+    /// The floor sets the plan at ten, of which the traffic needs about half.
+    fn new(spec: &Value) -> Self {
+        let pool = PoolObservation { ready: Some(0), starting: Some(0), ..PoolObservation::default() };
+        let seen = Observation {
+            at: "2026-01-05T09:00:00Z".parse().unwrap(),
+            arrivals_per_second: Some(8.0),
+            waiting: Some(0.0),
+            running: Some(80.0),
+            pools: vec![pool; 3],
+            ..Observation::default()
+        };
+        let mut service = Self { core: Offline::new(Scaler::new(Settings::from_json(spec).unwrap())), seen };
+        service.settle();
+        service
+    }
+
+    fn step(&mut self) -> Decision {
+        self.seen.at += SignedDuration::from_secs(15);
+        self.core.step(&self.seen)
+    }
+
+    fn settle(&mut self) -> Vec<u32> {
+        for _ in 0..4 {
+            for (count, pool) in counts(&self.step()).into_iter().zip(&mut self.seen.pools) {
+                pool.ready = Some(count);
+            }
+        }
+        counts(&self.step())
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Settings)) {
+        let mut settings = self.core.scaler().settings().clone();
+        change(&mut settings);
+        self.core.scaler_mut().configure(settings);
+    }
+
+    fn strand(&mut self, pool: usize, replicas: u32) -> Decision {
+        let pool = &mut self.seen.pools[pool];
+        (pool.ready, pool.starting, pool.unschedulable) = (Some(0), Some(replicas), replicas);
+        (0..8).map(|_| self.step()).last().unwrap()
+    }
+}
+
+fn counts(decision: &Decision) -> Vec<u32> {
+    decision.pools.iter().map(|pool| pool.desired_replicas).collect()
+}
+
+#[test]
+fn a_pool_of_faster_gpus_needs_fewer_replicas_and_shows_its_weight() {
+    let mut spec = spec();
+    spec["minReplicas"] = json!(1);
+    spec["pools"][2]["replica"] = json!({"maxRequestsPerSecond": 9.6});
+    let mut service = Service::new(&spec);
+    service.seen.arrivals_per_second = Some(21.0);
+    let settled = service.settle();
+    assert!(settled[2] >= 1 && settled.iter().sum::<u32>() < 10, "{settled:?}");
+    let weight = service.step().pools[2].allocation.unwrap().weight;
+    assert!((weight.per_thousand_requests() - 3.0 / 9.6 / 3.6).abs() < 1e-9);
+}
+
+#[test]
+fn measured_interactive_traffic_is_kept_off_spot() {
+    let mut service = Service::new(&spec());
+    assert_eq!(service.settle(), [4, 6, 0]);
+    service.seen.interactive_per_second = Some(6.0);
+    assert_eq!(service.settle(), [4, 2, 4]);
+}
+
+#[test]
+fn a_shortage_is_told_only_when_no_pool_can_cover() {
+    let mut service = Service::new(&spec());
+    let covered = service.strand(1, 6);
+    assert_eq!((counts(&covered), covered.shortage), (vec![4, 6, 6], None));
+    assert!(matches!(service.strand(2, 6).shortage, Some(Shortage::Unschedulable(_))));
+}
+
+#[test]
+fn a_monitoring_outage_does_not_heal_a_gpu() {
+    let mut service = Service::new(&spec());
+    service.seen.pools[0].lost_to_health = 1.0;
+    assert_eq!(service.settle(), [4, 7, 0]);
+    service.seen.pools[0].lost_to_health = 0.0;
+    let reading = service.seen.arrivals_per_second.take();
+    assert_eq!(service.settle(), [4, 7, 0]);
+    service.seen.arrivals_per_second = reading;
+    assert_eq!(service.settle(), [4, 6, 0]);
+}
+
+#[test]
+fn the_pause_holds_every_pool_and_the_pin_sets_the_sum() {
+    let mut service = Service::new(&spec());
+    service.change(|settings| (settings.controls.paused, settings.spot.most) = (true, 0.0));
+    assert_eq!(service.settle(), [4, 6, 0]);
+    service.change(|settings| settings.controls.pinned_replicas = Some(50));
+    assert_eq!(service.settle().iter().sum::<u32>(), 50);
+}
+
+#[test]
+fn a_new_holder_knows_that_spot_is_unavailable() {
+    let mut service = Service::new(&spec());
+    let before = counts(&service.strand(1, 6));
+    let saved = serde_json::to_string(&service.core.scaler().checkpoint()).unwrap();
+    service.core = Offline::new(Scaler::new(service.core.scaler().settings().clone()));
+    service.core.scaler_mut().restore(&serde_json::from_str(&saved).unwrap());
+    assert_eq!(counts(&service.step()), before);
+}
