@@ -44,7 +44,7 @@ pub fn find(
     let column = match (&options.column, options.values) {
         (_, Some(Values::Log)) => None,
         (Some(name), _) => Some(table.chosen_column("--column", name)?),
-        (None, stated) => choose(table, time_column, stated.is_none() && spacing.is_like_a_log())?,
+        (None, stated) => choose(table, time_column, stated.is_none() && spacing.like_a_log)?,
     };
     let Some(column) = column else { return Ok(None) };
     let quantities = table.quantities(column)?;
@@ -67,7 +67,7 @@ fn choose(table: &Table, time_column: usize, like_a_log: bool) -> Result<Option<
     let numeric: Vec<usize> = others.filter(|&column| table.is_numeric(column) && !is_index(table, column)).collect();
     let several = |columns: &[usize]| {
         let names = table.names(columns.iter().copied());
-        table.error(format!("several columns could be the demand ({names}); choose one with --column"))
+        table.error(format!("several columns could be the demand ({names}); choose one with --column, or pass --values log to count the rows"))
     };
     match (&named[..], &numeric[..]) {
         ([column], _) => Ok(Some(*column)),

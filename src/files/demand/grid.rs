@@ -19,8 +19,8 @@ pub struct Spacing {
     last: i64,
     /// The usual distance between rows, if it is a second or more.
     step: Option<i64>,
-    /// The share of rows that come one step after another row.
-    regular: f64,
+    /// The rows come at no steady pace.
+    pub like_a_log: bool,
 }
 
 impl Spacing {
@@ -40,21 +40,26 @@ impl Spacing {
         distances.sort_unstable();
         // Gaps lengthen distances and a stray row shortens two, so the step is near the low end.
         let Some(&short) = distances.get(distances.len() / 10) else {
-            return Ok(Self { first, last, step: Some(60_000), regular: 1.0 / times.len() as f64 });
+            return Ok(Self { first, last, step: Some(60_000), like_a_log: false });
         };
+        let on_grid = distances.iter().all(|distance| distance % short == 0);
         distances.retain(|distance| (short * 3 / 4..=short * 5 / 4).contains(distance));
-        let step = Some(round(distances[distances.len() / 2], 1000)).filter(|_| short >= 900);
-        // Exports that overlap repeat rows at any step, but within a second it is a log that does.
-        let rows = if step > Some(1000) { sorted.len() } else { times.len() };
-        Ok(Self { first, last, step, regular: distances.len() as f64 / (rows - 1) as f64 })
-    }
-
-    pub fn is_like_a_log(&self) -> bool {
-        self.step.is_none() || self.regular < 0.5 || (self.step == Some(1000) && self.regular < 0.9)
+        let median = distances[distances.len() / 2];
+        // Times that wander hide a round step behind a median such as 61 s.
+        let round_step = [60_000, 5000]
+            .map(|unit| round(median, unit))
+            .into_iter()
+            .find(|step| !on_grid && (step - median).abs() * 20 < median);
+        let step = Some(round_step.unwrap_or(round(median, 1000))).filter(|_| short >= 900);
+        // Exports that overlap repeat rows at any step, but over a few seconds it is a log that does.
+        let fine = step < Some(5000);
+        let regular = distances.len() as f64 / (if fine { times.len() } else { sorted.len() } - 1) as f64;
+        let like_a_log = step.is_none() || if fine { regular < 0.9 } else { regular < 0.5 && !on_grid };
+        Ok(Self { first, last, step, like_a_log })
     }
 }
 
-/// An empty series with room promised for `first..=last`, in Unix seconds.
+/// A series to fill from `first` to `last`, in Unix seconds, if that is within the limits.
 pub fn empty_series(table: &Table, first: i64, last: i64, step: i64) -> Result<Series, FileError> {
     let step_text = format_duration(SignedDuration::from_secs(step));
     if step > LONGEST_STEP {
@@ -125,7 +130,7 @@ pub fn arrange(
         Values::Counts | Values::Counter | Values::Log => Unit(series.step()),
     };
     // Counts with a step of their own are averaged as rates, so that a missing row is not taken for zero.
-    let own_step = spacing.step.filter(|own| *own < step && spacing.regular >= 0.5);
+    let own_step = spacing.step.filter(|own| *own < step && !spacing.like_a_log);
     for rows in points.chunk_by(|a, b| index(a.time) == index(b.time)) {
         let sum: f64 = rows.iter().map(|point| point.value).sum();
         let mean = sum / rows.len() as f64;

@@ -51,7 +51,10 @@ impl Comparison<'_> {
         }
 
         page.heading("Calibration").chart(&self.calibration());
-        page.note("Below the line, a quantile is too low and demand passes it more often than it should. Where demand is often exactly zero, ties lift every model above the line.");
+        page.note(
+            "Below the line, a quantile is too low and demand passes it more often than it should. \
+             Where demand is often exactly zero, ties lift every model above the line.",
+        );
         if self.leads() > 1 {
             page.heading("By distance ahead").charts(&self.by_lead());
         }
@@ -89,27 +92,33 @@ impl Comparison<'_> {
     }
 
     fn calibration(&self) -> Chart {
-        let chart = Chart::xy("Share of steps at or below each quantile", "quantile, %")
-            .unit("%")
+        let points = |entry: &Entry| {
+            [0, 1, 2].map(|level| (LEVELS[level] * 100.0, (entry.accuracy.coverage[level] - LEVELS[level]) * 100.0))
+        };
+        let widest = self.entries.iter().flat_map(points).map(|(_, off)| off.abs()).fold(0.0, f64::max);
+        let reach = (widest / 5.0).floor() * 5.0 + 5.0;
+        let chart = Chart::xy("Share of steps under a quantile, less its level", "quantile")
+            .unit("percentage points")
             .x_range(45.0..100.0)
-            .y_range(30.0..100.0)
-            .dashed("Calibrated", Colour::Grey, [(45.0, 45.0), (100.0, 100.0)]);
+            .y_range(-reach..reach)
+            .level(0.0, "calibrated");
         self.entries.iter().enumerate().fold(chart, |chart, (rank, entry)| {
-            let points = [0, 1, 2].map(|level| (LEVELS[level] * 100.0, entry.accuracy.coverage[level] * 100.0));
-            chart.line(&entry.name, Colour::nth(rank), points).dots("", Colour::nth(rank), points)
+            chart.line(&entry.name, Colour::nth(rank), points(entry)).dots("", Colour::nth(rank), points(entry))
         })
     }
 
     fn by_lead(&self) -> [Chart; 2] {
         let mut loss = Chart::xy("Loss", "minutes ahead").height(200);
-        let mut coverage = Chart::xy("Under P90", "minutes ahead").unit("%").height(200).y_range(50.0..100.0);
+        let mut coverage = Chart::xy("Under P90", "minutes ahead").unit("%").height(200);
+        let mut lowest = 80.0_f64;
         for (rank, entry) in self.entries.iter().enumerate() {
             let scores: Vec<_> = (0..self.leads()).filter_map(|lead| self.score_at(entry, lead)).collect();
+            lowest = scores.iter().map(|(_, score)| score.coverage[1] * 100.0).fold(lowest, f64::min);
             let colour = Colour::nth(rank);
             loss = loss.line(&entry.name, colour, scores.iter().map(|(x, score)| (*x, score.loss)));
             coverage = coverage.line(&entry.name, colour, scores.iter().map(|(x, it)| (*x, it.coverage[1] * 100.0)));
         }
-        [loss, coverage.level(90.0, "calibrated")]
+        [loss, coverage.y_range(lowest.floor()..100.0).level(90.0, "calibrated")]
     }
 
     /// Minutes to the end of this step of the forecasts, and the accuracy of that step alone.

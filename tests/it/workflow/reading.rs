@@ -153,6 +153,15 @@ fn a_log_is_counted_and_its_unfinished_last_minute_left_out() {
 }
 
 #[test]
+fn a_log_written_in_batches_is_counted_and_a_sparse_series_is_not() {
+    let batches: Vec<String> = (0..200).map(|row| format!("{},{row}", row / 5 * 3)).collect();
+    assert_eq!(values(&read(format!("arrival_s,tokens\n{}", batches.join("\n")))), [Some(100.0); 2]);
+
+    let sparse = [0, 1, 4, 9, 11, 17].map(|minute| format!("{},7", 1_768_467_600 + minute * 60));
+    assert_eq!(values(&read(format!("time,hits\n{}", sparse.join("\n"))))[..3], [Some(7.0), Some(7.0), None]);
+}
+
+#[test]
 fn the_hour_that_a_clock_change_repeats_is_read_in_order() {
     let clock = ["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"];
     let mut rows: Vec<String> =
