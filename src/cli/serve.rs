@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::{self, NodeSigns},
     control::{Controller, Options},
-    serve::{self, OwnCertificate, tls::Identity},
+    serve::{self, OwnCertificate, grpc, tls::Identity},
 };
 
 /// Run the controller and the external metrics API
@@ -67,6 +67,8 @@ pub struct Args {
     #[arg(long, value_name = "TYPE", help_heading = "Nodes")]
     interruption_condition: Vec<String>,
     #[command(flatten)]
+    grpc: grpc::Options,
+    #[command(flatten)]
     prometheus: PrometheusArgs,
 }
 
@@ -116,9 +118,10 @@ impl Args {
         let given = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
         let given = given.map(|(certificate, key)| Identity::from_files(certificate, key)).transpose()?;
         let (metrics_api, own_metrics) = (bind(self.metrics_api_listen).await?, bind(self.metrics_listen).await?);
+        let grpc_port = bind(self.grpc.grpc_listen).await?;
         let client = cluster::connect().await?;
         let identity = match given {
-            None if metrics_api.is_some() => Some(
+            None if metrics_api.is_some() || self.grpc.grpc_client_ca.is_some() => Some(
                 serve::issue_own_certificate(OwnCertificate { client: client.clone(), service: self.service }).await?,
             ),
             given => given,
@@ -140,6 +143,9 @@ impl Args {
         };
         tracing::info!(version = env!("CARGO_PKG_VERSION"), identity = options.identity, "starting");
         let controller = Controller::start(client.clone(), prometheus, options).await;
+        if let Some(listener) = grpc_port {
+            grpc::serve(listener, &self.grpc, identity.clone(), controller.control()).await?;
+        }
         if let Some((listener, identity)) = metrics_api.zip(identity) {
             serve::serve_metrics_api(listener, identity, client, controller.control()).await;
         }
