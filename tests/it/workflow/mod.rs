@@ -1,4 +1,12 @@
 //! The data team's workflow: files, training, backtests, pinning and the gRPC port.
 
+mod backtest;
+mod grpc;
+mod history;
+mod live;
+mod notebook;
+mod pinning;
 mod reading;
 mod reading_properties;
+mod traffic;
+mod train;

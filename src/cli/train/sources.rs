@@ -1,0 +1,115 @@
+//! The series to train on.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use rayon::prelude::*;
+
+use crate::{
+    cli::{
+        connect::{LiveScaler, PrometheusArgs, block_on},
+        forecast::inputs::{SettingsArgs, read_demand},
+        history,
+    },
+    cluster::{self, Scalers},
+    files::{DemandOptions, table::parse_time},
+    forecast::retention,
+    series::{MINUTE, Series},
+    spec::ForecastSettings,
+};
+
+/// A week of a large fleet is a heavy query.
+const QUERIES_AT_ONCE: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Sources {
+    /// Demand files or, with --prometheus-url, the names of PredictiveScalers
+    #[arg(value_name = "FILE|NAME", required_unless_present = "all")]
+    inputs: Vec<String>,
+    /// Every PredictiveScaler in the namespace
+    #[arg(long, conflicts_with = "inputs", requires = "prometheus_url")]
+    all: bool,
+    /// The namespace of the scalers and the ConfigMaps [default: the kubeconfig's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Learn only from demand before this, leaving the rest for a backtest
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<Timestamp>,
+    #[command(flatten)]
+    settings: SettingsArgs,
+    #[command(flatten)]
+    reading: DemandOptions,
+    #[command(flatten)]
+    prometheus: PrometheusArgs,
+}
+
+pub struct Source {
+    /// As the user gave it, for messages.
+    pub label: String,
+    /// The scaler's name, or the file's without its extensions.
+    pub name: String,
+    pub namespace: Option<String>,
+    /// The ConfigMap that a live scaler has as `forecast.model`.
+    pub pinned: Option<String>,
+    pub series: Series,
+    pub settings: ForecastSettings,
+}
+
+impl Sources {
+    /// Each input succeeds or fails alone. `serve` runs on minutes, so a model for it needs `by_the_minute`.
+    pub fn read(&self, by_the_minute: bool) -> anyhow::Result<Vec<anyhow::Result<Source>>> {
+        let is_file =
+            |input: &&String| self.prometheus.url.is_none() || input.contains('/') || Path::new(input).is_file();
+        let (files, mut names): (Vec<&String>, Vec<&String>) = self.inputs.iter().partition(is_file);
+        let settings = self.settings.over(ForecastSettings::default())?;
+        let mut sources: Vec<_> =
+            files.par_iter().map(|file| self.file(file, settings.clone(), by_the_minute)).collect();
+
+        let all = if self.all { block_on(self.scalers_in_namespace())? } else { Vec::new() };
+        names.extend(&all);
+        if !names.is_empty() {
+            let reads = stream::iter(names).map(|name| self.live(name)).buffered(QUERIES_AT_ONCE);
+            sources.extend(block_on(async { Ok(reads.collect::<Vec<_>>().await) })?);
+        }
+        Ok(sources)
+    }
+
+    fn file(&self, input: &str, settings: ForecastSettings, by_the_minute: bool) -> anyhow::Result<Source> {
+        let path = Path::new(input);
+        ensure!(
+            path.exists() || self.namespace.is_none(),
+            "{input}: there is no such file; to train on a scaler's demand, give --prometheus-url"
+        );
+        let mut series = read_demand(path, &self.reading)?.series;
+        if let Some(until) = self.until {
+            series = series.slice(0..series.index_of(until).unwrap_or(0));
+        }
+        if by_the_minute {
+            series = series.to_minutes();
+        } else if series.step() != MINUTE {
+            eprintln!("note: {input}: `serve` needs a model of minutes, which --output configmap and --apply make");
+        }
+        let unpacked = Path::new(input.strip_suffix(".gz").unwrap_or(input));
+        let name = unpacked.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Source { label: input.to_owned(), name, namespace: self.namespace.clone(), pinned: None, series, settings })
+    }
+
+    async fn live(&self, name: &str) -> anyhow::Result<Source> {
+        let scaler = LiveScaler::find(name, self.namespace.as_deref()).await?;
+        let settings = self.settings.over(scaler.settings.forecast.clone())?;
+        let series = history::read(&scaler, &self.prometheus, retention(&settings, MINUTE), self.until).await?;
+        let key = scaler.object.key;
+        let pinned = scaler.settings.model.as_ref().map(|entry| entry.name.clone());
+        Ok(Source { label: key.to_string(), name: key.name, namespace: Some(key.namespace), pinned, series, settings })
+    }
+
+    async fn scalers_in_namespace(&self) -> anyhow::Result<Vec<String>> {
+        let client = cluster::connect().await?;
+        let namespace = self.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
+        let scalers = Scalers(client).list(Some(&namespace)).await.context("cannot list PredictiveScalers")?;
+        ensure!(!scalers.is_empty(), "there is no PredictiveScaler in the namespace {namespace}");
+        Ok(scalers.into_iter().map(|scaler| scaler.key.name).collect())
+    }
+}
