@@ -1,1 +1,109 @@
 //! The proxy in front of a model server.
+//!
+//! A request passes through `connection`, `proxy`, `intake`, `gate` and `upstream`, and its response
+//! comes back through `relay`. Whatever it holds on the way is released on drop, so a client that
+//! leaves needs no handling of its own.
+
+mod config;
+mod connection;
+mod gate;
+mod headers;
+mod intake;
+mod metrics;
+mod proxy;
+mod rejection;
+mod relay;
+mod shed_log;
+mod socket;
+mod upstream;
+mod warm_up;
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+pub use config::{Config, UpstreamUrl};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+pub use warm_up::{Sample, SampleError};
+
+use self::proxy::Proxy;
+
+/// The usual 128 would drop part of a burst before it could be counted.
+const LISTEN_BACKLOG: u32 = 4096;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Debug, thiserror::Error)]
+pub enum SidecarError {
+    #[error("cannot listen on {0}")]
+    Listen(SocketAddr, #[source] io::Error),
+    #[error("cannot watch for signals")]
+    Signals(#[source] io::Error),
+    #[error("stopped by a second signal, with requests unfinished")]
+    Interrupted,
+}
+
+/// Serves until SIGTERM or SIGINT, then finishes the requests that it has accepted.
+pub async fn run(config: Config) -> Result<(), SidecarError> {
+    let mut terminate = signal(SignalKind::terminate()).map_err(SidecarError::Signals)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(SidecarError::Signals)?;
+    let mut stop_signal = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+    let (listener, address) = listen(config.listen).map_err(|error| SidecarError::Listen(config.listen, error))?;
+    tracing::info!(%address, upstream = %config.upstream, concurrency = config.policy.concurrency, "listening");
+
+    let proxy = Arc::new(Proxy::new(config));
+    let (drain, _) = watch::channel(());
+    let lifetime = async {
+        stop_signal().await;
+        tracing::info!("draining");
+        proxy.start_draining();
+        drain.send_replace(());
+        tokio::select! {
+            () = drain.closed() => Ok(()),
+            () = stop_signal() => Err(SidecarError::Interrupted),
+        }
+    };
+    let background = async {
+        tokio::join!(warm_up::run(&proxy), proxy.gate.shed_log.flush_regularly(), accept(&listener, &proxy, &drain))
+    };
+    let outcome = tokio::select! {
+        outcome = lifetime => outcome,
+        _ = background => unreachable!("accepting never ends"),
+    };
+    proxy.gate.shed_log.flush();
+    outcome
+}
+
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let bound = socket.local_addr()?;
+    Ok((socket.listen(LISTEN_BACKLOG)?, bound))
+}
+
+/// Goes on during a drain, for probes and scrapes. Those connections get no work, so the exit does
+/// not wait for them.
+async fn accept(listener: &TcpListener, proxy: &Arc<Proxy>, drain: &watch::Sender<()>) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                let drain = (!proxy.is_draining()).then(|| drain.subscribe());
+                tokio::spawn(connection::serve(stream, Arc::clone(proxy), drain));
+            }
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Reading the headers that matter to admission, and dropping those that concern one hop only.
+
+use http::{
+    HeaderMap, HeaderName, HeaderValue,
+    header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, EXPECT, TE, TRANSFER_ENCODING, UPGRADE},
+};
+
+use crate::admission::Class;
+
+/// Each with the value that it has on a first attempt.
+static ATTEMPT_COUNTERS: [(HeaderName, u32); 4] = [
+    (HeaderName::from_static("x-stainless-retry-count"), 0),
+    (HeaderName::from_static("x-envoy-attempt-count"), 1),
+    (HeaderName::from_static("grpc-previous-rpc-attempts"), 0),
+    (HeaderName::from_static("x-retry-count"), 0),
+];
+static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
+
+/// The last value counts, since a gateway that appends its own puts it after the caller's.
+pub(super) fn class(headers: &HeaderMap, name: &HeaderName) -> Class {
+    let last = headers.get_all(name).iter().next_back().and_then(|value| value.to_str().ok()?.rsplit(',').next());
+    last.and_then(|name| Class::named(name.trim())).unwrap_or_default()
+}
+
+pub(super) fn is_retry(headers: &HeaderMap) -> bool {
+    let count = |name| headers.get(name)?.to_str().ok()?.parse::<u32>().ok();
+    ATTEMPT_COUNTERS.iter().any(|(name, first)| count(name).is_some_and(|count| count > *first))
+}
+
+/// Not gRPC-Web, which is ordinary HTTP.
+pub(super) fn is_grpc(headers: &HeaderMap) -> bool {
+    let rest = headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"));
+    matches!(rest, Some([] | [b'+' | b';', ..]))
+}
+
+pub(super) fn has_grpc_error(headers: &HeaderMap) -> bool {
+    headers.get(&GRPC_STATUS).is_some_and(|status| status != "0")
+}
+
+/// RFC 9110, 7.6.1. `TE: trailers` stays, because trailers are relayed and gRPC requires it.
+pub(super) fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    let is_hop = |name: &HeaderName| {
+        [CONNECTION, TRANSFER_ENCODING, TE, UPGRADE, EXPECT].contains(name)
+            || matches!(name.as_str(), "keep-alive" | "proxy-connection")
+    };
+    let mut names: Vec<HeaderName> = headers.keys().filter(|name| is_hop(name)).cloned().collect();
+    if names.is_empty() {
+        return;
+    }
+    names.extend(tokens(headers, &CONNECTION).filter_map(|token| token.parse::<HeaderName>().ok()));
+    if headers.contains_key(TRANSFER_ENCODING) {
+        names.push(CONTENT_LENGTH);
+    }
+    let takes_trailers = tokens(headers, &TE).any(|token| token.eq_ignore_ascii_case("trailers"));
+    for name in names {
+        headers.remove(name);
+    }
+    if takes_trailers {
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
+}
+
+/// HTTP/2 may split the cookie header, and HTTP/1.1 must have it whole (RFC 9113, 8.2.3).
+pub(super) fn join_cookies(headers: &mut HeaderMap) {
+    let crumbs: Vec<&[u8]> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if crumbs.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&crumbs.join(&b"; "[..]))
+    {
+        headers.insert(COOKIE, joined);
+    }
+}
+
+fn tokens<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
+    let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    values.flat_map(|value| value.split(',')).map(str::trim)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn map(pairs: &[(&'static str, &'static str)]) -> HeaderMap {
+        pairs.iter().map(|&(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))).collect()
+    }
+
+    #[test]
+    fn the_last_class_counts_and_an_unknown_one_is_standard() {
+        let of = |pairs| class(&map(pairs), &HeaderName::from_static("p"));
+        assert_eq!(of(&[("p", "Interactive")]), Class::Interactive);
+        assert_eq!(of(&[("p", "interactive"), ("p", "batch")]), Class::Batch);
+        assert_eq!(of(&[("p", "interactive, batch")]), Class::Batch);
+        assert_eq!(of(&[("p", "urgent")]), Class::Standard);
+        assert_eq!(of(&[]), Class::Standard);
+    }
+
+    #[test]
+    fn each_client_counts_attempts_from_its_own_start() {
+        assert!(!is_retry(&map(&[("x-stainless-retry-count", "0"), ("x-envoy-attempt-count", "1")])));
+        assert!(!is_retry(&map(&[("x-retry-count", "many")])));
+        assert!(is_retry(&map(&[("x-stainless-retry-count", "1"), ("x-envoy-attempt-count", "1")])));
+        assert!(is_retry(&map(&[("x-envoy-attempt-count", "2")])));
+    }
+
+    #[test]
+    fn only_end_to_end_headers_survive() {
+        let mut headers = map(&[
+            ("connection", "keep-alive, x-private, te"),
+            ("x-private", "1"),
+            ("keep-alive", "timeout=5"),
+            ("transfer-encoding", "chunked"),
+            ("content-length", "3"),
+            ("te", "gzip, trailers"),
+            ("cookie", "a=1"),
+            ("cookie", "b=2"),
+        ]);
+        remove_hop_by_hop(&mut headers);
+        join_cookies(&mut headers);
+        assert_eq!(headers, map(&[("te", "trailers"), ("cookie", "a=1; b=2")]));
+    }
+}

@@ -1,0 +1,172 @@
+//! What happens to one request.
+
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use http::{Request, Response, StatusCode, Version, request::Parts};
+use hyper::body::Incoming;
+
+use super::{
+    Config,
+    gate::{Gate, Permit},
+    headers,
+    intake::{Intake, Payload},
+    rejection::Rejection,
+    relay::{Relay, Reply},
+    upstream::Upstream,
+    warm_up,
+};
+use crate::admission;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const METRICS_PATHS: [&str; 2] = ["/metrics", "/v1/metrics"];
+/// Where the common model servers answer without using the GPU. Matched whole, so that no path can
+/// be dressed up as one of them.
+const STATUS_PATHS: [&str; 16] = [
+    "/health",
+    "/healthz",
+    "/livez",
+    "/ready",
+    "/readyz",
+    "/ping",
+    "/version",
+    "/v1/models",
+    "/v1/health/live",
+    "/v1/health/ready",
+    "/v2/health/live",
+    "/v2/health/ready",
+    "/grpc.health.v1.Health/Check",
+    "/grpc.health.v1.Health/Watch",
+    "/inference.GRPCInferenceService/ServerLive",
+    "/inference.GRPCInferenceService/ServerReady",
+];
+
+pub(super) struct Proxy {
+    pub config: Config,
+    pub gate: Arc<Gate>,
+    pub upstream: Upstream,
+    intake: Intake,
+    warm: AtomicBool,
+    draining: AtomicBool,
+}
+
+impl Proxy {
+    pub fn new(config: Config) -> Self {
+        let policy = admission::Policy { concurrency: warm_up::first_concurrency(&config), ..config.policy.clone() };
+        Self {
+            gate: Arc::new(Gate::new(policy)),
+            upstream: Upstream::new(config.upstream.clone(), config.upstream_timeout),
+            intake: Intake::new(&config),
+            warm: AtomicBool::new(config.warm_up.is_empty()),
+            draining: AtomicBool::new(false),
+            config,
+        }
+    }
+
+    pub fn mark_warm(&self) {
+        self.warm.store(true, Relaxed);
+    }
+
+    pub fn start_draining(&self) {
+        self.draining.store(true, Relaxed);
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Relaxed)
+    }
+
+    pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Reply>, Infallible> {
+        let (head, body) = request.into_parts();
+        let grpc = headers::is_grpc(&head.headers);
+        let answer = match head.uri.path() {
+            "/foresail/metrics" => Ok(Reply::own(StatusCode::OK, OPEN_METRICS, self.gate.encode_metrics())),
+            "/foresail/live" => Ok(Reply::own(StatusCode::OK, "text/plain", "alive\n")),
+            // The rare paths are boxed to keep every request's future small.
+            "/foresail/ready" => Ok(Box::pin(self.readiness()).await),
+            path if self.skips_queue(path) => Box::pin(self.bypass(head, body)).await,
+            _ => match self.queue(&head, body).await {
+                Ok((payload, permit)) => self.forward(head, payload, Some(permit)).await,
+                Err(rejection) => Err(rejection),
+            },
+        };
+        Ok(answer.unwrap_or_else(|rejection| if grpc { rejection.to_grpc() } else { rejection.to_http() }))
+    }
+
+    async fn readiness(&self) -> Response<Reply> {
+        let problem = if self.is_draining() {
+            "draining".to_owned()
+        } else if let Err(error) = warm_up::check_health(self).await {
+            format!("upstream: {error}")
+        } else if !self.warm.load(Relaxed) {
+            "warming up".to_owned()
+        } else {
+            return Reply::own(StatusCode::OK, "text/plain", "ready\n");
+        };
+        Reply::own(StatusCode::SERVICE_UNAVAILABLE, "text/plain", problem + "\n")
+    }
+
+    fn skips_queue(&self, path: &str) -> bool {
+        STATUS_PATHS.contains(&path)
+            || METRICS_PATHS.contains(&path)
+            || self.config.bypass.iter().chain(&self.config.health_path).any(|other| other.path() == path)
+    }
+
+    async fn bypass(&self, head: Parts, body: Incoming) -> Result<Response<Reply>, Rejection> {
+        // A load balancer that checks the engine's own health path must see the drain too.
+        if self.is_draining() && !METRICS_PATHS.contains(&head.uri.path()) {
+            return Err(Rejection::Draining);
+        }
+        let payload = self.receive(&head, body).await?;
+        self.forward(head, payload, None).await
+    }
+
+    async fn queue(&self, head: &Parts, body: Incoming) -> Result<(Payload, Permit), Rejection> {
+        let class = headers::class(&head.headers, &self.config.priority_header);
+        let request = admission::Request { class, retry: headers::is_retry(&head.headers), bytes: 0 };
+        self.gate.count_arrival(request);
+        let admitted = async {
+            if self.is_draining() {
+                return Err(Rejection::Draining);
+            }
+            let payload = self.receive(head, body).await?;
+            let permit = self.gate.admit(admission::Request { bytes: payload.bytes_held(), ..request }).await?;
+            Ok((payload, permit))
+        };
+        admitted.await.inspect_err(|rejection| self.gate.count_rejection(request, rejection))
+    }
+
+    async fn receive(&self, head: &Parts, body: Incoming) -> Result<Payload, Rejection> {
+        if head.uri.path_and_query().is_none() {
+            Err(Rejection::NoPath)
+        } else if head.version == Version::HTTP_2 && headers::is_grpc(&head.headers) {
+            Ok(Payload::Streaming(body))
+        } else {
+            self.intake.read(body).await
+        }
+    }
+
+    async fn forward(&self, head: Parts, body: Payload, permit: Option<Permit>) -> Result<Response<Reply>, Rejection> {
+        let client_version = head.version;
+        let (mut response, lease) = match self.upstream.send(head, body).await {
+            Ok(answered) => answered,
+            Err(error) => {
+                let rejection = error.into();
+                if let Some(permit) = permit {
+                    permit.end_with_failure(&rejection);
+                }
+                return Err(rejection);
+            }
+        };
+        headers::remove_hop_by_hop(response.headers_mut());
+        *response.version_mut() = client_version;
+        Ok(Relay::new(response, lease, permit).map(|relay| match client_version {
+            Version::HTTP_2 => relay.pumped(self.config.client_timeout),
+            _ => Reply::Relayed(relay),
+        }))
+    }
+}
