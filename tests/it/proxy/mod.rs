@@ -1,1 +1,9 @@
-//! The sidecar.
+//! The sidecar as a process, between scripted clients and a scripted upstream.
+
+mod chaos;
+mod lifecycle;
+mod limits;
+mod openai;
+mod queueing;
+mod relaying;
+mod stage;
