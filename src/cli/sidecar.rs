@@ -10,6 +10,7 @@ use std::{
 use anyhow::Context;
 use clap::value_parser;
 use http::{HeaderName, uri::PathAndQuery};
+use tracing_subscriber::EnvFilter;
 
 use crate::{
     admission::{ByClass, Policy, RateLimit, Weights},
@@ -133,7 +134,9 @@ impl Args {
             warm_up: self.start.warm_up.as_deref().map(read_samples).transpose()?.unwrap_or_default(),
             ramp: self.start.ramp,
         };
-        tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
+        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,foresail=info"));
+        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+        log.with_ansi(std::io::stderr().is_terminal()).init();
         // One thread relays far more than one replica can generate.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(sidecar::run(config))?;

@@ -51,14 +51,7 @@ async fn serve_http1(socket: Socket, proxy: Arc<Proxy>, mut drain: Drain) {
         .max_buf_size(MAX_HEADER_BYTES as usize)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(socket), service_fn(move |request| Arc::clone(&proxy).handle(request)));
-    let ended = tokio::select! {
-        biased;
-        ended = &mut connection => ended,
-        () = draining(&mut drain) => {
-            Pin::new(&mut connection).graceful_shutdown();
-            (&mut connection).await
-        }
-    };
+    let ended = until_drained(Pin::new(&mut connection), &mut drain, http1::Connection::graceful_shutdown).await;
     drop(drain);
     let (socket, unparsed) = {
         let parts = connection.into_parts();
@@ -92,16 +85,21 @@ async fn serve_http2(socket: Socket, proxy: Arc<Proxy>, mut drain: Drain) {
         .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(socket), service_fn(move |request| Arc::clone(&proxy).handle(request)));
-    let mut connection = pin!(connection);
     // Requests record their own ends, so a connection's error adds nothing.
+    let _ = until_drained(pin!(connection), &mut drain, http2::Connection::graceful_shutdown).await;
+}
+
+async fn until_drained<C: Future>(
+    mut connection: Pin<&mut C>,
+    drain: &mut Drain,
+    wind_down: fn(Pin<&mut C>),
+) -> C::Output {
     tokio::select! {
         biased;
-        _ = &mut connection => {}
-        () = draining(&mut drain) => {
-            connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
-        }
+        ended = &mut connection => return ended,
+        () = draining(drain) => wind_down(connection.as_mut()),
     }
+    connection.await
 }
 
 async fn draining(drain: &mut Drain) {
