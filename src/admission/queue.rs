@@ -271,7 +271,11 @@ impl<T> Queue<T> {
     }
 
     fn announce(&mut self, now: Duration, waiter: Waiter<T>, verdict: Verdict) {
-        let waited = waiter.waited(now);
-        self.events.push_back(Event { payload: waiter.payload, request: waiter.request, waited, verdict });
+        self.events.push_back(Event {
+            waited: waiter.waited(now),
+            payload: waiter.payload,
+            request: waiter.request,
+            verdict,
+        });
     }
 }

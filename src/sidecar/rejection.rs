@@ -1,4 +1,4 @@
-//! The errors that the sidecar itself answers with, in the forms that OpenAI and gRPC clients read.
+//! The errors that the sidecar itself answers with, in the forms that `openai` and gRPC clients read.
 
 use std::time::Duration;
 

@@ -6,4 +6,5 @@ mod limits;
 mod openai;
 mod queueing;
 mod relaying;
+mod scaling;
 mod stage;

@@ -161,6 +161,7 @@ impl Sidecar {
         let log = NamedTempFile::new().unwrap();
         let mut command = foresail();
         command.args(["sidecar", "--listen", "127.0.0.1:0"]).args(flags.split_whitespace());
+        command.env_remove("RUST_LOG");
         let process = command.stderr(File::create(log.path()).unwrap()).spawn().unwrap();
         let mut sidecar = Self { address: ([127, 0, 0, 1], 0).into(), process, log };
         until("the sidecar's start", async || sidecar.log().contains('\n')).await;
@@ -264,7 +265,7 @@ impl Pending {
         (response.status().as_u16(), text(response.into_body()).await)
     }
 
-    /// The status and the `code` of an error in OpenAI's shape, as in `503 queue_full`.
+    /// The status and the `code` of an error in the shape that `openai` reads, as in `503 queue_full`.
     pub async fn error(self) -> String {
         let (status, text) = self.text().await;
         let error = &serde_json::from_str::<serde_json::Value>(&text).expect(&text)["error"];
