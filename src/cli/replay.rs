@@ -8,7 +8,7 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 
 use crate::{
@@ -32,6 +32,9 @@ pub struct Args {
     /// The history before the first observation, as timestamp,requests
     #[arg(long, value_name = "FILE")]
     demand: Option<PathBuf>,
+    /// A model file to forecast with, in place of the default model
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
     #[command(flatten)]
     demand_options: DemandOptions,
 }
@@ -39,12 +42,18 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let mut driver = Offline::new(Scaler::new(files::read_scaler(&self.scaler)?.settings));
+        if let Some(path) = &self.model {
+            driver.scaler_mut().set_pinned(Some(files::read_model(path)?.into()));
+        } else if driver.scaler().settings().model.is_some() {
+            eprintln!("note: forecast.model is in a ConfigMap, so the default model stands in; --model takes the file");
+        }
         let mut history = self.history()?;
         let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
         if input.is_terminal() {
             eprintln!("Reading observations from the terminal, one JSON object a line.");
         }
         let mut reader = wire::Reader::default();
+        let mut unchecked_model = self.model.as_ref();
         let mut line = Vec::new();
         for number in 1_u64.. {
             line.clear();
@@ -61,6 +70,11 @@ impl Args {
                 driver.scaler_mut().merge_history(&history);
             }
             let decision = driver.step(&observation);
+            if let Some(path) = unchecked_model.take()
+                && let Some(problem) = driver.scaler().forecast_health().pinned_problem
+            {
+                bail!("{}: {problem}", path.display());
+            }
             writeln!(output, "{}", wire::decision(&decision, driver.scaler().settings())?)?;
             output.flush()?;
         }

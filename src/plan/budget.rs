@@ -1,10 +1,15 @@
 //! Steers the price of lateness by how fast the error budget is being spent.
 
+use super::calibration::{HIGHEST, LOWEST, usual_price};
+
 const DAY_SECONDS: f64 = 86_400.0;
+/// A day's allowance of debt widens the margin by about this share.
+const GAIN: f64 = 0.18;
+const DEBT_MEMORY_SECONDS: f64 = 10.0 * DAY_SECONDS;
 
 /// The share of late requests to steer for: inside the objective, since a week's share is noisy.
 pub(super) fn aim(attainment: f64) -> f64 {
-    0.8 * (1.0 - attainment)
+    0.88 * (1.0 - attainment)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -19,7 +24,7 @@ pub struct Budget {
 
 impl Budget {
     /// However bad an incident was, it is paid for with a bounded margin for a bounded time.
-    pub const DEBT: std::ops::RangeInclusive<f64> = -1.0..=2.0;
+    pub const DEBT: std::ops::RangeInclusive<f64> = -2.0..=3.0;
 
     pub(super) fn record(&mut self, rate: f64, late_rate: f64, seconds: f64, attainment: f64) {
         let kept = (-seconds / DAY_SECONDS).exp();
@@ -28,12 +33,16 @@ impl Budget {
         self.seconds = self.seconds * kept + seconds;
         // A quiet service needs a few late requests before they say anything.
         let allowance = (aim(attainment) * self.requests / self.seconds * DAY_SECONDS).max(10.0);
-        let debt = self.debt + (late_rate - aim(attainment) * rate) * seconds / allowance;
+        let overspent = (late_rate - aim(attainment) * rate) * seconds / allowance;
+        let debt = self.debt * (-seconds / DEBT_MEMORY_SECONDS).exp() + overspent;
         self.debt = debt.clamp(*Self::DEBT.start(), *Self::DEBT.end());
     }
 
-    pub(super) fn price_factor(&self) -> f64 {
-        self.debt.exp()
+    /// The margin grows with the logarithm of the price, so that is what the debt scales.
+    pub(super) fn steer(&self, price: f64, attainment: f64) -> f64 {
+        let usual = usual_price(attainment);
+        let margin = ((price / usual).ln() - LOWEST).max(1.0);
+        usual * (LOWEST + margin * (GAIN * self.debt).exp()).min(HIGHEST).exp()
     }
 
     pub fn late_share(&self) -> Option<f64> {

@@ -7,6 +7,9 @@ use super::Service;
 /// How long a client is taken to wait before giving up, unless the objective allows nearly as much.
 const PATIENCE_SECONDS: f64 = 60.0;
 
+/// Near capacity a queue takes many minutes to reach its steady length, and one step sees little of that.
+const MOST_LATE_BY_CHANCE: f64 = 0.05;
+
 #[derive(Clone, Debug)]
 pub struct ModelFleet {
     ready: u32,
@@ -74,7 +77,8 @@ impl ModelFleet {
         // The backlog moves in a straight line, and requests are late while it is above the tolerable.
         let excess = before.max(before + growth) - capacity * service.wait_seconds;
         let overloaded = if excess > 0.0 { (excess / growth.abs()).min(1.0) } else { 0.0 };
-        let by_chance = service.late_share(replicas, rate).min(0.5);
+        // A counted rate already varies by chance. What is left, the service times, is half the variance.
+        let by_chance = service.late_share(replicas, rate).powi(2).min(MOST_LATE_BY_CHANCE);
         let busy = if self.backlog > 0.0 { replicas } else { rate / service.requests_per_second };
         self.wait(seconds);
         FleetState {

@@ -1,15 +1,15 @@
 //! Puts the terms together.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::{
-    Budget, Calibration, Outlook, Reach, Service, calibration::KEEP_FACTOR, descent::Descent, drain::Drain,
-    sizing::Risks, tiered::Tiers,
+    Budget, Calibration, Outlook, Reach, Service, calibration::usual_price, descent::Descent, drain::Drain,
+    outlook::Lookout, sizing::Risks, tiered::Tiers,
 };
 use crate::spec::{QueueRule, Settings};
 
-/// A planner that has just started, or has just got its readings back, lets nothing go for this long.
-const SETTLING: SignedDuration = SignedDuration::from_mins(2);
+/// Whatever the price, no margin reaches further than this above the highest demand seen or expected.
+const BEYOND_THE_RECORD: f64 = 1.2;
 
 /// What was read of the whole service, once checked. `None` is unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -40,6 +40,15 @@ pub struct Situation<'a> {
     pub attainment: f64,
     pub reach: Reach,
     pub outlook: Option<&'a Outlook>,
+}
+
+impl Situation<'_> {
+    /// Whether a request that arrives now will wait longer than the objective allows.
+    pub(super) fn is_queueing(&self) -> bool {
+        self.traffic.waiting.zip(self.service).is_some_and(|(waiting, service)| {
+            waiting >= 1.0 && waiting > f64::from(self.ready) * service.requests_per_second * service.wait_seconds
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,18 +93,24 @@ pub struct QueueTerm {
 
 #[derive(Clone, Debug, Default)]
 pub struct Planner {
-    /// `None` until a fit has had enough history to replay.
+    /// `None` until a fit has had some history to replay.
     pub calibration: Option<Calibration>,
     pub budget: Budget,
     drain: Drain,
     tiers: Tiers,
     descent: Descent,
-    last_trusted: Option<Timestamp>,
+    lookout: Lookout,
 }
 
 impl Planner {
     pub fn plan(&mut self, now: &Situation, settings: &Settings) -> Plan {
-        self.steer(now);
+        if now.trusted {
+            self.steer(now);
+            self.descent.watch(now);
+            if let Some(highest) = self.calibration.as_mut().and_then(|it| it.highest_rate.as_mut()) {
+                *highest = highest.max(now.traffic.arrivals.unwrap_or(0.0));
+            }
+        }
         let forecast = self.forecast_term(now);
         let queue = self.queue_term(now, settings);
         let terms = [queue.map(|it| (it.replicas, Basis::Queue)), forecast.map(|it| (it.replicas, Basis::Forecast))];
@@ -103,7 +118,7 @@ impl Planner {
 
         let (replicas, basis) = match largest {
             Some((needed, basis)) if now.trusted => {
-                let floor = self.floor(now, needed, &settings.queue_rule);
+                let floor = self.descent.floor(now, needed, &settings.queue_rule);
                 if needed >= floor { (needed, basis) } else { (floor, Basis::Delay) }
             }
             Some((needed, basis)) if needed > now.size => (needed, basis),
@@ -124,8 +139,17 @@ impl Planner {
 
     /// Takes over another planner's fleet, which then shrinks only gradually until the plan is reached.
     pub fn take_over(&mut self, hold_until: Option<Timestamp>) {
+        self.descent = Descent::default();
         self.descent.hold_until = hold_until;
-        self.last_trusted = None;
+    }
+
+    pub fn hold(&mut self, until: Timestamp) {
+        self.descent.hold(until);
+    }
+
+    pub fn calibrate(&mut self, new: Calibration) {
+        self.lookout.adopt(new.usual_spread);
+        self.calibration = Some(self.calibration.map_or(new, |old| old.followed_by(new)));
     }
 
     /// The margin and the budget that were kept for one objective say nothing of another.
@@ -134,29 +158,25 @@ impl Planner {
     }
 
     fn steer(&mut self, now: &Situation) {
-        let Some(rate) = now.traffic.arrivals.filter(|_| now.trusted && !now.overruled) else { return };
-        let by_queue = || {
-            let (waiting, service) = (now.traffic.waiting?, now.service?);
-            let tolerable = f64::from(now.ready) * service.requests_per_second * service.wait_seconds;
-            Some(if waiting > tolerable { rate } else { 0.0 })
-        };
-        if let Some(late) = now.traffic.late.or_else(by_queue) {
+        let Some(rate) = now.traffic.arrivals.filter(|_| !now.overruled) else { return };
+        let by_queue = now.traffic.waiting.and(now.service).map(|_| if now.is_queueing() { rate } else { 0.0 });
+        if let Some(late) = now.traffic.late.or(by_queue) {
             self.budget.record(rate, late, now.elapsed, now.attainment);
         }
     }
 
-    fn forecast_term(&self, now: &Situation) -> Option<ForecastTerm> {
-        let (peak, service) = (now.outlook?.peak(now.at, now.reach)?, now.service?);
-        let calibration = self.calibration.unwrap_or(Calibration::assumed(now.attainment));
-        let price = calibration.price * self.budget.price_factor();
-        let risks = Risks::new(peak.demand, &service);
-        let replicas = risks.best(price).max(now.size.min(risks.best(price * KEEP_FACTOR)));
-        Some(ForecastTerm {
-            replicas,
-            expected_rate: peak.demand.p50,
-            planned_rate: service.safe_rate(replicas.into(), 1.0 - now.attainment).max(peak.demand.p50),
-            peak_at: peak.at,
-        })
+    fn forecast_term(&mut self, now: &Situation) -> Option<ForecastTerm> {
+        let calm = now.trusted && !self.descent.is_wary();
+        let (peak, service) = (self.lookout.peak(now.outlook?, now.at, now.reach, calm)?, now.service?);
+        let price = self.calibration.map_or(usual_price(now.attainment), |calibration| calibration.price);
+        let replicas = Risks::new(peak.demand, &service).choose(self.budget.steer(price, now.attainment), now.size);
+        let expected_rate = peak.demand.expected_rate();
+        let ceiling = self.calibration.and_then(|it| it.highest_rate).map_or(u32::MAX, |highest| {
+            service.replicas_for(BEYOND_THE_RECORD * highest.max(expected_rate), 1.0 - now.attainment)
+        });
+        let replicas = replicas.min(ceiling);
+        let planned_rate = service.safe_rate(replicas.into(), 1.0 - now.attainment).max(expected_rate);
+        Some(ForecastTerm { replicas, expected_rate, planned_rate, peak_at: peak.at })
     }
 
     fn queue_term(&mut self, now: &Situation, settings: &Settings) -> Option<QueueTerm> {
@@ -167,13 +187,5 @@ impl Planner {
             QueueRule::Tiered(rule) => self.tiers.replicas(now, rule, settings.max_replicas).or(drain),
         }?;
         Some(QueueTerm { replicas, arrivals_per_second: now.traffic.arrivals, waiting: now.traffic.waiting })
-    }
-
-    fn floor(&mut self, now: &Situation, needed: u32, rule: &QueueRule) -> u32 {
-        if self.last_trusted.replace(now.at).is_none_or(|last| now.at.duration_since(last).abs() > SETTLING * 3) {
-            self.descent.hold(now.at + SETTLING);
-            self.descent.wary = true;
-        }
-        self.descent.floor(now, needed, rule)
     }
 }

@@ -32,6 +32,8 @@ pub struct Checkpoint {
     hold_until: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     price: Option<f64>,
+    /// How much history the price rests on.
+    price_minutes: u32,
     budget: SavedBudget,
     replica: SavedReplica,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,6 +80,7 @@ impl Scaler {
             desired_replicas: desired.filter(|_| self.settings.mode == Mode::Active),
             hold_until: self.planner.hold_until(),
             price: self.planner.calibration.map(|calibration| short(calibration.price)),
+            price_minutes: self.planner.calibration.map_or(0, |calibration| calibration.minutes as u32),
             budget: SavedBudget {
                 requests: short(requests),
                 late: short(late),
@@ -108,7 +111,7 @@ impl Scaler {
             return;
         }
         if let Some(price) = saved.price.filter(|&price| price > 0.0 && sane(price)) {
-            self.planner.calibration = Some(Calibration { price });
+            self.planner.calibration = Some(Calibration::new(price, saved.price_minutes.into()));
         }
         let SavedBudget { requests, late, seconds, debt } = saved.budget;
         if [requests, late, seconds].into_iter().all(sane) && debt.is_finite() {

@@ -40,13 +40,14 @@ impl Scaler {
     pub fn install(&mut self, fitted: Fitted) {
         self.tracker.install(fitted.trained);
         self.forecast_is_due = true;
-        if fitted.generation == self.generation {
-            self.planner.calibration = fitted.calibration.or(self.planner.calibration);
+        self.backfilled_at = None;
+        if let Some(calibration) = fitted.calibration.filter(|_| fitted.generation == self.generation) {
+            self.planner.calibrate(calibration);
         }
     }
 }
 
 pub(super) fn outlook(forecast: &Forecast) -> Outlook {
-    let steps = forecast.steps.iter().map(|it| Demand { p50: it.p50, p90: it.p90, p95: it.p95, p99: it.p99 });
+    let steps = forecast.steps.iter().map(|it| Demand::new(it.p50, it.p90));
     Outlook { start: forecast.start, step: forecast.step, steps: steps.collect() }
 }

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Observation, Reading, ReplicaReading};
-use crate::plan::Traffic;
+use crate::plan::{Service, Traffic};
 
 /// More requests a second than any one service gets.
 pub(super) const ABSURD_RATE: f64 = 1e7;
@@ -14,10 +14,14 @@ const ABSURD_QUEUE_SECONDS: f64 = 100.0;
 /// A signal that has been absent this long is taken to be one that the service does not have.
 const MISSED_FOR: SignedDuration = SignedDuration::from_hours(1);
 
+/// Longer than readings lag behind a change in the fleet.
+const STRANDED_AFTER: SignedDuration = SignedDuration::from_secs(75);
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Screen {
     /// When arrivals, waiting, running and the fleet's size were each last known.
     last_seen: [Option<Timestamp>; 4],
+    stranded_since: Option<Timestamp>,
 }
 
 impl Screen {
@@ -56,6 +60,20 @@ impl Screen {
             None => Reading::Complete,
         };
         (traffic, reading)
+    }
+
+    /// Where only totals are known, a queue that lasts beside plenty of free room must be one replica's.
+    pub fn is_stranded(&mut self, observation: &Observation, traffic: &Traffic, service: Option<Service>) -> bool {
+        let stranded = || {
+            let ready: f64 = observation.pools.iter().map(|pool| pool.ready.map(f64::from)).sum::<Option<_>>()?;
+            let by_running = traffic.running? / service?.concurrency;
+            let load = by_running.max(traffic.arrivals? / service?.requests_per_second);
+            Some(traffic.waiting? >= 1.0 && load + 1.0 < ready && load < 0.9 * ready)
+        };
+        let only_totals = observation.pools.iter().all(|pool| pool.replicas.is_empty());
+        let since = self.stranded_since.unwrap_or(observation.at);
+        self.stranded_since = (only_totals && stranded() == Some(true)).then_some(since);
+        self.stranded_since.is_some_and(|since| observation.at.duration_since(since) >= STRANDED_AFTER)
     }
 }
 

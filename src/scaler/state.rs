@@ -31,6 +31,9 @@ const ABSURD_OVERLOAD: f64 = 100.0;
 /// Gaining this many minutes at once is a backfill, not a re-reading of the last few.
 const BACKFILL_MINUTES: usize = 30;
 
+/// A fleet may be warm for a rise that only a fitted model sees, so it is kept while the first fit waits its turn.
+const LONGEST_WAIT_FOR_FIT: SignedDuration = SignedDuration::from_mins(20);
+
 pub struct Scaler {
     pub(super) settings: Settings,
     pub(super) tracker: Tracker,
@@ -46,6 +49,8 @@ pub struct Scaler {
     pub(super) asked: Option<Asked>,
     /// What another process last decided, and when.
     pub(super) inherited: Option<(Timestamp, u32)>,
+    /// When history arrived that no fit has learned from yet.
+    pub(super) backfilled_at: Option<Timestamp>,
     horizon: SignedDuration,
     /// The last fit could not calibrate, for want of the replica's capacity.
     awaits_capacity: bool,
@@ -83,6 +88,7 @@ impl Scaler {
             last_step: None,
             asked: None,
             inherited: None,
+            backfilled_at: None,
             horizon: settings.forecast.horizon,
             awaits_capacity: false,
             history: History::new(),
@@ -123,6 +129,7 @@ impl Scaler {
             != (&new.forecast, new.objective, new.lead, new.pools[0].replica)
         {
             self.generation += 1;
+            self.planner.calibration.iter_mut().for_each(|calibration| calibration.minutes = 0.0);
             self.request_retrain();
         }
     }
@@ -136,6 +143,7 @@ impl Scaler {
         // Capacity may have been far higher in the past, so only the absolute bound applies.
         if self.history.merge(minutes, ABSURD_RATE, retention(&self.settings.forecast, MINUTE)) >= BACKFILL_MINUTES {
             self.tracker.history_replaced();
+            self.backfilled_at = Some(self.history.series().end());
         }
         self.forecast_is_due = true;
     }
@@ -184,11 +192,14 @@ impl Scaler {
         let pool = folded.as_ref().or(observation.pools.first()).unwrap_or(&unknown);
         self.pool.observe(at, pool, replica.startup_time.value);
 
-        let (traffic, reading) = if elapsed > 0.0 {
+        let (mut traffic, reading) = if elapsed > 0.0 {
             self.screen.check(observation, self.highest_rate(&replica), self.history.has_demand())
         } else {
             (Traffic::default(), Reading::Missing)
         };
+        if self.screen.is_stranded(observation, &traffic, self.service(&replica)) {
+            traffic.waiting = Some(0.0);
+        }
         if reading == Reading::Complete {
             self.pool.capacity.record(pool, &traffic, elapsed);
             self.pools.learn(observation, &traffic, elapsed);
@@ -252,6 +263,9 @@ impl Scaler {
             reach: self.reach(&replica),
             outlook: outlook.as_ref(),
         };
+        if self.backfilled_at.is_some_and(|since| seen.at.duration_since(since) < LONGEST_WAIT_FOR_FIT) {
+            self.planner.hold(seen.at + MINUTE);
+        }
         let shadow = (!active).then(|| self.shadow.stand_in(&mut now));
         let plan = self.planner.plan(&now, &self.settings);
         let (replicas, reason) = limits::apply(&plan, &now, spare, &self.settings, &mut self.timetable);

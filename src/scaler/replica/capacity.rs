@@ -39,9 +39,10 @@ impl CapacityMeter {
         }
         let by_replica = Sample::from_replicas(&pool.replicas);
         let Some(sample) = by_replica.or_else(|| Sample::from_totals(traffic, pool.ready?)) else { return };
-        self.record_level(&sample, elapsed);
+        self.record_level(&sample, by_replica.is_some(), elapsed);
 
-        let share = Curve::share(elapsed, sample.completed * elapsed);
+        // While load rises or falls steeply, the requests that complete are not a fair sample of those that run.
+        let share = Curve::share(elapsed, sample.completed * elapsed) * if sample.settled { 1.0 } else { 0.1 };
         let held_back = by_replica.is_none() && sample.queueing && self.pace.recent.weight > 0.0;
         if share <= 0.0 || held_back {
             return;
@@ -97,10 +98,10 @@ impl CapacityMeter {
         })
     }
 
-    fn record_level(&mut self, sample: &Sample, elapsed: f64) {
+    fn record_level(&mut self, sample: &Sample, by_replica: bool, elapsed: f64) {
         self.queueing_for = if sample.queueing { self.queueing_for + elapsed } else { 0.0 };
-        if self.queueing_for >= SATURATED_SECONDS {
-            // Longer requests fill the cache sooner, so the limit can fall as well as rise.
+        if by_replica && self.queueing_for >= SATURATED_SECONDS {
+            // Longer requests fill the cache sooner, so the limit can fall. Totals cannot tell that from one stuck pod.
             self.fullest = sample.fullest;
             self.saturated = true;
         } else if sample.queueing && sample.fullest >= 0.9 * self.fullest {

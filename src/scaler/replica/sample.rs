@@ -14,6 +14,8 @@ pub(super) struct Sample {
     pub queueing: bool,
     /// Requests completed a second by all the replicas.
     pub completed: f64,
+    /// Little's law roughly holds, so about as many requests complete as begin.
+    pub settled: bool,
     pub service_seconds: Option<f64>,
     pub output_tokens: Option<f64>,
     pub first_token_seconds: Option<f64>,
@@ -33,12 +35,15 @@ impl Sample {
             (weight > 0.0).then(|| sum / weight)
         };
         let queues = working().filter(|(it, ..)| it.waiting.is_some_and(|waiting| waiting >= 1.0)).count();
+        let by_littles_law = mean(&|_, running, done| Some(running / done))?;
+        let service_seconds = mean(&|it, _, _| it.service_seconds).unwrap_or(by_littles_law);
         Some(Self {
             running: mean(&|_, running, _| Some(running))?,
             fullest: working().map(|(_, running, _)| running).fold(0.0, f64::max),
             queueing: 2 * queues > working().count(),
             completed: working().map(|(.., done)| done).sum(),
-            service_seconds: mean(&|it, _, _| it.service_seconds).or(mean(&|_, running, done| Some(running / done))),
+            settled: (0.75..1.33).contains(&(service_seconds / by_littles_law)),
+            service_seconds: Some(service_seconds),
             output_tokens: mean(&|it, _, done| Some(it.output_tokens_per_second? / done)),
             first_token_seconds: mean(&|it, _, _| it.first_token_seconds),
             inter_token_seconds: mean(&|it, _, _| it.inter_token_seconds),
@@ -56,6 +61,7 @@ impl Sample {
             fullest: running,
             queueing: waiting >= (0.05 * total).max(1.0),
             completed,
+            settled: true,
             service_seconds: (completed > 0.0).then(|| total / completed),
             ..Self::default()
         })
