@@ -23,10 +23,10 @@ struct Arguments {
     /// Where to write the weights
     output: PathBuf,
     /// How many series to make up
-    #[arg(long, default_value_t = 6000)]
+    #[arg(long, default_value_t = 7000)]
     series: usize,
     /// How many batches to learn from
-    #[arg(long, default_value_t = 40_000)]
+    #[arg(long, default_value_t = 80_000)]
     steps: usize,
     #[arg(long, default_value_t = 1)]
     seed: u64,

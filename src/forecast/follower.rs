@@ -6,6 +6,7 @@ use super::blend::Blend;
 use super::features::Past;
 use super::model::{Model, Opinions};
 use super::score::Tally;
+use super::shift::ShiftWatch;
 use super::{Forecast, Quantiles};
 use crate::series::Sample;
 
@@ -22,6 +23,7 @@ pub struct Follower {
     pub blend: Blend,
     pub tally: Tally,
     checks: Vec<Check>,
+    shifts: ShiftWatch,
 }
 
 /// Times are Unix seconds, since a history's indices shift as it loses old steps.
@@ -35,7 +37,13 @@ struct Check {
 
 impl Follower {
     pub fn new(model: Arc<Model>) -> Self {
-        Self { blend: Blend::new(model.kind), model, tally: Tally::default(), checks: Vec::new() }
+        Self {
+            blend: Blend::new(model.kind, model.step),
+            model,
+            tally: Tally::default(),
+            checks: Vec::new(),
+            shifts: ShiftWatch::default(),
+        }
     }
 
     pub fn forecast_latest(&mut self, past: &Past, leads: usize) -> Forecast {
@@ -51,7 +59,10 @@ impl Follower {
         self.learn(past, now, 1.0 / checks as f64);
 
         let recipe = self.blend.recipe();
-        let steps: Vec<_> = opinions.iter().map(|opinions| recipe.apply(opinions)).collect();
+        let mut steps: Vec<_> = opinions.iter().map(|opinions| recipe.apply(opinions)).collect();
+        if let Some(usual_loss) = self.blend.usual_loss() {
+            self.shifts.correct(past, now, usual_loss, &mut steps);
+        }
         for check in 0..checks {
             // Skipping a turn now and then keeps a lead from always meeting the same minute of the hour.
             let turn = now.div_euclid(step).unsigned_abs() as usize;

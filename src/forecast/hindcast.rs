@@ -15,10 +15,10 @@ use super::regression::{Fitted, Regression};
 use super::score::Tally;
 use crate::series::Sample;
 
-/// Three days of minutes; coarser steps reach further back.
-const MOST_ORIGINS: usize = 4320;
+/// Two days of minutes; coarser steps reach further back.
+const MOST_ORIGINS: usize = 2880;
 /// Bounds the time and memory that a long horizon takes.
-const MOST_ROWS: usize = 200_000;
+const MOST_ROWS: usize = 180_000;
 /// Keeps the network's working set in the cache.
 const ROWS_PER_BATCH: usize = 480;
 const WARM_UP: SignedDuration = SignedDuration::from_mins(10);
@@ -65,7 +65,7 @@ impl<'a> Trial<'a> {
         let recent = first.max(all.start)..all.end;
         // An odd stride does not fall in step with the hour.
         let stride = (recent.len() * leads / 4000) | 1;
-        let (recipe, mut tally) = (Blend::new(self.model.kind).recipe(), Tally::default());
+        let (recipe, mut tally) = (Blend::new(self.model.kind, self.model.step).recipe(), Tally::default());
         let origins: Vec<_> = recent.step_by(stride).collect();
         let opinions = self.model.consult(&self.frame, origins.iter().map(|&step| (step, self.regression(step))));
         for (index, opinions) in opinions.iter().enumerate() {

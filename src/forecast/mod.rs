@@ -19,6 +19,7 @@ mod net;
 mod quantiles;
 mod regression;
 mod score;
+mod shift;
 mod tensors;
 mod tracker;
 mod train;

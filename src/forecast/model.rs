@@ -88,17 +88,18 @@ impl Model {
     /// Opinions on the steps that follow the end of history.
     pub fn consult_latest(&self, past: &Past) -> Vec<Opinions> {
         let frame = Frame::latest(past, self.layout);
-        self.consult(&frame, [(past.series().len(), &self.regression)])
+        self.consult(&frame, std::iter::once((past.series().len(), &self.regression)))
     }
 
     /// Opinions on every lead from each origin in turn, each with its own version of the regression.
     pub fn consult<'a>(
         &self,
         frame: &Frame,
-        origins: impl IntoIterator<Item = (usize, &'a Regression)>,
+        origins: impl ExactSizeIterator<Item = (usize, &'a Regression)>,
     ) -> Vec<Opinions> {
-        let mut batch = self.network.as_ref().map(|network| network.batch());
-        let (mut opinions, mut doubts) = (Vec::new(), Vec::new());
+        let rows = origins.len() * self.layout.leads;
+        let mut batch = self.network.as_ref().map(|network| network.batch(rows));
+        let (mut opinions, mut doubts) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
         for (step, regression) in origins {
             let origin = Origin::new(frame, step);
             let mut batch = batch.as_mut().map(|batch| batch.at_origin(&origin, regression.typical));

@@ -94,16 +94,17 @@ impl Analogues {
     }
 }
 
+#[inline]
 fn weighted_sum(weights: &[f32], values: impl Fn(usize) -> ByDay) -> ByDay {
     let mut sums = [0.0; ANALOGUES];
     for (at, weight) in weights.iter().enumerate() {
-        let values = values(at);
-        sums = from_fn(|day| sums[day] + weight * values[day]);
+        sums.iter_mut().zip(values(at)).for_each(|(sum, value)| *sum += weight * value);
     }
     sums
 }
 
 /// The highest and the lowest count as their neighbours, so that no single event shows.
+#[inline]
 fn without_extremes(values: ByDay) -> ByDay {
     let (mut lowest, mut highest) = ([f32::INFINITY; 2], [f32::NEG_INFINITY; 2]);
     for value in values {

@@ -15,7 +15,8 @@ pub fn find_cycle(past: &Past) -> Option<usize> {
     let (sharp, broad) = (repetition(past, 1, longest), repetition(past, 8, longest));
     let strengths: Vec<f32> = sharp.iter().zip(broad).map(|(sharp, broad)| sharp.max(broad)).collect();
     let best = strengths.iter().copied().fold(0.0, f32::max);
-    let chance = 4.0 / (past.len().min(LOOK_BACK) as f32).sqrt();
+    // The best of hundreds of lags looks fairly good even in noise.
+    let chance = 5.5 / (past.len().min(LOOK_BACK) as f32).sqrt();
     if best < WEAKEST.max(chance) {
         return None;
     }

@@ -30,8 +30,10 @@ pub const MEDIANS: [Profile; 3] = [Profile::DailyMedian, Profile::HourlyMedian, 
 pub const DAYS: usize = 14;
 const WEEKS: usize = 8;
 const HOURS: usize = 48;
+/// The hourly median looks less far back than the mean, since sorting is what a forecast spends most on.
 const HOURS_RANKED: usize = 16;
 const CYCLES: usize = 9;
+const RECENT: usize = 3;
 
 /// Every profile at one step. NaN where history has nothing to say.
 #[derive(Clone, Copy)]
@@ -75,7 +77,7 @@ impl Lags<'_> {
         hours.len = hours.len.min(HOURS_RANKED);
         (season.profiles[Profile::HourlyMedian as usize], _, season.scatter[1]) = hours.summary();
 
-        hours.len = hours.len.min(3);
+        hours.len = hours.len.min(RECENT);
         season.profiles[Profile::RecentHours as usize] = hours.summary().0;
 
         let (median, mean, scatter) = self.repeats::<CYCLES>(at, self.cycle).summary();
@@ -109,7 +111,7 @@ impl Lags<'_> {
         }
 
         let mut recent = all;
-        recent.len = recent.len.min(3);
+        recent.len = recent.len.min(RECENT);
         let (median, mean, scatter) = all.summary();
         let like_days = if like.len < 2 { mean } else { like.summary().1 };
 

@@ -14,7 +14,6 @@ pub const YARDSTICKS: usize = SPREADS + HIGHS + 8;
 pub const SEQUENCE: usize = 32;
 
 /// Rows for the network, each field flat.
-#[derive(Default)]
 pub struct Batch {
     pub(super) inputs: Vec<f32>,
     /// What the median is a weighted mean of.
@@ -43,8 +42,14 @@ pub struct OriginRows<'a> {
 }
 
 impl Batch {
-    pub fn new(with_sequences: bool) -> Self {
-        Self { sequences: with_sequences.then(Vec::new), ..Self::default() }
+    pub(super) fn with_capacity(rows: usize, with_sequences: bool) -> Self {
+        Self {
+            inputs: Vec::with_capacity(rows * INPUTS),
+            choices: Vec::with_capacity(rows * CHOICES),
+            yardsticks: Vec::with_capacity(rows * YARDSTICKS),
+            sequences: with_sequences.then(Vec::new),
+            units: Vec::with_capacity(rows),
+        }
     }
 
     /// Every origin of a batch must be given as many rows as the others.
@@ -68,7 +73,9 @@ impl Batch {
         let gather = |values: &[f32]| {
             let width = values.len() / self.len();
             let mut gathered = Vec::with_capacity(rows.len() * width);
-            rows.iter().for_each(|row| gathered.extend_from_slice(&values[row * width..][..width]));
+            for row in rows {
+                gathered.extend_from_slice(&values[row * width..][..width]);
+            }
             gathered
         };
         Self {
@@ -90,8 +97,9 @@ impl OriginRows<'_> {
         let per_size = size.recip();
         batch.units.push(Unit { zero, size });
 
-        let anchors = row.anchors.map(|anchor| ((base + anchor).max(0.0) - zero) * per_size);
-        batch.choices.extend(anchors);
+        let first_choice = batch.choices.len();
+        batch.choices.extend(row.anchors.iter().map(|anchor| ((base + anchor).max(0.0) - zero) * per_size));
+        batch.inputs.extend(batch.choices[first_choice..].iter().copied().map(squash));
         batch.choices.extend([0.0, -zero * per_size, -2.0, 2.0]);
 
         let above = |root: f32| (root - zero).max(0.0);
@@ -107,7 +115,7 @@ impl OriginRows<'_> {
             above(window[WINDOW - 1]),
             above(base),
         ];
-        batch.yardsticks.extend(row.spreads.map(|it| it * per_size));
+        batch.yardsticks.extend(row.spreads.iter().map(|it| it * per_size));
         batch.yardsticks.extend(further.map(|it| it * per_size));
         batch.yardsticks.extend(highs.map(|it| it * per_size));
 
@@ -127,10 +135,9 @@ impl OriginRows<'_> {
             (origin.history_days().min(9.0)).sqrt() - 2.0,
             f32::from(origin.blind_for() > 0.0),
         ];
-        batch.inputs.extend(anchors.map(squash));
-        batch.inputs.extend(row.spreads.map(magnitude));
+        batch.inputs.extend(row.spreads.iter().copied().map(magnitude));
         batch.inputs.extend(highs.map(magnitude));
-        batch.inputs.extend(origin.misfits.map(magnitude));
+        batch.inputs.extend(origin.misfits.iter().copied().map(magnitude));
         batch.inputs.extend(recent.map(|root| squash((root - zero) * per_size)));
         batch.inputs.extend(context);
     }

@@ -40,10 +40,10 @@ pub(super) struct Schedule {
 
 impl Lessons {
     pub fn new(with_sequences: bool) -> Self {
-        Self { batch: Batch::new(with_sequences), outcomes: Vec::new() }
+        Self { batch: Batch::with_capacity(0, with_sequences), outcomes: Vec::new() }
     }
 
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.outcomes.len()
     }
 

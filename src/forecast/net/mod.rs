@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 
 use burn::tensor::Device;
 
-pub use inputs::Batch;
+use inputs::Batch;
 use layers::{Layers, values};
 pub use learn::Lessons;
 
@@ -46,8 +46,8 @@ impl Network {
         self.layers.save()
     }
 
-    pub fn batch(&self) -> Batch {
-        Batch::new(self.layers.has_lstm())
+    pub fn batch(&self, rows: usize) -> Batch {
+        Batch::with_capacity(rows, self.layers.has_lstm())
     }
 
     pub fn predict(&self, batch: Batch) -> Vec<Roots> {

@@ -16,7 +16,9 @@ const FEWEST_ROWS: usize = 40;
 /// The first origins have seen too little to be typical.
 const WARM_UP: usize = 8;
 /// Each is worth that many average rows which say that the present level will last.
-const PENALTIES: [f64; 4] = [8.0, 40.0, 200.0, 1000.0];
+const PENALTIES: [f64; 4] = [24.0, 120.0, 600.0, 3000.0];
+/// For the fits that only serve to reweight the rows.
+const PILOT_PENALTY: f64 = 40.0;
 /// Only upper quantiles are wanted, so falling short counts for more in the size of an error.
 const UPWARD_TILT: f32 = 0.8;
 const REWEIGHTINGS: usize = 2;
@@ -109,7 +111,8 @@ impl Table {
     }
 
     fn fit(&self) -> (Band, [Band; FOLDS]) {
-        if self.bases.len() < FEWEST_ROWS {
+        // Demand that has never moved would teach that it never can.
+        if self.bases.len() < FEWEST_ROWS || self.targets().iter().all(|change| change.abs() < 1e-5) {
             return (Band::untrained(), std::array::from_fn(|_| Band::untrained()));
         }
         let (median, twins) = self.fit_median();
@@ -137,9 +140,9 @@ impl Table {
         let count = self.bases.len();
         let moments = |errors: &Array1<f32>| {
             let floor = 0.7 * errors.mapv(f32::abs).mean().unwrap_or(0.0) + 1e-6;
-            // An error in the root costs more requests at a higher level.
+            // An error in the root costs more requests at a higher level, so those rows count a little more.
             let weights: Array1<f32> =
-                errors.iter().zip(&self.bases).map(|(error, base)| (base + 1.0) / error.abs().max(floor)).collect();
+                errors.iter().zip(&self.bases).map(|(error, base)| (base + 3.0) / error.abs().max(floor)).collect();
             let folds = self.folds.clone().map(|rows| {
                 Moments::new(
                     self.rows.slice_axis(Axis(0), rows.clone().into()),
@@ -154,7 +157,7 @@ impl Table {
         let mut median = Array1::zeros(MEDIAN_TERMS);
         let (mut all, mut folds) = moments(&self.targets().to_owned());
         for _ in 0..REWEIGHTINGS {
-            median = all.solve(PENALTIES[1] * row_worth(&all, &median));
+            median = all.solve(PILOT_PENALTY * row_worth(&all, &median));
             (all, folds) = moments(&self.errors(0..count, &median));
         }
 

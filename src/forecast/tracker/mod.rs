@@ -214,7 +214,8 @@ impl Tracker {
             return age >= JOB_LOST_AFTER;
         }
         self.retrain_requested
-            || age >= RETRAIN_EVERY
+            // A short history is soon made of other hours than the model saw.
+            || age >= RETRAIN_EVERY.min(self.settings.history / 4)
             || self.known_steps * 4 >= last.known_steps * 5
             || (age >= RETRAIN_ON_DRIFT_AFTER && self.active.blend.has_drifted())
     }
