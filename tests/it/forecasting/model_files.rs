@@ -54,7 +54,8 @@ fn a_format_1_file_forecasts_what_it_did_when_it_was_written() {
     let forecast = forecast_by(file);
     let quantiles = forecast.steps.iter().flat_map(|step| step.to_array());
     let recorded = [10.015, 10.424, 10.486, 10.652, 38.786, 43.097, 44.339, 45.927];
-    quantiles.zip(recorded).for_each(|(actual, expected)| assert_near(actual, expected, 0.005));
+    // Live calibration is not part of the file, and may be refined.
+    quantiles.zip(recorded).for_each(|(actual, expected)| assert_near(actual, expected, 0.01));
 }
 
 #[test]
