@@ -1,4 +1,6 @@
-use std::{path::PathBuf, process::ExitCode};
+mod live;
+
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use super::{
     output::Format,
@@ -22,6 +24,9 @@ pub struct Args {
     /// Where to write the page
     #[arg(long, value_name = "PATH", default_value = "foresail-demo.html")]
     html: PathBuf,
+    /// Show the status page live at this address, in place of the comparison
+    #[arg(long, value_name = "ADDR", num_args = 0..=1, default_missing_value = "127.0.0.1:8081", conflicts_with_all = ["html", "output"])]
+    serve: Option<SocketAddr>,
     /// Draws another week of traffic
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -37,6 +42,9 @@ impl Args {
         let workload = Workload::from_trace(&trace, Some(last_day), None)?.with_drawn_history(self.seed);
         let (settings, policy) = six_line_scaler(MAX_REPLICAS)?;
         let fleet = FleetModel { seed: self.seed, ..FleetModel::described_by(&settings) };
+        if let Some(address) = self.serve {
+            return live::serve(address, &settings, &fleet, &workload).map(|()| ExitCode::SUCCESS);
+        }
         let study = Study { settings, fleet, model: None, peers: vec![Peer::Hpa], tune: true };
 
         let acceptance = with_progress(|progress| study.compare(&workload, &progress));

@@ -2,10 +2,12 @@
 
 mod agent;
 mod backtest;
+mod completions;
 mod connect;
 mod cost;
 mod crd;
 mod demo;
+mod doctor;
 mod explain;
 mod forecast;
 mod history;
@@ -30,6 +32,7 @@ enum Command {
     Agent(agent::Args),
     Sidecar(sidecar::Args),
     Explain(explain::Args),
+    Doctor(doctor::Args),
     Report(report::Args),
     History(history::Args),
     Train(train::Args),
@@ -39,6 +42,7 @@ enum Command {
     Replay(replay::Args),
     Cost(cost::Args),
     Crd(crd::Args),
+    Completions(completions::Args),
 }
 
 /// Runs the command in the process's arguments.
@@ -49,6 +53,8 @@ pub fn run() -> ExitCode {
         Command::Agent(args) => args.run(),
         Command::Sidecar(args) => args.run(),
         Command::Explain(args) => args.run(),
+        Command::Doctor(args) => args.run(),
+        Command::Completions(args) => args.run(),
         Command::Report(args) => args.run(),
         Command::History(args) => args.run(),
         Command::Train(args) => args.run(),

@@ -33,6 +33,9 @@ pub struct Args {
     /// Serve Foresail's own metrics, /healthz and /readyz here
     #[arg(long, value_name = "ADDR")]
     metrics_listen: Option<SocketAddr>,
+    /// Serve the status page here. It shows every tenant's traffic, with no login
+    #[arg(long, value_name = "ADDR")]
+    status_listen: Option<SocketAddr>,
     /// The serving certificate, reloaded when it changes [default: one that Foresail issues]
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -119,6 +122,7 @@ impl Args {
         let given = given.map(|(certificate, key)| Identity::from_files(certificate, key)).transpose()?;
         let (metrics_api, own_metrics) = (bind(self.metrics_api_listen).await?, bind(self.metrics_listen).await?);
         let grpc_port = bind(self.grpc.grpc_listen).await?;
+        let status_page = bind(self.status_listen).await?;
         let client = cluster::connect().await?;
         let identity = match given {
             None if metrics_api.is_some() || self.grpc.grpc_client_ca.is_some() => Some(
@@ -148,6 +152,9 @@ impl Args {
         }
         if let Some((listener, identity)) = metrics_api.zip(identity) {
             serve::serve_metrics_api(listener, identity, client, controller.control()).await;
+        }
+        if let Some(listener) = status_page {
+            tokio::spawn(serve::serve_http(listener, serve::page_routes(controller.control())));
         }
         if let Some(listener) = own_metrics {
             tokio::spawn(serve::serve_http(listener, serve::own_metrics_routes(controller.control())));

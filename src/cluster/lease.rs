@@ -16,7 +16,7 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{ClusterError, call};
 
-const NAME: &str = "foresail";
+pub const LEASE: &str = "foresail";
 /// Another replica takes over once the Lease has not changed for this long.
 const DURATION: Duration = Duration::from_secs(15);
 /// The holder stops writing this long after it sent its last good renewal, well before that.
@@ -77,7 +77,7 @@ impl Election {
     /// Hands over at once, so that the next holder need not wait out the duration.
     pub async fn release(mut self) {
         self.state.send_modify(|state| state.held_until = None);
-        if let Ok(mut lease) = call(self.api.get(NAME)).await
+        if let Ok(mut lease) = call(self.api.get(LEASE)).await
             && holder(&lease) == Some(&self.identity)
         {
             lease.spec.get_or_insert_default().holder_identity = None;
@@ -89,8 +89,8 @@ impl Election {
 
     async fn poll(&mut self, is_working: bool) -> Result<(), ClusterError> {
         let unclaimed =
-            || Lease { metadata: ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() }, spec: None };
-        let mut lease = call(self.api.get_opt(NAME)).await?.unwrap_or_else(unclaimed);
+            || Lease { metadata: ObjectMeta { name: Some(LEASE.into()), ..ObjectMeta::default() }, spec: None };
+        let mut lease = call(self.api.get_opt(LEASE)).await?.unwrap_or_else(unclaimed);
         let unchanged_for = self.note(&lease);
         let ours = holder(&lease) == Some(&self.identity);
         if !is_working || !(ours || holder(&lease).is_none() || unchanged_for >= DURATION) {
@@ -117,7 +117,7 @@ impl Election {
 
     async fn write(&mut self, lease: &Lease) -> Result<(), ClusterError> {
         let written = match lease.metadata.resource_version {
-            Some(_) => call(self.api.replace(NAME, &PostParams::default(), lease)).await?,
+            Some(_) => call(self.api.replace(LEASE, &PostParams::default(), lease)).await?,
             None => call(self.api.create(&PostParams::default(), lease)).await?,
         };
         self.note(&written);

@@ -19,7 +19,7 @@ use std::{fmt, time::Duration};
 pub use crd::definition;
 pub use events::Events;
 pub use hpa::{Hpa, HpaWish, Hpas};
-pub use lease::{Election, Leadership};
+pub use lease::{Election, LEASE, Leadership};
 pub use metrics_api::{METRIC, METRICS_GROUP, METRICS_VERSION, MetricsApi, find_metrics_api};
 pub use models::{ModelBytes, read_model};
 pub use nodes::{Node, NodeSigns};

@@ -19,10 +19,11 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-pub use conditions::{FORECAST_READY, METRICS_AVAILABLE, READY};
+pub use conditions::{FORECAST_READY, READY};
 pub use hardware::PoolUsage;
 pub use history::Lineage;
 pub use pool::{find_replicas, shown_name};
+pub use status::describe;
 pub use tick::Controller;
 use tokio::{
     sync::{mpsc, watch},

@@ -45,22 +45,49 @@ pub(super) fn undecided(object: &ScalerObject, findings: Vec<Finding>, now: Time
     }
 }
 
-pub(super) fn of(entry: &Entry, findings: Vec<Finding>, now: Timestamp) -> Status {
-    let bare = undecided(&entry.object, findings, now);
-    let Some(view) = &entry.view else { return bare };
-    let mut decision = decision(&view.decision, &entry.settings);
-    if view.decision.reason == Reason::NoData && entry.is_warming_up() && entry.reading_problem.is_none() {
-        "Keeping the present size until history is read and the forecast is trained.".clone_into(&mut decision.message);
-    }
+/// The part of a status that follows from one decision alone.
+pub fn describe(view: &ScalerView) -> Status {
+    let pools = view.settings.pools.iter().zip(&view.decision.pools).zip(&view.observation.pools);
+    let pools = pools.map(|((pool, decided), observed)| PoolStatus {
+        name: super::shown_name(pool).to_owned(),
+        target: Some(pool.target.clone()),
+        desired_replicas: decided.desired_replicas,
+        published_replicas: decided.desired_replicas,
+        ready_replicas: observed.ready,
+        starting_replicas: observed.starting,
+        replica: Some(replica(&decided.replica)),
+        weight: decided.allocation.as_ref().map(weight),
+    });
     Status {
         desired_replicas: Some(view.decision.desired_replicas),
         ready_replicas: view.observation.pools.iter().map(|pool| pool.ready).sum(),
-        pools: entry.pools.iter().enumerate().map(|(index, it)| pool(entry, it, view, index)).collect(),
-        decision: Some(decision),
+        pools: pools.collect(),
+        decision: Some(decision(&view.decision, &view.settings)),
         forecast: Some(health(&view.health)),
+        ..Status::default()
+    }
+}
+
+pub(super) fn of(entry: &Entry, findings: Vec<Finding>, now: Timestamp) -> Status {
+    let bare = undecided(&entry.object, findings, now);
+    let Some(view) = &entry.view else { return bare };
+    let mut status = describe(view);
+    if entry.settings.mode == Mode::Active {
+        for (status, pool) in status.pools.iter_mut().zip(&entry.pools) {
+            status.published_replicas = published(pool, status.desired_replicas);
+        }
+    }
+    let only_warming_up =
+        view.decision.reason == Reason::NoData && entry.is_warming_up() && entry.reading_problem.is_none();
+    if let Some(decision) = status.decision.as_mut().filter(|_| only_warming_up) {
+        "Keeping the present size until history is read and the forecast is trained.".clone_into(&mut decision.message);
+    }
+    Status {
+        observed_generation: bare.observed_generation,
+        conditions: bare.conditions,
         former_targets: entry.former_targets.clone(),
         checkpoint: serde_json::to_string(&entry.core.checkpoint()).ok().map(RawCheckpoint),
-        ..bare
+        ..status
     }
 }
 
@@ -83,28 +110,12 @@ pub(super) fn is_news(before: &Status, after: &Status) -> bool {
     essence(before) != essence(after) || age.is_some_and(|age| age.abs() >= REFRESH)
 }
 
-fn pool(entry: &Entry, pool: &Pool, view: &ScalerView, index: usize) -> PoolStatus {
-    let (decided, observed) = (&view.decision.pools[index], &view.observation.pools[index]);
-    let foreign = pool.hpas.iter().find(|hpa| hpa.owner.is_none()).filter(|_| entry.settings.mode == Mode::Active);
-    let published = match (foreign, &pool.scale) {
-        (Some(hpa), Ok(scale)) => {
-            // The push may pass maxReplicas only where that HPA will stop at it.
-            let most = pool.reference.max_replicas;
-            let most = if hpa.limits.max_replicas <= most { MOST_REPLICAS } else { most };
-            published_for_foreign_hpa(decided.desired_replicas, scale.fleet, hpa.tolerance, most)
-        }
-        _ => decided.desired_replicas,
-    };
-    PoolStatus {
-        name: super::shown_name(&pool.reference).to_owned(),
-        target: Some(pool.reference.target.clone()),
-        desired_replicas: decided.desired_replicas,
-        published_replicas: published,
-        ready_replicas: observed.ready,
-        starting_replicas: observed.starting,
-        replica: Some(replica(&decided.replica)),
-        weight: decided.allocation.as_ref().map(weight),
-    }
+fn published(pool: &Pool, plan: u32) -> u32 {
+    let (Some(hpa), Ok(scale)) = (pool.hpas.iter().find(|hpa| hpa.owner.is_none()), &pool.scale) else { return plan };
+    // The push may pass maxReplicas only where that HPA will stop at it.
+    let most = pool.reference.max_replicas;
+    let most = if hpa.limits.max_replicas <= most { MOST_REPLICAS } else { most };
+    published_for_foreign_hpa(plan, scale.fleet, hpa.tolerance, most)
 }
 
 fn weight(allocation: &PoolAllocation) -> Weight {

@@ -18,8 +18,7 @@ use crate::{
     cluster::ScalerObject,
     control::{Control, PoolUsage, ScalerView},
     scaler::ReplicaEstimate,
-    spec::TEAM_LABEL,
-    spec::{CapacityType, Mode},
+    spec::{CapacityType, Mode, TEAM_LABEL},
 };
 
 /// A loop that has completed no tick for this long is stuck, and a restart is the cure.

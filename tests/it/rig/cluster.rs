@@ -65,6 +65,10 @@ pub struct Cluster {
 impl Cluster {
     /// The HPA syncs every second. One node, `node`, has room for everything.
     pub fn start(feature_gates: &str) -> Option<Self> {
+        Self::start_with(feature_gates, "1s")
+    }
+
+    pub fn start_with(feature_gates: &str, hpa_sync_period: &str) -> Option<Self> {
         if !have(&["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]) {
             return None;
         }
@@ -112,7 +116,8 @@ impl Cluster {
             "kube-controller-manager",
             &format!(
                 "{common} --use-service-account-credentials --service-account-private-key-file=accounts.key
-                 --root-ca-file=api-ca.crt --horizontal-pod-autoscaler-sync-period=1s --kube-api-qps=200 --kube-api-burst=400
+                 --root-ca-file=api-ca.crt --horizontal-pod-autoscaler-sync-period={hpa_sync_period}
+                 --kube-api-qps=200 --kube-api-burst=400
                  --controllers=deployment,replicaset,statefulset,horizontalpodautoscaling,namespace,garbagecollector,serviceaccount,clusterrole-aggregation"
             ),
         );
@@ -129,7 +134,7 @@ impl Cluster {
         for name in [NAMESPACE, "foresail"] {
             cluster.api.write(Method::POST, "/api/v1/namespaces", &json!({"metadata": {"name": name}}));
         }
-        cluster.add_node("node", &json!({}), 1000);
+        cluster.add_node("node", &json!({}), 5000);
         let account = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default");
         wait_until("the controllers", || cluster.api.get(&account), Value::is_object);
         Some(cluster)
@@ -194,8 +199,12 @@ impl Cluster {
 
     /// Points the APIService at a local port. An ExternalName keeps the aggregator on loopback.
     pub fn register_metrics_api(&self, port: u16) {
+        self.register_adapter("foresail", port);
+    }
+
+    pub fn register_adapter(&self, name: &str, port: u16) {
         let service = json!({
-            "apiVersion": "v1", "kind": "Service", "metadata": {"name": "foresail", "namespace": "foresail"},
+            "apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": "foresail"},
             "spec": {"type": "ExternalName", "externalName": "localhost"},
         });
         let api_service = json!({
@@ -205,7 +214,7 @@ impl Cluster {
                 "group": "external.metrics.k8s.io", "version": "v1beta1",
                 "groupPriorityMinimum": 100, "versionPriority": 100,
                 "caBundle": BASE64_STANDARD.encode(&self.authority.pem),
-                "service": {"name": "foresail", "namespace": "foresail", "port": port},
+                "service": {"name": name, "namespace": "foresail", "port": port},
             },
         });
         self.apply(&format!("{service}\n{api_service}"));
@@ -228,12 +237,16 @@ impl Cluster {
     }
 
     pub fn deploy_on(&self, name: &str, replicas: u32, node_selector: &Value) {
+        self.create_deployment(name, replicas, node_selector);
+        wait_until("ready pods", || self.ready_pods(name).len(), |ready| *ready == replicas as usize);
+    }
+
+    pub fn create_deployment(&self, name: &str, replicas: u32, node_selector: &Value) {
         let container = json!({"name": "engine", "image": "engine", "resources": {"limits": {"nvidia.com/gpu": "1"}}});
         let pod = json!({"containers": [container], "nodeSelector": node_selector});
         let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
         let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
         self.api.write(Method::POST, &deployment_path(""), &json!({"metadata": {"name": name}, "spec": spec}));
-        wait_until("ready pods", || self.ready_pods(name).len(), |ready| *ready == replicas as usize);
     }
 
     /// Merges `patch` into a Deployment.

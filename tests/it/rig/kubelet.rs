@@ -22,8 +22,11 @@ impl Kubelet {
         let wait = Arc::clone(&startup);
         let mut first_seen = HashMap::new();
         let thread = Repeating::every(Duration::from_millis(300), move || {
-            // Pods that are running are left alone, unless they are being deleted.
             let pods = api.get("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName!=");
+            // A long list is costly to fetch, so it is fetched less often.
+            std::thread::sleep(
+                Duration::from_millis(10) * pods["items"].as_array().map_or(0, Vec::len).saturating_sub(100) as u32,
+            );
             for pod in pods["items"].as_array().into_iter().flatten() {
                 let text = |key: &str| pod["metadata"][key].as_str().unwrap_or_default();
                 let path = format!("/api/v1/namespaces/{}/pods/{}", text("namespace"), text("name"));

@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 pub use cluster::{Cluster, NAMESPACE};
 pub use engine::{Engine, Load, history};
 pub use pki::Authority;
-pub use process::{Process, free_port, have};
-pub use prometheus::{Prometheus, Samples};
+pub use process::{Process, Repeating, free_port, have};
+pub use prometheus::{Prometheus, Samples, remote_write};
 pub use serve::Serve;
 
 /// A cluster with the CRD and the APIService in place, and an empty Prometheus.
@@ -31,8 +31,12 @@ impl Rig {
     }
 
     pub fn with_feature_gates(gates: &str) -> Option<Self> {
+        Self::with(gates, "1s")
+    }
+
+    pub fn with(gates: &str, hpa_sync_period: &str) -> Option<Self> {
         let prometheus = Prometheus::start()?;
-        let cluster = Cluster::start(gates)?;
+        let cluster = Cluster::start_with(gates, hpa_sync_period)?;
         cluster.install_crd();
         Some(Self { cluster, prometheus })
     }
@@ -46,7 +50,7 @@ impl Rig {
 }
 
 /// Long enough for two shared cores. A passing test never waits this long.
-const PATIENCE: Duration = Duration::from_secs(150);
+const PATIENCE: Duration = Duration::from_mins(4);
 
 /// Polls until `check` gives a value. Its last `Err` says what was seen instead.
 #[track_caller]

@@ -34,7 +34,9 @@ impl Serve {
         let mut command = foresail();
         command.current_dir(folder.path()).env("KUBECONFIG", kubeconfig).env("FORESAIL_INTERVAL", "1s");
         command.args(["serve", "--prometheus-url", prometheus_url]).args(flags);
-        command.arg(format!("--metrics-api-listen=127.0.0.1:{api_port}"));
+        if !flags.iter().any(|flag| flag.starts_with("--metrics-api-listen")) {
+            command.arg(format!("--metrics-api-listen=127.0.0.1:{api_port}"));
+        }
         command.arg(format!("--metrics-listen=127.0.0.1:{metrics_port}"));
         let process = Process::spawn(command, &folder.path().join("serve.log"));
         let serve = Self { process, api_port, metrics_port, folder };

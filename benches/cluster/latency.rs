@@ -1,0 +1,31 @@
+//! Latency at a fixed rate, whatever the server does.
+
+use std::time::{Duration, Instant};
+
+use crate::rig::block_on;
+
+const PER_SECOND: u32 = 1000;
+const SECONDS: u32 = 5;
+
+pub struct Latency {
+    pub median_ms: f64,
+    pub p99_ms: f64,
+}
+
+pub fn measure(request: impl Fn(usize) -> reqwest::RequestBuilder) -> anyhow::Result<Latency> {
+    block_on(async {
+        request(0).send().await?.error_for_status()?;
+        let (mut clock, mut calls) = (tokio::time::interval(Duration::from_secs(1) / PER_SECOND), Vec::new());
+        for index in 0..(PER_SECOND * SECONDS) as usize {
+            clock.tick().await;
+            let request = request(index);
+            calls.push(tokio::spawn(async move {
+                let sent = Instant::now();
+                request.send().await?.error_for_status()?.bytes().await.map(|_| sent.elapsed().as_secs_f64() * 1000.0)
+            }));
+        }
+        let mut times = futures::future::try_join_all(calls).await?.into_iter().collect::<Result<Vec<_>, _>>()?;
+        times.sort_by(f64::total_cmp);
+        Ok(Latency { median_ms: times[times.len() / 2], p99_ms: times[times.len() * 99 / 100] })
+    })
+}

@@ -1,0 +1,70 @@
+//! A real trace through the live loop, in real time. The kubelet and the model server are stand-ins:
+//! replicas take 5 minutes to start, and one fluid queue stands in front of them.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Context;
+use foresail::internal::files::{DemandOptions, read_demand};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use crate::rig::{Engine, Load, Rig, history, now};
+
+const CAPACITY: f64 = 1.6;
+const PEAK_REPLICAS: f64 = 24.0;
+const LONGEST_WAIT: f64 = 5.0;
+
+pub fn run(file: &Path, from: Timestamp, minutes: i64) -> anyhow::Result<()> {
+    let trace = read_demand(file, &DemandOptions::default())?.series;
+    let highest = trace.samples().filter_map(|sample| sample.rate()).fold(0.0, f64::max);
+    let rig = Rig::with("", "15s").context("the control plane's programs are not on PATH")?;
+    let (cluster, start) = (&rig.cluster, now() / 60 * 60);
+    let rate = |second: i64| {
+        let index = trace.index_of(from + SignedDuration::from_secs(second - start));
+        index.and_then(|index| trace.rate(index)).unwrap_or(0.0) * PEAK_REPLICAS * CAPACITY / highest
+    };
+    let known_from = start - from.duration_since(trace.start()).as_secs().min(7 * 86_400);
+    cluster.deploy("llama", (rate(start) * 1.3 / CAPACITY).ceil().max(1.0) as u32);
+    rig.prometheus.write(&history("llama", known_from..now() - Engine::WARM_SECONDS, rate));
+    let engine = Engine::start(&rig, &["llama"], Load::steady(rate(now())));
+    cluster.kubelet.set_startup(Duration::from_mins(5));
+    let _serve = rig.serve(&["--interval=15s"]);
+    cluster.add_scaler(
+        "llama",
+        &json!({"replica": {"concurrency": 16, "maxRequestsPerSecond": CAPACITY, "startupTime": "5m"}}),
+    );
+
+    println!("minute  requests/s  needed  ready  asked  waiting  reason");
+    let (began, mut last) = (now(), now());
+    let [mut waiting, mut arrived, mut late, mut billed, mut needed] = [0.0; 5];
+    while last < began + 60 * minutes {
+        std::thread::sleep(Duration::from_secs(2));
+        let (time, ready, asked) = (now(), cluster.ready_pods("llama").len() as f64, cluster.replicas("llama") as f64);
+        let seconds = (time - last) as f64;
+        let arrivals = rate(time) * seconds;
+        let served = (waiting + arrivals).min(ready * CAPACITY * seconds);
+        waiting += arrivals - served;
+        engine.set(Load { per_second: served / seconds, waiting, ..Load::default() });
+        arrived += arrivals;
+        late += if waiting > LONGEST_WAIT * ready * CAPACITY { arrivals } else { 0.0 };
+        billed += asked * seconds;
+        needed += arrivals / CAPACITY;
+        if (time - began) / 60 != (last - began) / 60 {
+            let (minute, demand, reason) =
+                ((time - began) / 60, rate(time), &cluster.status("llama")["decision"]["reason"]);
+            println!(
+                "{minute:>6}  {demand:>10.1}  {:>6.1}  {ready:>5}  {asked:>5}  {waiting:>7.0}  {reason}",
+                demand / CAPACITY
+            );
+        }
+        last = time;
+    }
+    let seconds = (last - began) as f64;
+    println!(
+        "{arrived:.0} requests, {:.2}% late; {:.1} replicas billed, {:.1} busy",
+        100.0 * late / arrived,
+        billed / seconds,
+        needed / seconds
+    );
+    Ok(())
+}
