@@ -1,0 +1,7 @@
+apiVersion: v2
+name: foresail
+description: A predictive autoscaler for GPU inference
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

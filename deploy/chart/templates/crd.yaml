@@ -1,0 +1,7 @@
+{{- if .Values.crd.create }}
+{{- /* A template, because Helm never upgrades what is in crds/. */}}
+{{- $crd := .Files.Get "files/crd.yaml" | fromYaml }}
+{{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}
+{{- $_ := set $crd.metadata "annotations" $keep }}
+{{ toYaml $crd }}
+{{- end }}

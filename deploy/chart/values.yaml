@@ -1,0 +1,95 @@
+image:
+  # Build it from the Dockerfile and push it to your registry.
+  repository: foresail
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+prometheus:
+  # Prometheus or a compatible store, with any path prefix.
+  url: http://prometheus-operated.monitoring:9090
+  # Such as {X-Scope-OrgID: team-a}.
+  headers: {}
+  # A Secret in this namespace, and which of its keys to use.
+  secretName: ""
+  caKey: ""
+  tokenKey: ""
+  user: ""
+  passwordKey: ""
+
+apiService:
+  # A cluster has one external metrics API. Set this only if no other adapter (KEDA, Datadog,
+  # prometheus-adapter) serves it; beside KEDA, enable grpc instead.
+  create: false
+  # With tls.secretName, give its authority here in base64, or have cert-manager inject it by an annotation.
+  caBundle: ""
+  annotations: {}
+
+tls:
+  # A kubernetes.io/tls Secret for RELEASE.NAMESPACE.svc. Without one, Foresail issues its own certificate.
+  secretName: ""
+
+crd:
+  # It is kept when the chart is uninstalled, and so are the scalers.
+  create: true
+
+# Whether scalers may bring their own PromQL, which can read any namespace's series.
+ownQueries: true
+# Whether scalers may pin model files. It gives Foresail the right to read ConfigMaps by name.
+modelFiles: true
+
+# The gRPC port and the status page show every tenant's traffic.
+grpc:
+  enabled: false
+  # A Secret whose ca.crt signs the callers' certificates.
+  clientCaSecretName: ""
+  # No TLS and no authentication, for a mesh that provides both.
+  plaintext: false
+statusPage:
+  # It listens on the pod's loopback only: reach it with kubectl port-forward.
+  enabled: false
+
+service:
+  metricsApiPort: 443
+
+replicas: 2
+logFormat: json
+# Further flags of `foresail serve`.
+extraArgs: []
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 512Mi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach each port. The metrics API is open to all, since the API server's address
+  # differs between clusters and the port checks its certificate.
+  metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
+  grpcFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: keda}}}]
+
+monitoring:
+  # These two need the Prometheus operator.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Labels that your Prometheus selects by, such as {release: kube-prometheus-stack}.
+  labels: {}
+
+# The NVML agent. A cluster that runs dcgm-exporter does not need it.
+agent:
+  enabled: false
+  runtimeClassName: ""
+  # Reading MIG instances needs SYS_ADMIN.
+  mig: false
+  kubeletDirectory: /var/lib/kubelet
+  nodeSelector: {nvidia.com/gpu.present: "true"}
+  tolerations: [{operator: Exists}]
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
