@@ -1,10 +1,52 @@
 //! `serve` on the real control plane and the real Prometheus.
 
+mod chart;
+mod faults;
+mod gateway;
+mod hpa;
+mod monitoring;
+mod pools;
+mod presets;
+mod resource;
 mod scaling;
+mod security;
 
+use std::sync::Arc;
+
+use foresail::internal::serve::{serve_https, tls::Identity};
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::rig::{Authority, Cluster, block_on};
 
 /// The replica that the stand-in engine behaves as.
 fn known_replica() -> Value {
     json!({"replica": {"concurrency": 16, "maxRequestsPerSecond": 1.6, "startupTime": "5m"}})
+}
+
+/// Sets one of the on-call controls. Null removes it.
+fn annotate(cluster: &Cluster, scaler: &str, control: &str, value: &Value) {
+    cluster.patch_scaler(scaler, &json!({"metadata": {"annotations": {format!("foresail.dev/{control}"): value}}}));
+}
+
+fn pin(cluster: &Cluster, scaler: &str, replicas: u64) {
+    annotate(cluster, scaler, "pinned-replicas", &json!(replicas.to_string()));
+}
+
+fn listen() -> (TcpListener, u16) {
+    let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+/// Serves `routes` over TLS until the tests end, and returns the port.
+fn serve_tls(authority: &Authority, hosts: &[&str], routes: axum::Router) -> u16 {
+    let (folder, (listener, port)) = (tempfile::tempdir().unwrap(), listen());
+    authority.issue_files(folder.path(), "tls", hosts);
+    block_on(async {
+        let identity = Identity::from_files(&folder.path().join("tls.crt"), &folder.path().join("tls.key")).unwrap();
+        let config = Arc::new(identity.server_config(None).unwrap());
+        tokio::spawn(serve_https(listener, routes, move || Some(Arc::clone(&config))));
+    });
+    port
 }

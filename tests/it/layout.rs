@@ -1,0 +1,83 @@
+//! The rules of the source tree.
+
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+
+/// A module imports only from rows above its own.
+const ROWS: [&[&str]; 10] = [
+    &["spec", "series", "admission"],
+    &["forecast", "plan", "cost"],
+    &["scaler"],
+    &["simulate"],
+    &["report"],
+    &["files", "observe", "cluster"],
+    &["gpu", "sidecar"],
+    &["control"],
+    &["serve"],
+    &["cli"],
+];
+const PURE_ROWS: usize = 5;
+
+/// Each file's path under src/ and its code, without comments or tests.
+fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let read = |path: PathBuf| {
+        let under = path.strip_prefix(&root).unwrap().to_owned();
+        if path.is_dir() {
+            return sources(&under);
+        }
+        let is_code =
+            path.extension().is_some_and(|it| it == "rs") && !under.iter().any(|it| it == "tests" || it == "tests.rs");
+        let text = if is_code { std::fs::read_to_string(&path).unwrap() } else { String::new() };
+        let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+        vec![(under, lines.filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n"))]
+    };
+    std::fs::read_dir(root.join(folder)).unwrap().flat_map(|entry| read(entry.unwrap().path())).collect()
+}
+
+fn row_of(module: &str) -> Option<usize> {
+    ROWS.iter().position(|row| row.contains(&module))
+}
+
+/// The first name of each `crate::` path, inside braces too.
+fn imported_modules(code: &str) -> Vec<String> {
+    let (inner, word) = (Regex::new(r"(\w)::\{[^{}]*\}").unwrap(), Regex::new(r"(?:^|[{,])\s*(\w+)").unwrap());
+    let roots = code.split("crate::").skip(1).flat_map(|rest| {
+        let mut list = rest.split(if rest.starts_with('{') { ';' } else { ':' }).next().unwrap().to_owned();
+        while inner.is_match(&list) {
+            list = inner.replace_all(&list, "$1").into_owned();
+        }
+        let names: Vec<_> = word.captures_iter(&list).map(|name| name[1].to_owned()).collect();
+        names.into_iter().take(if rest.starts_with('{') { usize::MAX } else { 1 })
+    });
+    roots.collect()
+}
+
+#[test]
+fn a_module_imports_only_from_rows_above_its_own() {
+    assert_eq!(imported_modules("use crate::{a::{b, c::{d}}, e::F};\ncrate::g::h(x, y)"), ["a", "e", "g"]);
+    for (path, code) in sources(Path::new("")).into_iter().filter(|(path, _)| path.iter().count() > 1) {
+        let module = path.iter().next().unwrap().to_str().unwrap();
+        let row = row_of(module).unwrap_or_else(|| panic!("{module} has no row"));
+        for imported in imported_modules(&code).into_iter().filter(|imported| imported != module) {
+            assert!(row_of(&imported).is_some_and(|it| it < row), "{} imports {imported}", path.display());
+        }
+    }
+}
+
+#[test]
+fn pure_modules_use_no_runtime_network_file_or_clock() {
+    let impure = r"\b(tokio|kube|k8s_openapi|tonic|reqwest|hyper|axum|fs|net::Tcp\w*|env)::|\b(Instant|SystemTime|Timestamp|Zoned)::now";
+    let impure = Regex::new(impure).unwrap();
+    for (path, code) in ROWS[..PURE_ROWS].concat().into_iter().flat_map(|module| sources(Path::new(module))) {
+        assert_eq!(impure.find(&code).map(|found| found.as_str()), None, "{}", path.display());
+    }
+}
+
+#[test]
+fn burn_appears_only_in_the_networks() {
+    for (path, code) in sources(Path::new("")) {
+        assert!(!code.contains("burn::") || path.starts_with("forecast/net"), "{}", path.display());
+    }
+}
