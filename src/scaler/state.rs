@@ -302,7 +302,8 @@ impl Scaler {
         let fleet = self.pool.size();
         let recent = |(at, _): &(Timestamp, u32)| now.duration_since(*at) < SignedDuration::from_mins(15);
         let inherited = self.inherited.filter(|it| fleet.is_none() || recent(it)).map(|it| it.1);
-        let replicas = fleet.max(inherited).unwrap_or(0);
+        let paused_at = inherited.filter(|_| self.settings.controls.paused);
+        let replicas = paused_at.or(fleet.max(inherited)).unwrap_or(0);
         Asked { replicas, spare: self.pool.spare().min(replicas), shortage: None }
     }
 

@@ -1,0 +1,93 @@
+//! Trouble in one pod, and trouble getting any.
+
+use foresail::internal::scaler::{Observation, ReplicaReading, Shortage};
+use serde_json::json;
+
+use super::story::{BUSY, Story, sizes};
+
+#[test]
+fn a_queue_beside_idle_replicas_does_not_hold_the_fleet_up_where_only_totals_are_known() {
+    let mut story = Story::steady(&json!({}));
+    let sizes = sizes(&story.run_with(45, 8.0, |seen| (seen.waiting, seen.running) = (Some(900.0), Some(80.0))));
+    assert!(sizes.iter().all(|&size| size <= 30) && story.size <= 10, "{sizes:?}");
+}
+
+#[test]
+fn one_stuck_queue_does_not_hold_the_fleet_up() {
+    let stuck = |seen: &mut Observation| {
+        let reading = |waiting| ReplicaReading { waiting: Some(waiting), ..ReplicaReading::default() };
+        let pool = &mut seen.pools[0];
+        pool.replicas = (0..pool.ready.unwrap()).map(|index| reading(if index == 0 { 5000.0 } else { 0.0 })).collect();
+        seen.waiting = Some(5000.0);
+    };
+    let mut story = Story::steady(&json!({}));
+    let before = story.size;
+    let sizes = sizes(&story.run_with(45, 8.0, stuck));
+    assert!(sizes.iter().all(|&size| size <= before + 1) && story.size <= 9, "{sizes:?}");
+}
+
+/// The fleet's first `count` replicas never turn ready.
+fn crashing(count: u32) -> impl Fn(&mut Observation) {
+    move |seen| {
+        let pool = &mut seen.pools[0];
+        pool.failing = count.min(pool.ready.unwrap() - 1);
+        pool.ready = pool.ready.map(|ready| ready - pool.failing);
+        pool.starting = pool.starting.map(|starting| starting + pool.failing);
+    }
+}
+
+#[test]
+fn a_crash_looping_pod_is_stood_in_for_and_the_fleet_still_shrinks() {
+    let (mut sound, mut faulty) = (Story::steady(&json!({})), Story::steady(&json!({})));
+    let before = faulty.size;
+    for rate in [BUSY, 8.0] {
+        sound.run(45, rate);
+        let last = faulty.run_with(45, rate, crashing(1)).pop().unwrap();
+        assert_eq!((faulty.size, last.shortage), (sound.size + 1, None));
+    }
+    assert!(faulty.size <= before * 2 / 3, "{before} became {}", faulty.size);
+}
+
+#[test]
+fn a_bad_image_is_reported_and_does_not_run_away() {
+    let mut story = Story::steady(&json!({}));
+    let before = story.size;
+    let last = story.run_with(30, BUSY, crashing(10)).pop().unwrap();
+    assert_eq!(last.shortage, Some(Shortage::NotStarting(10)));
+    assert!(story.size <= before + 3, "{before} became {}", story.size);
+}
+
+#[test]
+fn a_want_of_gpus_is_reported_and_leaves_the_margin_alone() {
+    for scheduler_says_so in [true, false] {
+        let mut story = Story::steady(&json!({}));
+        story.obeyed = false;
+        let tick = |story: &mut Story| {
+            let pending = story.size - story.fleet.ready();
+            story.tick_with(2.0 * BUSY, |seen| {
+                seen.pools[0].starting = Some(pending);
+                seen.pools[0].unschedulable = if scheduler_says_so { pending } else { 0 };
+            })
+        };
+        let noticed = (0..80).position(|_| tick(&mut story).shortage.is_some()).unwrap();
+        assert_eq!(noticed <= 1, scheduler_says_so);
+        let debt = story.debt();
+        for _ in 0..240 {
+            let decision = tick(&mut story);
+            assert_eq!(matches!(decision.shortage.unwrap(), Shortage::Unschedulable(_)), scheduler_says_so);
+            assert!((40..=66).contains(&decision.desired_replicas), "{decision:?}");
+        }
+        assert!((story.debt() - debt).abs() < 1e-9);
+    }
+}
+
+#[test]
+fn a_rollout_s_surge_pods_do_not_ratchet_the_count() {
+    let mut story = Story::steady(&json!({}));
+    let before = story.size;
+    story.run_with(20, BUSY, |seen| {
+        seen.partial = seen.at.as_second() % 60 == 0;
+        seen.pools[0].ready = seen.pools[0].ready.map(|ready| ready + ready / 4);
+    });
+    assert!(story.size <= before + 1);
+}

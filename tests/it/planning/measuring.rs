@@ -1,0 +1,98 @@
+//! A scaler with no `replica`, against the request-level fleet, which knows the truth.
+
+use foresail::internal::{
+    scaler::{ReplicaEstimate, Scaler, Source},
+    simulate::{FleetModel, Foresail, Rule, Simulation},
+};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::story::{history, settings, start};
+
+type Run = Simulation<Foresail>;
+
+fn simulation(model: &FleetModel, mut extra: Value, rate: f64, ready: u32) -> Run {
+    extra["replica"] = json!({});
+    let mut scaler = Scaler::new(settings(&extra));
+    scaler.merge_history(&history(120, |_| rate));
+    Simulation::new(model, Foresail::new(scaler, model), start(), ready)
+}
+
+/// Returns the share of requests that were late.
+fn run(simulation: &mut Run, minutes: u32, rate: f64) -> f64 {
+    let before = simulation.fleet.totals();
+    for _ in 0..minutes * 4 {
+        simulation.tick(rate);
+    }
+    let totals = simulation.fleet.totals().since(before);
+    totals.late as f64 / totals.arrived as f64
+}
+
+fn estimate(simulation: &Run) -> ReplicaEstimate {
+    simulation.rule.decision().unwrap().pools[0].replica
+}
+
+#[track_caller]
+fn assert_within_a_tenth(simulation: &Run) {
+    let (estimate, truth) = (estimate(simulation), simulation.fleet.capacity());
+    assert!((estimate.max_requests_per_second.unwrap().value / truth - 1.0).abs() < 0.1, "{estimate:?}, not {truth}");
+}
+
+#[test]
+fn capacity_is_found_from_a_fleet_that_was_far_too_large() {
+    for (concurrency, max_requests_per_second, full_batch_slowdown) in [(4, 0.5, 1.2), (16, 1.6, 2.0), (64, 3.0, 4.0)] {
+        let model = FleetModel { concurrency, max_requests_per_second, full_batch_slowdown, ..FleetModel::default() };
+        let rate = 8.0 * max_requests_per_second;
+        let mut simulation = simulation(&model, json!({}), rate, 30);
+        run(&mut simulation, 5, rate);
+        let first = estimate(&simulation).max_requests_per_second.unwrap();
+        assert!(first.source == Source::Cautious && first.value < max_requests_per_second, "{first:?}");
+
+        let late = run(&mut simulation, 240, rate);
+        assert_within_a_tenth(&simulation);
+        // Finding the limit means meeting it, which costs some of the next days' budget.
+        assert!(late < 0.02 && simulation.fleet.asked() <= 12, "{late} late on {}", simulation.fleet.asked());
+    }
+}
+
+#[test]
+fn the_objective_holds_again_after_outputs_double_in_length() {
+    let model = FleetModel::default();
+    let mut simulation = simulation(&model, json!({}), 16.0, 8);
+    run(&mut simulation, 40, 16.0);
+    assert_within_a_tenth(&simulation);
+    let measured = estimate(&simulation);
+    assert_eq!(measured.max_requests_per_second.unwrap().source, Source::Measured);
+    assert!((measured.concurrency.unwrap().value - 16.0).abs() < 1.0, "{measured:?}");
+    let startup = measured.startup_time;
+    assert!(startup.source == Source::Measured && (4..=7).contains(&startup.value.as_mins()), "{startup:?}");
+    assert!(measured.startup_phases.unwrap().load > SignedDuration::ZERO);
+
+    simulation.fleet.set_lengths(model.lengths.with_outputs_times(2.0));
+    run(&mut simulation, 15, 16.0);
+    assert_within_a_tenth(&simulation);
+    let late = run(&mut simulation, 120, 16.0);
+    let bare = 16.0 / simulation.fleet.capacity();
+    assert!(late < 0.01 && f64::from(simulation.fleet.asked()) < 1.3 * bare, "{late} on {}", simulation.fleet.asked());
+}
+
+#[test]
+fn a_token_latency_objective_caps_the_concurrency_that_counts() {
+    let model = FleetModel::default();
+    let inter_token = |simulation: &mut Run| {
+        let readings = (0..120).flat_map(|_| simulation.tick(16.0).observation.pools.remove(0).replicas);
+        let seconds: Vec<f64> = readings.filter_map(|reading| reading.inter_token_seconds).collect();
+        seconds.iter().sum::<f64>() / seconds.len() as f64
+    };
+    let mut free = simulation(&model, json!({}), 16.0, 11);
+    run(&mut free, 20, 16.0);
+    let objective = 0.85 * inter_token(&mut free);
+
+    let spec = json!({"objective": {"interTokenLatency": format!("{:.1}ms", 1000.0 * objective)}});
+    let mut capped = simulation(&model, spec, 16.0, 11);
+    run(&mut capped, 60, 16.0);
+    let achieved = inter_token(&mut capped);
+    assert!((0.8 * objective..objective).contains(&achieved), "{achieved} for {objective}");
+    let concurrency = estimate(&capped).concurrency.unwrap();
+    assert!(concurrency.source == Source::LatencyObjective && concurrency.value < 13.0, "{concurrency:?}");
+}

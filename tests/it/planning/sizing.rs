@@ -1,0 +1,149 @@
+//! Up ahead of demand, up for surprises, and down again.
+
+use foresail::internal::{
+    scaler::{Reason, Shortage},
+    series::{Sample, Series},
+};
+use serde_json::json;
+
+use super::story::{BUSY, Story, history, no_reading, sizes};
+
+/// Two days with a step to [`BUSY`] for an hour, next due in half an hour.
+fn daily_step() -> Series {
+    history(2 * 1440, |minute| if (30..90).contains(&minute.rem_euclid(1440)) { BUSY } else { 4.0 })
+}
+
+#[test]
+fn a_daily_step_is_met_in_time_and_its_end_is_followed_promptly() {
+    for (lead, earliest) in [("Horizon", 14), ("Startup", 23)] {
+        let mut story = Story::new(&json!({"forecast": {"lead": lead}}), &daily_step(), 4);
+        let before = story.run(30, 4.0);
+        let ordered = before.iter().position(|decision| decision.desired_replicas > 15).unwrap();
+        assert!((earliest * 4..25 * 4).contains(&ordered), "{lead}: {:?}", sizes(&before));
+        assert_eq!(before[ordered].reason, Reason::Forecast);
+        story.run(60, BUSY);
+        assert!(story.late_share() < 0.01, "{lead}");
+        let after = sizes(&story.run(4, 4.0));
+        assert!(story.size <= 8, "{lead}: {after:?}");
+    }
+}
+
+#[test]
+fn the_forecast_still_raises_the_fleet_while_prometheus_is_away() {
+    let mut story = Story::new(&json!({}), &daily_step(), 4);
+    story.run(2, 4.0);
+    let sizes = sizes(&story.run_with(100, 4.0, no_reading));
+    assert!(sizes.is_sorted() && sizes[25 * 4] > 15, "{sizes:?}");
+}
+
+#[test]
+fn a_start_up_longer_than_the_horizon_stretches_it() {
+    let replica = json!({"concurrency": 16, "maxRequestsPerSecond": 1.6, "startupTime": "25m"});
+    let mut story = Story::new(&json!({"replica": replica}), &daily_step(), 4);
+    story.run(5, 4.0);
+    assert!(story.size > 15, "{}", story.size);
+}
+
+#[test]
+fn steady_load_gives_a_steady_fleet_that_meets_the_objective() {
+    for (rate, most) in [(0.2, 1), (5.0, 5), (BUSY, 23), (120.0, 82)] {
+        let mut story = Story::new(&json!({}), &history(240, |_| rate), most);
+        story.run(10, rate);
+        let sizes = sizes(&story.run(90, rate));
+        let changes = sizes.windows(2).filter(|pair| pair[0] != pair[1]).count();
+        assert!(changes <= 6 && sizes.iter().all(|&size| size <= most), "{changes} changes at {rate}: {sizes:?}");
+        assert!(story.late_share() < 0.01, "at {rate}");
+    }
+}
+
+#[test]
+fn a_surge_is_ordered_for_at_once_and_not_again_while_the_replicas_load() {
+    let mut story = Story::steady(&json!({}));
+    let surge = story.run(1, 2.0 * BUSY);
+    assert!(surge[1].desired_replicas >= 40 && surge[1].reason == Reason::Queue, "{:?}", surge[1]);
+    let loading = sizes(&story.run(5, 2.0 * BUSY));
+    assert!(loading.iter().all(|size| (40..=72).contains(size)), "{loading:?}");
+    // The backlog has yet to drain.
+    story.run(5, 2.0 * BUSY);
+    story.late_share();
+    story.run(60, 2.0 * BUSY);
+    let late = story.late_share();
+    assert!(late < 0.01 && story.size <= 52, "{late} late on {}", story.size);
+}
+
+#[test]
+fn an_unexpected_fall_is_waited_out_then_shed_gradually_down_to_the_minimum() {
+    let mut story = Story::steady(&json!({"minReplicas": 2}));
+    let before = story.size;
+    let fall = story.run(45, 0.0);
+    let sizes = sizes(&fall);
+    assert!(sizes[..8].iter().all(|&size| size >= before), "{sizes:?}");
+    assert!(sizes.windows(5).all(|minute| minute[4] + (minute[0] / 5).max(1) >= minute[0]), "{sizes:?}");
+    assert!(fall.iter().any(|decision| decision.reason == Reason::ScaleDownDelay));
+    assert_eq!(story.size, 2, "{sizes:?}");
+}
+
+#[test]
+fn any_amount_of_history_will_do() {
+    for minutes in [0, 1, 12, 1439] {
+        let mut story = Story::new(&json!({}), &history(minutes, |_| BUSY), 2);
+        let first = story.tick(BUSY);
+        assert!(first.desired_replicas >= 20 && first.forecast.is_some() == (minutes >= 12), "{minutes}: {first:?}");
+        story.run(10, BUSY);
+        story.late_share();
+        let last = story.run(50, BUSY).pop().unwrap();
+        // The plan aims just inside 1% over days, so a single hour may be above it.
+        let late = story.late_share();
+        assert!(last.forecast.is_some() && story.size <= 27 && late < 0.02, "{minutes}: {late} late, {last:?}");
+    }
+}
+
+#[test]
+fn a_queue_capped_by_clients_that_give_up_still_grows_the_fleet() {
+    let mut story = Story::steady(&json!({}));
+    story.run_with(25, 3.0 * BUSY, |seen| {
+        // Only what is served is counted, and nobody waits for more than 30 seconds.
+        let capacity = f64::from(seen.pools[0].ready.unwrap()) * 1.6;
+        seen.arrivals_per_second = seen.arrivals_per_second.map(|rate| rate.min(capacity));
+        seen.waiting = seen.waiting.map(|waiting| waiting.min(30.0 * capacity));
+    });
+    assert!(story.fleet.ready() >= 60, "{}", story.fleet.ready());
+    assert!(story.driver.scaler().history().samples().any(|sample| matches!(sample, Sample::AtLeast(_))));
+}
+
+#[test]
+fn lateness_widens_the_margin_but_an_incident_does_not_wind_it_up() {
+    let mut story = Story::steady(&json!({}));
+    let calm = story.size;
+    story.run_with(180, BUSY, |seen| seen.late_per_second = seen.arrivals_per_second);
+    let after = story.size;
+    assert!(after > calm && after <= calm + 4, "{calm} became {after}");
+    let debt = story.debt();
+    story.run(120, BUSY);
+    assert!(story.debt() < debt);
+}
+
+#[test]
+fn at_max_replicas_steering_stops_and_demand_is_a_lower_bound() {
+    let mut story = Story::steady(&json!({"maxReplicas": 24}));
+    story.tick(2.0 * BUSY);
+    let debt = story.debt();
+    let last = story.run(10, 2.0 * BUSY).pop().unwrap();
+    assert_eq!(
+        (last.desired_replicas, last.reason, last.shortage),
+        (24, Reason::MaxReplicas, Some(Shortage::MaxReplicas))
+    );
+    assert!((story.debt() - debt).abs() < 1e-9);
+    assert!(matches!(story.driver.scaler().history().samples().last(), Some(Sample::AtLeast(_))));
+}
+
+#[test]
+fn shadow_steers_on_its_own_fleet_whatever_the_real_one_suffers() {
+    let mut story = Story::new(&json!({"mode": "Shadow"}), &history(180, |_| BUSY), 10);
+    story.obeyed = false;
+    let decisions = story.run(60, BUSY);
+    let (first, last) = (decisions[1].shadow.unwrap(), decisions.last().unwrap());
+    assert!(first.ready == 10 && first.starting >= 10, "{first:?}");
+    assert!(story.late_share() > 0.9 && last.late_share.unwrap() < 0.2, "{last:?}");
+    assert!((21..=25).contains(&last.desired_replicas) && last.shadow.unwrap().waiting < 1.0, "{last:?}");
+}
