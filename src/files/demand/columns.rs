@@ -67,7 +67,8 @@ fn choose(table: &Table, time_column: usize, like_a_log: bool) -> Result<Option<
     let numeric: Vec<usize> = others.filter(|&column| table.is_numeric(column) && !is_index(table, column)).collect();
     let several = |columns: &[usize]| {
         let names = table.names(columns.iter().copied());
-        table.error(format!("several columns could be the demand ({names}); choose one with --column, or pass --values log to count the rows"))
+        let advice = "choose one with --column, or pass --values log to count the rows";
+        table.error(format!("several columns could be the demand ({names}); {advice}"))
     };
     match (&named[..], &numeric[..]) {
         ([column], _) => Ok(Some(*column)),

@@ -19,7 +19,8 @@ const EARLIEST_UNIX: f64 = 1e8;
 static SPELLED: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?ix) ^\[? (?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?
         (?<first>[0-9]{1,4}|[a-z]{3,9}) [-/.\s] (?<second>[0-9]{1,2}|[a-z]{3,9}) (?:[-/.\s]|,\s) (?<third>[0-9]{1,4})
-        (?: [T:,@\s]+ (?<hour>[0-9]{1,2}) : (?<minute>[0-9]{2}) (?: : (?<seconds>[0-9]{2}) (?:[.,](?<fraction>[0-9]+))? )?
+        (?: [T:,@\s]+ (?<hour>[0-9]{1,2}) : (?<minute>[0-9]{2})
+            (?: : (?<seconds>[0-9]{2}) (?:[.,](?<fraction>[0-9]+))? )?
             \s* (?<half>am|pm)? \s* (?<utc>z|utc|gmt)? (?<offset>[-+][0-9]{2} (?: :?[0-9]{2})?)? (?:\sutc)? )? \]?$";
     Regex::new(pattern).expect("the pattern is valid")
 });

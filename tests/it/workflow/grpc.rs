@@ -68,7 +68,8 @@ impl Caller {
 }
 
 fn trigger(scaler: &str) -> Value {
-    json!({"name": "a-scaled-object", "namespace": NAMESPACE, "scalerMetadata": {"scaler": scaler, "scalerAddress": "foresail:50051"}})
+    let metadata = json!({"scaler": scaler, "scalerAddress": "foresail:9090"});
+    json!({"name": "a-scaled-object", "namespace": NAMESPACE, "scalerMetadata": metadata})
 }
 
 fn start(spec: &Value) -> Option<Llama> {

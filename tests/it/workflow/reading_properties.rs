@@ -13,6 +13,9 @@ use proptest::{
 
 use super::reading::read_with;
 
+const TIME_FORMATS: [&str; 7] =
+    ["%FT%TZ", "%F %T", "%FT%T%:z", "%s", "%s000", "%d.%m.%Y %T", "%b %-d, %Y %-I:%M:%S %p"];
+
 /// One way to save a table.
 #[derive(Clone, Debug)]
 struct Style {
@@ -53,7 +56,7 @@ prop_compose! {
         delimiter in select(&[",", ";", "\t", "|"]),
         above in select(&["", "\u{feff}", "Traffic; by minute, 2026\n\n", "# exported\n"]),
         names in select(&[["timestamp", "requests"], ["TIME", "Count"], ["Zeit", "Anfragen"]]),
-        time_format in select(&["%FT%TZ", "%F %T", "%FT%T%:z", "%s", "%s000", "%d.%m.%Y %T", "%b %-d, %Y %-I:%M:%S %p"]),
+        time_format in select(&TIME_FORMATS),
         line_end in select(&["\n", "\r\n", "\r", "\n\n"]),
         [decimal_comma, quoted, time_last] in any::<[bool; 3]>(),
     ) -> Style {
@@ -116,7 +119,7 @@ proptest! {
 
     #[test]
     fn a_log_in_any_order_keeps_every_request(offsets in prop::collection::vec(0..600_000_i64, 20..200)) {
-        let times = offsets.iter().chain(&[0, 599_999]).map(|offset| format!("{},/v1/chat", 1_768_467_600_000 + offset));
+        let times = offsets.iter().chain(&[0, 599_999]).map(|it| format!("{},/v1/chat", 1_768_467_600_000 + it));
         let log = format!("time,path\n{}", times.collect::<Vec<_>>().join("\n"));
         let demand = read_with(log, &DemandOptions::default()).unwrap();
         let total: f64 = demand.series.samples().filter_map(|sample| sample.rate()).map(|rate| rate * 60.0).sum();
