@@ -11,7 +11,7 @@ use super::{
 
 const WIDTH: f64 = 1000.0;
 const LEFT: f64 = 54.0;
-const RIGHT: f64 = 972.0;
+const RIGHT: f64 = 964.0;
 const TOP: f64 = 8.0;
 
 type Point = (f64, f64);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{
-    Admissions, Drill, FleetModel, Foresail, Judgement, Outcome, Peer, PhaseResult, Recorded, Timeline, Workload,
+    Admissions, Drill, FleetModel, Foresail, Judgement, Outcome, Peer, PhaseResult, Rule, Timeline, Workload,
     rules::{Dials, Ground},
     tuning,
 };
@@ -119,11 +119,6 @@ impl Study {
         Acceptance { judgement, phases, ..acceptance }
     }
 
-    /// What the fleet would have done at sizes that were decided elsewhere.
-    pub fn replay(&self, workload: &Workload, sizes: Recorded) -> Timeline {
-        Timeline::record(self.ground(workload), sizes).0
-    }
-
     /// Their standings, and the first one's time line at its defaults.
     pub fn run_peers(&self, workload: &Workload, progress: &(impl Fn() + Sync)) -> (Vec<Standing>, Option<Timeline>) {
         let runs = self.peers.par_iter().with_max_len(1).map(|peer| self.run_peer(*peer, workload, progress));
@@ -144,7 +139,7 @@ impl Study {
         Acceptance {
             admissions: ended.fleet.admissions(),
             forecaster: Some(ended.rule.scaler().forecast_health()),
-            replica: super::Rule::decision(&ended.rule).and_then(|last| Some(last.pools.first()?.replica)),
+            replica: ended.rule.decision().and_then(|last| Some(last.pools.first()?.replica)),
             ..Acceptance::new(Judgement::of_window(&timeline, self.settings.objective), timeline, vec![standing])
         }
     }

@@ -14,7 +14,8 @@ const START: Timestamp = Timestamp::constant(1_767_657_600, 0);
 const DAY: usize = 1440;
 
 /// A service used in office hours, peaking near `peak` requests a second: a daily wave, a step at
-/// 09:00, a batch job at 02:00, quiet weekends, drift, and each day one surge at a random time.
+/// 09:00, a batch job at 02:00, quiet weekends, drift, and each day, at a random time, a surge of 30%
+/// that takes 20 minutes to build.
 pub fn office_hours(days: usize, peak: f64, seed: u64) -> Series {
     let mut random = Pcg64Mcg::seed_from_u64(seed);
     let surges: Vec<f64> = (0..days).map(|_| random.random_range(5.0..22.0)).collect();
@@ -24,7 +25,7 @@ pub fn office_hours(days: usize, peak: f64, seed: u64) -> Series {
         let wave = 0.32 + 0.2 * (TAU * (hour - 15.0) / 24.0).cos();
         let office = 0.45 * (plateau(9.0, 12.4, 0.1) + plateau(13.5, 18.0, 0.15)) + 0.15 * plateau(12.3, 13.65, 0.15);
         let working = if matches!(day % 7, 4 | 5) { 0.6 } else { 1.0 };
-        let surge = 1.0 + 0.3 * plateau(surges[day], surges[day] + 0.5, 0.1);
+        let surge = 1.0 + 0.3 * plateau(surges[day], surges[day] + 1.0, 0.33);
         Some(peak * (wave + working * office + 0.25 * plateau(2.0, 3.0, 0.05)) * surge * drift)
     });
     Series::new(START, MINUTE, rates)

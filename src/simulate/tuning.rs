@@ -59,7 +59,8 @@ mod tests {
             let (overhead, limit) = if dials.hold_minutes == 30 { (1.1, 0.8) } else { (1.0, 0.5) };
             Outcome { requests: 100.0, late: (dials.target / limit).powi(8), replica_hours: overhead / dials.target }
         };
-        let variants = [10, 30, 3].map(|hold_minutes| Dials { target: 0.7, hold_minutes, smoothing: 0.0 });
+        let variants =
+            [10, 30, 3].map(|hold_minutes| Dials { target: 0.7, hold_minutes, damped: false, smoothing: 0.0 });
         let trials = search((variants[0], run(variants[0])), &variants, &(0.15..=1.5), 0.01, run);
         let (dials, _) = best(&trials, 0.01);
         assert!(dials.hold_minutes == 30 && (0.79..=0.8).contains(&dials.target), "{dials:?}");

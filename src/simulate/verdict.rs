@@ -1,5 +1,7 @@
 //! Pass, retest or block.
 
+use jiff::SignedDuration;
+
 use super::{Outcome, Timeline};
 use crate::spec::{Objective, format_duration};
 
@@ -8,6 +10,7 @@ const NEAR_MISS: f64 = 1.5;
 /// The objective must allow at least this many late requests before it can be judged.
 const FEWEST_ALLOWED: f64 = 20.0;
 const MOST_MISSING: f64 = 0.2;
+const SHORTEST_WINDOW: SignedDuration = SignedDuration::from_hours(1);
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +49,9 @@ impl Judgement {
             let finding = format!("Data is missing for {:.0}% of the window, too much to judge it.", 100.0 * missing);
             return Self::new(Verdict::Retest, finding);
         }
+        if timeline.step * (timeline.moments.len() as i32) < SHORTEST_WINDOW {
+            return Self::new(Verdict::Retest, "A window of under an hour is too short to judge.".to_owned());
+        }
         let mut judgement = Self::of_lateness(timeline.outcome(), objective, "requests");
         let short = timeline.moments.iter().filter(|moment| moment.shortage).count();
         if short > 0 {
@@ -83,7 +89,7 @@ impl Judgement {
 
 #[cfg(test)]
 mod tests {
-    use jiff::{SignedDuration, Timestamp};
+    use jiff::Timestamp;
 
     use super::*;
     use crate::{series::MINUTE, simulate::Moment};

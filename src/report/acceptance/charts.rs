@@ -4,15 +4,15 @@ use std::{collections::BTreeSet, ops::Range};
 
 use crate::{
     report::{Chart, Colour, at},
-    simulate::{Acceptance, Moment, Outcome, Phase, Setup, Timeline},
+    simulate::{Acceptance, Moment, Outcome, Phase, Setup, Standing, Timeline},
 };
 
 /// A log axis has no zero, so lateness below this percentage is drawn at it.
 const LEAST_LATE_PERCENT: f64 = 0.01;
 
-pub(super) fn time_line(acceptance: &Acceptance, allowed: f64) -> Vec<Chart> {
+pub(super) fn time_line(acceptance: &Acceptance) -> Vec<Chart> {
     let own = &acceptance.timeline;
-    let rival = acceptance.rival.as_ref().zip(acceptance.standings.get(1).map(crate::simulate::Standing::label));
+    let rival = acceptance.rival.as_ref().zip(acceptance.standings.get(1).map(Standing::label));
     let chart = |title: &str, unit: &str, height: u32, value: fn(&Moment) -> Option<f64>| {
         Chart::over_time(title, own.window()).unit(unit).height(height).missing(spans(own, |it| value(it).is_none()))
     };
@@ -45,7 +45,7 @@ pub(super) fn time_line(acceptance: &Acceptance, allowed: f64) -> Vec<Chart> {
         replicas,
         reasons(own),
         queue.line("Foresail", Colour::Blue, points(own, |it| it.waiting)),
-        late.line("Foresail", Colour::Blue, points(own, late_percent)).level(100.0 * allowed, ""),
+        late.line("Foresail", Colour::Blue, points(own, late_percent)),
     ]
 }
 
@@ -76,9 +76,7 @@ pub(super) fn cost_against_lateness(acceptance: &Acceptance, allowed: f64) -> Ch
         .x_range(0.8 * LEAST_LATE_PERCENT..100.0)
         .y_range(shown.clone())
         .marker(100.0 * allowed, "objective");
-    // Foresail is drawn last, on top.
-    let rules: Vec<_> = standings.chunk_by(|a, b| a.rule == b.rule).collect();
-    for (index, rule) in rules.into_iter().enumerate().rev() {
+    for (index, rule) in standings.chunk_by(|a, b| a.rule == b.rule).enumerate() {
         let colour = if index < 9 { Colour::nth(index) } else { Colour::Ink };
         let tried = frontier(rule.iter().flat_map(|standing| standing.trials.iter().copied().map(point)).collect());
         chart = chart.line("", colour, tried.into_iter().filter(|(_, cost)| shown.contains(cost)));
@@ -88,7 +86,8 @@ pub(super) fn cost_against_lateness(acceptance: &Acceptance, allowed: f64) -> Ch
             chart = chart.label(x, y, rule[0].rule);
         }
     }
-    chart
+    // Again, so that nothing covers Foresail.
+    chart.dots("", Colour::nth(0), standings.first().map(|own| point(own.outcome)))
 }
 
 /// The points that no other beats on both counts, from the least late.

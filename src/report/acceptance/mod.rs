@@ -39,7 +39,7 @@ pub fn page(acceptance: &Acceptance, caption: &Caption) -> String {
     let mut page = Page::new(&caption.title, &subtitle);
     page.banner(tone, verdict, &acceptance.judgement.findings);
     page.tiles(headliners(acceptance, caption.allowed()).map(tile));
-    page.charts(&charts::time_line(acceptance, caption.allowed()));
+    page.charts(&charts::time_line(acceptance));
 
     if let Some(rows) = phase_rows(acceptance) {
         page.heading("Phases").table(&table(&rows, 0));

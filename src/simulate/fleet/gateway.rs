@@ -8,7 +8,7 @@ use super::{FleetModel, lengths::Length, replicas::Replicas};
 pub(super) struct Gateway {
     /// With the time at which each arrived. Patience bounds its length.
     waiting: VecDeque<(f64, Length)>,
-    concurrency: u64,
+    concurrency: usize,
     late_after: f64,
     patience: f64,
     /// Counted when they start or give up.
@@ -19,7 +19,7 @@ impl Gateway {
     pub fn new(model: &FleetModel) -> Self {
         Self {
             waiting: VecDeque::new(),
-            concurrency: model.concurrency.into(),
+            concurrency: model.concurrency as usize,
             late_after: model.late_after.as_secs_f64(),
             patience: model.patience.as_secs_f64(),
             late: 0,

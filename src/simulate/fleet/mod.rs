@@ -4,6 +4,7 @@ mod engine;
 mod gateway;
 mod launches;
 mod lengths;
+mod loads;
 mod model;
 mod replicas;
 mod sidecars;

@@ -3,6 +3,7 @@
 use super::{
     engine::{Engine, Pace},
     lengths::Length,
+    loads::Loads,
     tournament::Tournament,
 };
 use crate::scaler::ReplicaReading;
@@ -23,7 +24,7 @@ pub(super) struct Replicas {
     ready: Vec<usize>,
     draining: Vec<usize>,
     gone: Vec<usize>,
-    by_load: Tournament,
+    by_load: Loads,
     by_next_finish: Tournament,
     running: usize,
 }
@@ -35,7 +36,7 @@ impl Replicas {
             ready: Vec::new(),
             draining: Vec::new(),
             gone: Vec::new(),
-            by_load: Tournament::new(),
+            by_load: Loads::default(),
             by_next_finish: Tournament::new(),
             running: 0,
         }
@@ -80,7 +81,7 @@ impl Replicas {
 
     /// The ready replica with the fewest requests, and how many it has.
     #[inline]
-    pub fn least_loaded(&self) -> Option<(usize, u64)> {
+    pub fn least_loaded(&self) -> Option<(usize, usize)> {
         self.by_load.least()
     }
 
@@ -123,7 +124,7 @@ impl Replicas {
     #[inline]
     fn rank(&mut self, index: usize) {
         let Replica { engine, queued, accepting } = &self.all[index];
-        self.by_load.set(index, accepting.then_some((engine.running() + queued) as u64));
+        self.by_load.set(index, accepting.then_some(engine.running() + queued));
         // The bits of a time that is not negative order as the time does.
         self.by_next_finish.set(index, engine.next_finish().map(f64::to_bits));
     }

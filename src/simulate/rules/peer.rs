@@ -54,6 +54,8 @@ pub struct Dials {
     pub target: f64,
     /// How long a replica is kept once it is no longer wanted.
     pub hold_minutes: u32,
+    /// Answers a backlog gently. One that builds while replicas load otherwise orders far too many.
+    pub damped: bool,
     /// Of Holt-Winters' level.
     pub smoothing: f64,
 }
@@ -61,6 +63,11 @@ pub struct Dials {
 impl Dials {
     pub(super) fn hold_seconds(self) -> u32 {
         60 * self.hold_minutes
+    }
+
+    /// The waiting requests that call for one replica, in multiples of its concurrency.
+    pub(super) fn queue_threshold(self) -> f64 {
+        if self.damped { 8.0 } else { 2.0 }
     }
 }
 
@@ -99,20 +106,22 @@ impl Peer {
             Self::Fixed => (1.0, 0),
             Self::Foresight => (0.9, 0),
         };
-        Dials { target, hold_minutes, smoothing: 0.1 }
+        Dials { target, hold_minutes, damped: false, smoothing: 0.1 }
     }
 
     /// Tuning searches the target for each of these, the likeliest first.
     pub(in crate::simulate) fn variants(self) -> Vec<Dials> {
         let defaults = self.defaults();
-        let held = |minutes: &[u32]| minutes.iter().map(|&hold_minutes| Dials { hold_minutes, ..defaults }).collect();
+        let held = |hold_minutes| Dials { hold_minutes, ..defaults };
+        let damped = |hold_minutes| Dials { damped: true, ..held(hold_minutes) };
         match self {
-            Self::Hpa | Self::Keda | Self::Knative | Self::Tiered | Self::Dynamo => held(&[10, 30, 3]),
+            Self::Hpa | Self::Keda | Self::Knative | Self::Dynamo => vec![damped(10), damped(3), damped(30), held(10)],
+            Self::Tiered => vec![held(10), held(3), held(30)],
             Self::HoltWinters => [(0.1, 6), (0.3, 6), (0.03, 6), (0.1, 2), (0.3, 20)]
-                .map(|(smoothing, hold_minutes)| Dials { hold_minutes, smoothing, ..defaults })
+                .map(|(smoothing, minutes)| Dials { smoothing, ..damped(minutes) })
                 .to_vec(),
-            Self::Fixed => held(&[0]),
-            Self::Foresight => held(&[0, 3]),
+            Self::Fixed => vec![defaults],
+            Self::Foresight => vec![held(0), held(3)],
         }
     }
 
@@ -126,7 +135,8 @@ impl Peer {
     }
 
     pub(in crate::simulate) fn describe(self, ground: Ground, dials: Dials) -> String {
-        let common = format!("target {:.0}%, hold {}m", 100.0 * dials.target, dials.hold_minutes);
+        let damped = if dials.damped { ", damped" } else { "" };
+        let common = format!("target {:.0}%, hold {}m{damped}", 100.0 * dials.target, dials.hold_minutes);
         match self {
             Self::Fixed => format!("{} replicas", ground.replicas_for(ground.workload.peak(), dials.target)),
             Self::HoltWinters => format!("{common}, alpha {}", dials.smoothing),

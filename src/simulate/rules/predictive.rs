@@ -1,9 +1,6 @@
 //! Peers that keep a forecast as a floor under a quick reactive loop.
 
-use super::{
-    Dials, Ground, Rule,
-    reactive::{Recent, TOLERABLE_QUEUE},
-};
+use super::{Dials, Ground, Rule, reactive::Recent};
 use crate::{
     scaler::{HpaLimits, Observation},
     simulate::{Fleet, hpa::Highest},
@@ -108,7 +105,7 @@ pub(super) struct Predictive<P> {
     hold: Highest,
     target: f64,
     capacity: f64,
-    concurrency: f64,
+    queue_per_replica: f64,
     limits: HpaLimits,
 }
 
@@ -127,7 +124,7 @@ impl<P: Predictor> Predictive<P> {
             hold: Highest::within(dials.hold_seconds()),
             target: dials.target,
             capacity: ground.model.max_requests_per_second,
-            concurrency: ground.model.concurrency.into(),
+            queue_per_replica: dials.queue_threshold() * f64::from(ground.model.concurrency),
             limits: ground.limits(),
         }
     }
@@ -147,7 +144,7 @@ impl<P: Predictor> Rule for Predictive<P> {
         }
         let rate = self.rate.push(rate_since(&mut self.arrived.1, LOOP_SECONDS)).mean();
         let for_rate = rate.max(self.predicted / self.target) / self.capacity;
-        let want = for_rate.max(fleet.waiting() as f64 / (TOLERABLE_QUEUE * self.concurrency)).ceil() as u32;
+        let want = for_rate.max(fleet.waiting() as f64 / self.queue_per_replica).ceil() as u32;
         Some(self.hold.with(second, want).clamp(self.limits.min_replicas, self.limits.max_replicas))
     }
 }

@@ -10,9 +10,6 @@ use crate::{
     spec::{self, QueueRule, Settings},
 };
 
-/// Latency grows slowly up to a queue of this many times a replica's concurrency.
-pub(super) const TOLERABLE_QUEUE: f64 = 2.0;
-
 /// The mean of the latest values.
 #[derive(Clone, Debug)]
 pub(super) struct Recent {
@@ -51,7 +48,7 @@ pub(super) struct OnMetrics {
     triggers: Triggers,
     hpa: Hpa,
     limits: HpaLimits,
-    target: f64,
+    dials: Dials,
     concurrency: f64,
     capacity: f64,
 }
@@ -66,7 +63,7 @@ impl OnMetrics {
             triggers: Triggers::RateAndQueue,
             hpa: Hpa::new(ground.model.hpa_tolerance, dials.hold_seconds(), Growth::Default),
             limits: ground.limits(),
-            target: dials.target,
+            dials,
             concurrency: ground.model.concurrency.into(),
             capacity: ground.model.max_requests_per_second,
         }
@@ -80,11 +77,12 @@ impl Rule for OnMetrics {
         }
         let metrics: &[f64] = match &mut self.triggers {
             Triggers::InFlight(recent) => {
-                &[recent.push(scraped.running? + scraped.waiting?).mean() / (self.target * self.concurrency)]
+                let in_flight = scraped.running? + scraped.waiting? * if self.dials.damped { 0.1 } else { 1.0 };
+                &[recent.push(in_flight).mean() / (self.dials.target * self.concurrency)]
             }
             Triggers::RateAndQueue => &[
-                scraped.arrivals_per_second? / (self.target * self.capacity),
-                scraped.waiting? / (TOLERABLE_QUEUE * self.concurrency),
+                scraped.arrivals_per_second? / (self.dials.target * self.capacity),
+                scraped.waiting? / (self.dials.queue_threshold() * self.concurrency),
             ],
         };
         Some(self.hpa.sync(fleet.second(), metrics, scale(fleet), self.limits))
@@ -100,6 +98,7 @@ pub(super) struct Knative {
     panicking: Option<(u32, u32)>,
     delay: Highest,
     per_replica: f64,
+    max_scale_up_rate: u32,
     limits: HpaLimits,
 }
 
@@ -114,6 +113,7 @@ impl Knative {
             panic: Recent::new(Self::PANIC_SECONDS),
             panicking: None,
             delay: Highest::within(dials.hold_seconds()),
+            max_scale_up_rate: if dials.damped { 2 } else { 1000 },
             per_replica: dials.target * f64::from(ground.model.concurrency),
             limits: ground.limits(),
         }
@@ -140,6 +140,7 @@ impl Rule for Knative {
             *highest = want.max(panic).max(*highest);
             want = *highest;
         }
+        let want = want.min(self.max_scale_up_rate * ready);
         Some(self.delay.with(second, want).clamp(self.limits.min_replicas, self.limits.max_replicas))
     }
 }

@@ -56,14 +56,16 @@ impl Desk {
     }
 }
 
-const ROOMY: &str = "maxReplicas: 20, replica: {concurrency: 16, maxRequestsPerSecond: 1.6, startupTime: 2m}";
-const CRAMPED: &str = "maxReplicas: 4, replica: {concurrency: 16, maxRequestsPerSecond: 1.6, startupTime: 2m}";
+const ROOMY: &str =
+    "maxReplicas: 20, replica: {concurrency: 16, maxRequestsPerSecond: 1.6, startupTime: 2m}, forecast: {history: 2h}";
+const CRAMPED: &str =
+    "maxReplicas: 4, replica: {concurrency: 16, maxRequestsPerSecond: 1.6, startupTime: 2m}, forecast: {history: 2h}";
 
 #[test]
 fn the_demo_says_it_is_synthetic_meets_the_objective_and_beats_a_tuned_hpa() {
     let desk = Desk::new(ROOMY);
     let summary: Value = serde_json::from_str(&stdout(&mut desk.command("demo --output json"))).unwrap();
-    let [own, default, tuned] = &summary["rules"].as_array().unwrap()[..] else { panic!("{summary}") };
+    let [own, default, tuned, ..] = &summary["rules"].as_array().unwrap()[..] else { panic!("{summary}") };
     assert_eq!(summary["verdict"], "pass", "{summary}");
     assert!(own["lateShare"].as_f64() < default["lateShare"].as_f64(), "{summary}");
     assert!(own["replicaHours"].as_f64() < tuned["replicaHours"].as_f64(), "{summary}");
@@ -136,7 +138,8 @@ fn the_sidecar_reports_each_class() {
 fn lengths_are_read_from_a_sample_and_a_bad_row_is_named() {
     let desk = Desk::new(ROOMY);
     desk.write("lengths.csv", "Prompt tokens;Completion tokens\n900;20\n100;700\n");
-    assert_ne!(desk.summary("--requests lengths.csv --peers").1["rules"], desk.summary("--peers").1["rules"]);
+    let rules = |flags: &str| desk.summary(&format!("--peers hpa {flags}")).1["rules"].take();
+    assert_ne!(rules("--requests lengths.csv"), rules(""));
     for (text, problem) in [
         ("input_tokens,output_tokens\n5,5\n7,-1\n", "lengths.csv, line 3"),
         ("input_tokens,output_tokens\n5,5\n7,\n", "lengths.csv, line 3"),

@@ -2,6 +2,7 @@
 
 mod commands;
 mod fleet;
+mod live_report;
 mod peers;
 mod real_hpa;
 
