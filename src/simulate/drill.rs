@@ -15,8 +15,7 @@ use crate::spec::Settings;
 
 const LOADS: [f64; 3] = [1.2, 1.5, 2.0];
 const HISTORY_MINUTES: usize = 7 * 1440;
-/// To notice a rise and, once replicas are ready, to drain the queue.
-const REACTION_MINUTES: usize = 3;
+const NOTICE_MINUTES: usize = 2;
 const BURST_MINUTES: usize = 3;
 const SHORTAGE_MINUTES: usize = 15;
 const LULL_MINUTES: usize = 40;
@@ -99,7 +98,8 @@ pub struct Drill {
 impl Drill {
     /// `planned` is in requests a second.
     pub fn new(planned: f64, model: &FleetModel) -> Self {
-        let grace = (SLOWEST_STARTUP * model.startup_time.as_secs_f64() / 60.0).ceil() as usize + REACTION_MINUTES;
+        // The slowest start-up, then a usual one in which to clear the backlog.
+        let grace = ((SLOWEST_STARTUP + 1.0) * model.startup_time.as_secs_f64() / 60.0).ceil() as usize + NOTICE_MINUTES;
         let (mut stages, mut script) = (Vec::new(), Vec::new());
         for (load, phase) in LOADS.into_iter().flat_map(|load| Phase::ALL.map(|phase| (load, phase))) {
             let (start, mut judged_from) = (script.len(), 0);

@@ -58,7 +58,7 @@ impl Replicas {
         let replica = Replica { engine: Engine::new(pace, now), queued: 0, accepting: true };
         let index = self.gone.pop().unwrap_or(self.all.len());
         match self.all.get_mut(index) {
-            Some(place) => *place = replica,
+            Some(vacant) => *vacant = replica,
             None => self.all.push(replica),
         }
         self.ready.push(index);
