@@ -48,7 +48,7 @@ impl Args {
         let study = Study { settings, fleet, model: None, peers: vec![Peer::Hpa], tune: true };
 
         let acceptance = with_progress(|progress| study.compare(&workload, &progress));
-        let traffic = "synthetic: a daily wave, office hours, a nightly batch job and one surprise a day".to_owned();
+        let traffic = "synthetic: a daily pattern with random drift. For surprises, run `simulate --drill`".to_owned();
         let caption = Caption {
             title: "Foresail demo".to_owned(),
             nature: "The real scaler, with a week of synthetic traffic to learn from and a simulated fleet.".to_owned(),

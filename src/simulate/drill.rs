@@ -99,7 +99,8 @@ impl Drill {
     /// `planned` is in requests a second.
     pub fn new(planned: f64, model: &FleetModel) -> Self {
         // The slowest start-up, then a usual one in which to clear the backlog.
-        let grace = ((SLOWEST_STARTUP + 1.0) * model.startup_time.as_secs_f64() / 60.0).ceil() as usize + NOTICE_MINUTES;
+        let grace =
+            ((SLOWEST_STARTUP + 1.0) * model.startup_time.as_secs_f64() / 60.0).ceil() as usize + NOTICE_MINUTES;
         let (mut stages, mut script) = (Vec::new(), Vec::new());
         for (load, phase) in LOADS.into_iter().flat_map(|load| Phase::ALL.map(|phase| (load, phase))) {
             let (start, mut judged_from) = (script.len(), 0);

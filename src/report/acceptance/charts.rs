@@ -39,7 +39,8 @@ pub(super) fn time_line(acceptance: &Acceptance) -> Vec<Chart> {
         points(own, |it| it.desired),
     );
     let queue = with_rival(chart("Queue", "requests waiting", 60, |it| it.waiting), "", |it| it.waiting);
-    let late = with_rival(chart("Late requests", "% of arrivals", 60, |it| it.late), "", late_percent);
+    let late =
+        with_rival(chart("Late requests", "% of arrivals", 60, |it| it.late).y_range(0.0..100.0), "", late_percent);
     vec![
         traffic,
         replicas,

@@ -65,7 +65,7 @@ const CRAMPED: &str =
 fn the_demo_says_it_is_synthetic_meets_the_objective_and_beats_a_tuned_hpa() {
     let desk = Desk::new(ROOMY);
     let summary: Value = serde_json::from_str(&stdout(&mut desk.command("demo --output json"))).unwrap();
-    let [own, default, tuned, ..] = &summary["rules"].as_array().unwrap()[..] else { panic!("{summary}") };
+    let [own, default, tuned] = &summary["rules"].as_array().unwrap()[..] else { panic!("{summary}") };
     assert_eq!(summary["verdict"], "pass", "{summary}");
     assert!(own["lateShare"].as_f64() < default["lateShare"].as_f64(), "{summary}");
     assert!(own["replicaHours"].as_f64() < tuned["replicaHours"].as_f64(), "{summary}");
@@ -121,7 +121,7 @@ fn the_drill_passes_with_room_to_grow_and_finds_the_knee_without_it() {
 fn a_model_file_is_used_and_named() {
     let desk = Desk::new(ROOMY);
     desk.demand((0..3 * 1440).map(|minute| Some(100 + minute * 37 % 23)));
-    stdout(&mut desk.command("train demand.csv --out model.safetensors"));
+    stdout(&mut desk.command("train demand.csv --save model.safetensors"));
     let output = desk.simulate("--model model.safetensors --from 2026-01-07T21:00:00Z --peers").output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("pinned"), "{output:?}");
     assert!(String::from_utf8_lossy(&output.stderr).contains("may have seen the window"), "{output:?}");
