@@ -64,6 +64,7 @@ mod tests {
         let trials = search((variants[0], run(variants[0])), &variants, &(0.15..=1.5), 0.01, run);
         let (dials, _) = best(&trials, 0.01);
         assert!(dials.hold_minutes == 30 && (0.79..=0.8).contains(&dials.target), "{dials:?}");
-        assert!(trials.len() < 22, "a variant that cannot win is dropped early");
+        let losing = trials.iter().filter(|(dials, _)| dials.hold_minutes == 3);
+        assert!(losing.count() <= 3, "a variant that cannot win is dropped early");
     }
 }
