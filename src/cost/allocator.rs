@@ -5,18 +5,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Availability, Offer, PoolFacts, Requirement, Weight, cheapest_mix,
-    mix::{capacity, cheapest_first, worst_loss},
+    mix::{capacity, cheapest_first},
     pool::{PoolMemory, hours},
+    spare::{Debt, Hedge},
     transition::Move,
 };
 use crate::spec::{CapacityType, SpotLimits};
 
-/// The part of the error budget that interruptions may spend. The rest is for the forecast's errors.
-const BUDGET_FOR_INTERRUPTIONS: f64 = 0.5;
 /// A move costs a start-up, so the pool that has the fleet looks this much cheaper.
 const INCUMBENT_DISCOUNT: f64 = 0.05;
 /// The load jitters from tick to tick, and a spare that followed it would never finish starting.
-const LOAD_FORGOTTEN_PER_HOUR: f64 = 0.6;
+const LOAD_FORGOTTEN_PER_HOUR: f64 = 0.3;
 /// Among free replicas, fewer are better.
 const LEAST_COST: f64 = 1e-6;
 /// Nothing was watched during a longer gap between allocations.
@@ -53,7 +52,7 @@ pub struct PoolAllocation {
     pub settled: u32,
     pub weight: Weight,
     pub availability: Availability,
-    /// The share of the pool whose sudden loss the fleet is sized to survive.
+    /// For spot, the share of the pool whose sudden loss would leave enough for the present traffic.
     pub share_at_risk: f64,
 }
 
@@ -65,37 +64,48 @@ pub struct Allocator {
     at: Option<Timestamp>,
     /// The recent peak of the load, as a share of the plan.
     load_share: f64,
+    debt: Debt,
     pools: Vec<PoolMemory>,
 }
 
 impl Allocator {
     /// The answer's pools are in the order given.
     pub fn allocate(&mut self, need: &Need, pools: &[PoolFacts]) -> Allocation {
-        self.observe(need, pools);
-        let mut shares = self.appraise(need, pools);
-        let (offers, wanted) = (offers(pools, &shares), requirement(need, self.load_share, pools));
+        let interval = self.observe(need, pools);
+        let mut shares = self.appraise(pools);
+        let (offers, wanted) = (offers(pools, &shares), requirement(need, pools));
+        let load = wanted.capacity - need.capacity * (1.0 - self.load_share);
+        let exposures: Vec<_> = self.pools.iter().zip(pools).map(|(memory, pool)| memory.exposure(pool)).collect();
+        let hedge =
+            Hedge { exposures: &exposures, wanted: &wanted, load, attainment: need.attainment, debt: self.debt };
 
-        let mut settled = cheapest_mix(&offers, &wanted);
-        raise_to_minimum(&mut settled, &offers, need.min_replicas.min(need.max_replicas));
-        let unavailable = |index: &usize| shares[*index].availability == Availability::Unavailable;
-        let move_to = Move { pools, offers: &offers, wanted: &wanted, settled: &settled };
-        let order = move_to.order((0..pools.len()).filter(unavailable));
+        let mut bare = cheapest_mix(&offers, &wanted);
+        raise_to_minimum(&mut bare, &offers, need.min_replicas.min(need.max_replicas));
+        let unhedged = capacity(&offers, &bare);
+        let settled = hedge.protect(&offers, bare);
+        self.debt = hedge.steered(&offers, &settled, interval);
 
-        for ((share, replicas), settled) in shares.iter_mut().zip(order).zip(&settled) {
-            (share.replicas, share.settled) = (replicas, *settled);
-        }
+        let standing = standing_orders(pools, &shares, &offers, &hedge);
+        let order = Move { pools, offers: &offers, wanted: &wanted, load, settled: &settled }.order(&standing);
         let bought = capacity(&offers, &settled);
-        let spare = (wanted.after_interruption + worst_loss(&offers, &settled)).min(bought) - wanted.capacity;
-        let shortfall = wanted.capacity - bought;
-        Allocation { pools: shares, spare: spare.max(0.0), shortfall: if shortfall > 1e-6 { shortfall } else { 0.0 } }
+        for (index, share) in shares.iter_mut().enumerate() {
+            (share.replicas, share.settled) = (order[index], settled[index]);
+            if offers[index].spot && settled[index] > 0 {
+                let size = offers[index].capacity * f64::from(settled[index]);
+                share.share_at_risk = ((bought - load) / size).clamp(0.0, 1.0);
+            }
+        }
+        let shortfall = Some(wanted.capacity - bought).filter(|it| *it > 1e-6).unwrap_or(0.0);
+        Allocation { pools: shares, spare: (bought - unhedged).max(0.0), shortfall }
     }
 
     /// False for a checkpoint that was edited into nonsense.
     pub fn is_sound(&self) -> bool {
-        (0.0..=1.0).contains(&self.load_share) && self.pools.iter().all(PoolMemory::is_sound)
+        (0.0..=1.0).contains(&self.load_share) && self.debt.is_sound() && self.pools.iter().all(PoolMemory::is_sound)
     }
 
-    fn observe(&mut self, need: &Need, pools: &[PoolFacts]) {
+    /// Returns the hours since the last call.
+    fn observe(&mut self, need: &Need, pools: &[PoolFacts]) -> f64 {
         let at = need.at;
         let interval = self.at.replace(at).map_or(SignedDuration::ZERO, |last| at.duration_since(last));
         let interval = hours(interval.clamp(SignedDuration::ZERO, LONGEST_INTERVAL));
@@ -108,19 +118,18 @@ impl Allocator {
             memory.observe(at, interval, pool);
             self.pools.push(memory);
         }
+        interval
     }
 
-    fn appraise(&self, need: &Need, pools: &[PoolFacts]) -> Vec<PoolAllocation> {
+    fn appraise(&self, pools: &[PoolFacts]) -> Vec<PoolAllocation> {
         let on_demand = pools.iter().filter(|pool| pool.capacity_type == CapacityType::OnDemand);
         let cover_price = on_demand.map(|pool| pool.price_per_hour / pool.throughput).reduce(f64::min).unwrap_or(0.0);
-        let spot_pools = pools.iter().filter(|pool| pool.is_spot() && pool.placed() > 0).count().max(1);
-        let late_share = (1.0 - need.attainment) * BUDGET_FOR_INTERRUPTIONS / spot_pools as f64;
         let appraise = |(pool, memory): (&PoolFacts, &PoolMemory)| PoolAllocation {
             replicas: 0,
             settled: 0,
             weight: memory.weight(pool, cover_price),
             availability: memory.availability(),
-            share_at_risk: memory.share_at_risk(pool, late_share),
+            share_at_risk: 0.0,
         };
         pools.iter().zip(&self.pools).map(appraise).collect()
     }
@@ -139,21 +148,35 @@ fn offers(pools: &[PoolFacts], shares: &[PoolAllocation]) -> Vec<Offer> {
                 pool.placed().min(pool.room())
             },
             spot: pool.is_spot(),
-            at_risk: share.share_at_risk,
         }
     };
     pools.iter().zip(shares).map(offer).collect()
 }
 
+/// What each unavailable pool would be given if it had room. A pending pod costs nothing, and is the only way to learn
+/// that it has.
+fn standing_orders(pools: &[PoolFacts], shares: &[PoolAllocation], offers: &[Offer], hedge: &Hedge) -> Vec<u32> {
+    let order = |index: usize| {
+        if shares[index].availability != Availability::Unavailable {
+            return 0;
+        }
+        let mut hoped = offers.to_vec();
+        hoped[index].limit = pools[index].room();
+        let bare = cheapest_mix(&hoped, hedge.wanted);
+        // A pool that the plan alone has no use for may still be the cheapest spare.
+        if bare[index] > pools[index].placed() { bare[index] } else { hedge.protect(&hoped, bare)[index] }
+    };
+    (0..pools.len()).map(order).collect()
+}
+
 /// What sick GPUs fail to do is added to the need. Scaling it by their health would assume new replicas sick too.
-fn requirement(need: &Need, load_share: f64, pools: &[PoolFacts]) -> Requirement {
+fn requirement(need: &Need, pools: &[PoolFacts]) -> Requirement {
     let lost = |pool: &PoolFacts| pool.lost_to_health * pool.throughput;
     let all_lost: f64 = pools.iter().map(lost).sum();
     let firm_lost: f64 = pools.iter().filter(|pool| !pool.is_spot()).map(lost).sum();
     let plus = |capacity: f64, lost: f64| if capacity > 0.0 { capacity + lost } else { 0.0 };
     Requirement {
         capacity: plus(need.capacity, all_lost),
-        after_interruption: plus(need.capacity * load_share, all_lost),
         firm: plus(need.capacity * need.spot.protected, firm_lost),
         spot_share: need.spot.most,
         max_replicas: need.max_replicas,

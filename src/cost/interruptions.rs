@@ -1,7 +1,8 @@
 //! What a spot pool's past says about its next interruption.
 //!
-//! A cloud takes capacity back in bursts, often a whole zone at once, so a rate per replica would understate the
-//! risk. The record keeps how often bursts come and how much of the pool they take.
+//! A cloud takes capacity back in bursts, often a whole zone at once, and bursts come in runs: capacity that has just
+//! returned is many times likelier to go than capacity that has held for hours. So the record keeps how much a burst
+//! takes, and how often one comes after each length of calm.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -10,22 +11,29 @@ const HALF_LIFE_HOURS: f64 = 72.0;
 /// A new pool starts as if it had been watched this long, at the rate below.
 const PRIOR_HOURS: f64 = 6.0;
 const PRIOR_RATE: f64 = 0.05;
+/// Each length of calm starts at the pool's overall rate, as if it had seen this many bursts.
+const PRIOR_BURSTS: f64 = 0.5;
+/// Where each length of calm but the last ends, in hours.
+const CALMS: [f64; 3] = [0.5, 2.0, 8.0];
+const SIZES: usize = 8;
+
 const STREAK_HALF_LIFE_HOURS: f64 = 0.25;
 /// Reached by the third burst in about a quarter of an hour, and left a half-life or more later.
 const STREAK_TO_REST: f64 = 2.0;
 const STREAK_TO_RESUME: f64 = 1.0;
-const SIZES: usize = 10;
 
 /// Every sum fades with time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Interruptions {
-    /// Hours in which the pool had replicas.
-    hours: f64,
     replica_hours: f64,
     replicas_lost: f64,
-    /// Bursts that took up to a tenth of the pool, up to two tenths, and so on.
-    bursts: [f64; SIZES],
+    /// Hours with replicas since the pool was last interrupted or dry.
+    calm: f64,
+    hours_by_calm: [f64; CALMS.len() + 1],
+    bursts_by_calm: [f64; CALMS.len() + 1],
+    /// Bursts that took about an eighth of the pool, two eighths, and so on.
+    bursts_by_size: [f64; SIZES],
     #[serde(skip_serializing_if = "Option::is_none")]
     open: Option<Burst>,
     streak: f64,
@@ -40,21 +48,43 @@ struct Burst {
     of: u32,
 }
 
+/// Bursts an hour that take an eighth of a pool, two eighths, and so on.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Risk([f64; SIZES]);
+
+impl Risk {
+    /// The sum over an hour's bursts of what each takes from a pool of this capacity, beyond `headroom`.
+    pub fn lost_beyond(&self, capacity: f64, headroom: f64) -> f64 {
+        if capacity <= headroom {
+            return 0.0;
+        }
+        let lost = |size: usize| capacity * (size + 1) as f64 / SIZES as f64;
+        self.0.iter().enumerate().map(|(size, rate)| rate * (lost(size) - headroom).max(0.0)).sum()
+    }
+}
+
 impl Interruptions {
     /// `lost` of the pool's `held` replicas were interrupted in the `hours` that end `at`.
     pub fn record(&mut self, at: Timestamp, hours: f64, held: u32, lost: u32, startup: SignedDuration) {
         let fade = 0.5_f64.powf(hours / HALF_LIFE_HOURS);
-        self.hours = self.hours * fade + if held > 0 { hours } else { 0.0 };
+        let sums = self.hours_by_calm.iter_mut().chain(&mut self.bursts_by_calm).chain(&mut self.bursts_by_size);
+        sums.for_each(|sum| *sum *= fade);
         self.replica_hours = self.replica_hours * fade + hours * f64::from(held);
         self.replicas_lost = self.replicas_lost * fade + f64::from(lost);
-        self.bursts = self.bursts.map(|count| count * fade);
         self.streak *= 0.5_f64.powf(hours / STREAK_HALF_LIFE_HOURS);
 
+        let length = self.length_of_calm();
+        if held > 0 {
+            self.hours_by_calm[length] += hours;
+            self.calm += hours;
+        }
         if let Some(burst) = self.open.take_if(|burst| at.duration_since(burst.since) >= startup) {
-            let tenths = (burst.lost as usize * SIZES).div_ceil(burst.of.max(1) as usize);
-            self.bursts[tenths.clamp(1, SIZES) - 1] += 1.0;
+            let size = (f64::from(burst.lost) / f64::from(burst.of.max(1)) * SIZES as f64).round() as usize;
+            self.bursts_by_size[size.clamp(1, SIZES) - 1] += 1.0;
         }
         if lost > 0 {
+            self.calm = 0.0;
+            self.bursts_by_calm[length] += f64::from(self.open.is_none());
             // A zone is often taken back over several ticks, which is not several failures.
             self.streak += if self.open.is_some() { 0.5 } else { 1.0 };
             self.open.get_or_insert(Burst { since: at, lost: 0, of: held }).lost += lost;
@@ -62,8 +92,14 @@ impl Interruptions {
         self.resting = self.streak >= if self.resting { STREAK_TO_RESUME } else { STREAK_TO_REST };
     }
 
+    /// Capacity that comes back after this has yet to prove itself.
+    pub fn record_dry(&mut self) {
+        self.calm = 0.0;
+    }
+
     pub fn is_sound(&self) -> bool {
-        let sums = [self.hours, self.replica_hours, self.replicas_lost, self.streak].into_iter().chain(self.bursts);
+        let sums = [self.replica_hours, self.replicas_lost, self.calm, self.streak].into_iter();
+        let sums = sums.chain(self.hours_by_calm).chain(self.bursts_by_calm).chain(self.bursts_by_size);
         sums.chain(self.open.map(|burst| f64::from(burst.lost))).all(|sum| (0.0..1e9).contains(&sum))
     }
 
@@ -72,18 +108,24 @@ impl Interruptions {
         (self.replicas_lost + PRIOR_RATE * PRIOR_HOURS) / (self.replica_hours + PRIOR_HOURS)
     }
 
-    /// The smallest share of the pool such that larger bursts come no more than `tolerated` times an hour.
-    pub fn share_at_risk(&self, tolerated: f64) -> f64 {
-        let mut allowed = tolerated * (self.hours + PRIOR_HOURS);
-        let largest_to_survive = self.bursts.iter().rposition(|count| {
-            allowed -= count;
-            allowed < 0.0
-        });
-        largest_to_survive.map_or(0.0, |size| (size + 1) as f64 / SIZES as f64)
+    /// As things stand now. None until a burst has been seen.
+    pub fn risk(&self) -> Risk {
+        let (bursts, sized) = (self.bursts_by_calm.iter().sum::<f64>(), self.bursts_by_size.iter().sum::<f64>());
+        if bursts <= 0.0 || sized <= 0.0 {
+            return Risk::default();
+        }
+        let overall = bursts / (self.hours_by_calm.iter().sum::<f64>() + PRIOR_HOURS);
+        let length = self.length_of_calm();
+        let rate = (self.bursts_by_calm[length] + PRIOR_BURSTS) / (self.hours_by_calm[length] + PRIOR_BURSTS / overall);
+        Risk(self.bursts_by_size.map(|count| rate * count / sized))
     }
 
     /// Interrupted so often of late that new replicas would hardly outlive their start-up.
     pub fn is_resting(&self) -> bool {
         self.resting
+    }
+
+    fn length_of_calm(&self) -> usize {
+        CALMS.partition_point(|end| *end <= self.calm)
     }
 }

@@ -7,8 +7,6 @@
 const ROUNDING: f64 = 1e-9;
 /// Past this the best mix so far stands. Only large fleets over many unlike pools get there.
 const MOST_NODES: u32 = 400;
-/// Larger pools are capped in steps of several replicas when the spare is sized.
-const MOST_CAPS_PER_POOL: u32 = 16;
 
 /// What a pool sells.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,15 +17,11 @@ pub struct Offer {
     pub cost: f64,
     pub limit: u32,
     pub spot: bool,
-    /// The share of this pool that one interruption may take.
-    pub at_risk: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Requirement {
     pub capacity: f64,
-    /// The capacity that must be left after the worst interruption of any one pool.
-    pub after_interruption: f64,
     /// The capacity that must not be spot.
     pub firm: f64,
     /// The most of the capacity bought that may be spot.
@@ -35,18 +29,12 @@ pub struct Requirement {
     pub max_replicas: u32,
 }
 
-/// Replicas for each offer. What cannot be had is given up: first the spare, then capacity.
+/// Replicas for each offer. Where the requirement cannot be met, as much of it as can be.
 pub fn cheapest_mix(offers: &[Offer], wanted: &Requirement) -> Vec<u32> {
-    let mut search = Search::new(offers, wanted);
-    search.with_spare(offers, wanted);
-    if search.best.is_none() {
-        let capacity = wanted.capacity.min(most_capacity(offers, wanted.max_replicas));
-        let reachable = Requirement { capacity, after_interruption: 0.0, firm: wanted.firm.min(capacity), ..*wanted };
-        search.nodes = 0;
-        search.aim(offers, &reachable, f64::INFINITY);
-        search.branch(0, Bought::default());
-    }
-    search.best.take().unwrap_or_else(|| search.firm_first(offers, wanted))
+    let capacity = wanted.capacity.min(most_capacity(offers, wanted.max_replicas));
+    let mut search = Search::new(offers, &Requirement { capacity, firm: wanted.firm.min(capacity), ..*wanted });
+    search.branch(0, Bought::default());
+    search.best.take().unwrap_or_else(|| search.firm_first(wanted))
 }
 
 fn most_capacity(offers: &[Offer], mut replicas: u32) -> f64 {
@@ -68,11 +56,6 @@ pub(super) fn cheapest_first(offers: &[Offer]) -> Vec<usize> {
 
 pub(super) fn capacity(offers: &[Offer], counts: &[u32]) -> f64 {
     offers.iter().zip(counts).map(|(offer, count)| offer.capacity * f64::from(*count)).sum()
-}
-
-pub(super) fn worst_loss(offers: &[Offer], counts: &[u32]) -> f64 {
-    let loss = |(offer, count): (&Offer, &u32)| offer.at_risk * offer.capacity * f64::from(*count);
-    offers.iter().zip(counts).map(loss).fold(0.0, f64::max)
 }
 
 /// The replicas that `capacity` takes, rounded up.
@@ -98,8 +81,6 @@ impl Bought {
 struct Search {
     /// Cheapest per request first, each with its place in the caller's list.
     ranked: Vec<(usize, Offer)>,
-    /// The capacity of a replica, where it is the same in every pool.
-    unit: Option<f64>,
     firm_per_spot: f64,
     max_replicas: u32,
     capacity: f64,
@@ -115,60 +96,21 @@ impl Search {
         let mut ranked: Vec<_> = offers.iter().copied().enumerate().collect();
         ranked.sort_by(|(_, a), (_, b)| (a.cost / a.capacity).total_cmp(&(b.cost / b.capacity)));
         let first = offers.first().map(|offer| offer.capacity);
+        let unit = first.filter(|first| offers.iter().all(|offer| (offer.capacity - first).abs() < ROUNDING));
+        // Where all replicas are alike, rounding up changes no answer and makes the bound exact.
+        let whole = |capacity| unit.map_or(capacity, |unit| f64::from(replicas_for(capacity, unit)) * unit);
+        let capacity = whole(wanted.capacity);
         Self {
             ranked,
-            unit: first.filter(|first| offers.iter().all(|offer| (offer.capacity - first).abs() < ROUNDING)),
             firm_per_spot: (1.0 - wanted.spot_share) / wanted.spot_share.max(ROUNDING),
             max_replicas: wanted.max_replicas,
-            capacity: 0.0,
-            firm: 0.0,
+            capacity,
+            firm: whole(wanted.firm.max(capacity * (1.0 - wanted.spot_share))),
             counts: vec![0; offers.len()],
             nodes: 0,
             best: None,
             best_cost: f64::INFINITY,
         }
-    }
-
-    /// Once the largest loss is fixed, it caps each pool and sets the spare, and the rest is a plain covering problem.
-    /// The losses are tried from the most promising.
-    fn with_spare(&mut self, offers: &[Offer], wanted: &Requirement) {
-        let free = (wanted.capacity - wanted.after_interruption).max(0.0);
-        let mut losses = vec![(0.0, free)];
-        for offer in offers.iter().filter(|offer| offer.at_risk > 0.0) {
-            let loss_each = offer.capacity * offer.at_risk;
-            // More than would do alone is never needed, and of a pool that may go whole, no more than the fleet.
-            let kept = if offer.at_risk < 1.0 { 1.0 - offer.at_risk } else { 1.0 };
-            let useful = replicas_for(wanted.capacity.max(wanted.after_interruption / kept), offer.capacity);
-            let (least, most) = ((free / loss_each) as u32, useful.min(offer.limit));
-            let stride = most.saturating_sub(least).div_ceil(MOST_CAPS_PER_POOL).max(1) as usize;
-            let counts = (least.saturating_add(1)..=most).rev().step_by(stride);
-            losses.extend(counts.map(|count| (0.0, f64::from(count) * loss_each)));
-        }
-        for (bound, loss) in &mut losses {
-            self.aim(offers, wanted, *loss);
-            *bound = self.least_cost(0, Bought::default());
-        }
-        losses.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        for (bound, loss) in losses {
-            if bound >= self.best_cost - ROUNDING {
-                break;
-            }
-            self.aim(offers, wanted, loss);
-            self.branch(0, Bought::default());
-        }
-    }
-
-    /// Sets the limits and targets under which no interruption takes more than `loss`. Infinite ignores the risk.
-    fn aim(&mut self, offers: &[Offer], wanted: &Requirement, loss: f64) {
-        for (index, offer) in &mut self.ranked {
-            let within_loss = (loss + ROUNDING) / (offer.capacity * offer.at_risk) + ROUNDING;
-            offer.limit = offers[*index].limit.min(if offer.at_risk > 0.0 { within_loss as u32 } else { u32::MAX });
-        }
-        let spared = if loss.is_finite() { wanted.after_interruption + loss } else { 0.0 };
-        // Rounding up changes no answer, and makes the bound exact.
-        let whole = |capacity| self.unit.map_or(capacity, |unit| f64::from(replicas_for(capacity, unit)) * unit);
-        let capacity = whole(wanted.capacity.max(spared));
-        (self.capacity, self.firm) = (capacity, whole(wanted.firm.max(capacity * (1.0 - wanted.spot_share))));
     }
 
     /// What is still to buy: of firm capacity, and in all.
@@ -228,8 +170,8 @@ impl Search {
     }
 
     /// For when the firm pools cannot hold their part: all that they have, and spot up to its share of what is wanted.
-    fn firm_first(&self, offers: &[Offer], wanted: &Requirement) -> Vec<u32> {
-        let (mut counts, mut bought) = (vec![0; offers.len()], Bought::default());
+    fn firm_first(&self, wanted: &Requirement) -> Vec<u32> {
+        let (mut counts, mut bought) = (vec![0; self.ranked.len()], Bought::default());
         for spot in [false, true] {
             for &(index, offer) in self.ranked.iter().filter(|(_, offer)| offer.spot == spot) {
                 let mut count = replicas_for(wanted.capacity - bought.firm - bought.spot, offer.capacity);
@@ -237,7 +179,7 @@ impl Search {
                     let allowed = wanted.capacity * wanted.spot_share - bought.spot;
                     count = count.min((allowed / offer.capacity + ROUNDING) as u32);
                 }
-                counts[index] = count.min(offers[index].limit).min(wanted.max_replicas - bought.replicas);
+                counts[index] = count.min(offer.limit).min(wanted.max_replicas - bought.replicas);
                 bought = bought.and(&offer, counts[index]);
             }
         }

@@ -6,6 +6,7 @@ mod interruptions;
 mod mix;
 mod pool;
 mod review;
+mod spare;
 mod transition;
 
 pub use allocator::{Allocation, Allocator, Need, PoolAllocation};

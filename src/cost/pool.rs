@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::interruptions::Interruptions;
+use super::{interruptions::Interruptions, spare::Exposure};
 use crate::spec::CapacityType;
 
 /// An emptied pool shows no readings, so its bad health is forgiven at this rate and it is tried again.
@@ -12,6 +12,8 @@ const HEALTH_REGAINED_PER_HOUR: f64 = 0.5;
 const LEAST_HEALTH: f64 = 0.05;
 /// The longest wait for a node before a pool counts as having none.
 const MOST_PATIENCE: SignedDuration = SignedDuration::from_mins(3);
+/// With no replica asked of it, nothing shows that a pool has room again.
+const SHORTAGE_REMEMBERED: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PoolFacts<'a> {
@@ -113,7 +115,9 @@ pub(super) struct PoolMemory {
     sickness: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     stuck_since: Option<Timestamp>,
-    unavailable: bool,
+    /// When it was last seen to have no room.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    short_at: Option<Timestamp>,
     placed: u32,
 }
 
@@ -134,14 +138,27 @@ impl PoolMemory {
             ready => pool.lost_to_health / f64::from(ready),
         };
 
-        // Every pod is stuck until its node has launched, so only a wait in which none is placed is a shortage.
-        if pool.stuck == 0 || pool.placed() > self.placed {
+        self.follow_shortage(at, pool);
+        if let Some(record) = self.interruptions.as_mut().filter(|_| self.short_at.is_some() && self.placed == 0) {
+            record.record_dry();
+        }
+    }
+
+    /// Every pod is stuck until its node has launched, so only a wait in which none is placed is a shortage. So is an
+    /// interruption, which a cloud makes when it has run out. It is over once every replica asked for is placed.
+    fn follow_shortage(&mut self, at: Timestamp, pool: &PoolFacts) {
+        let gained = pool.placed() > std::mem::replace(&mut self.placed, pool.placed());
+        if pool.stuck == 0 || gained {
             self.stuck_since = None;
         }
         let patience = (pool.startup / 2).min(MOST_PATIENCE);
-        self.unavailable =
-            pool.stuck > 0 && (at.duration_since(*self.stuck_since.get_or_insert(at)) >= patience || self.unavailable);
-        self.placed = pool.placed();
+        let stuck = pool.stuck > 0
+            && (at.duration_since(*self.stuck_since.get_or_insert(at)) >= patience || self.short_at.is_some());
+        if stuck || pool.is_spot() && pool.interrupted > 0 {
+            self.short_at = Some(at);
+        } else {
+            self.short_at.take_if(|seen| gained || at.duration_since(*seen) >= SHORTAGE_REMEMBERED);
+        }
     }
 
     pub fn is_sound(&self) -> bool {
@@ -151,7 +168,7 @@ impl PoolMemory {
     pub fn availability(&self) -> Availability {
         if self.interruptions.as_ref().is_some_and(Interruptions::is_resting) {
             Availability::Resting
-        } else if self.unavailable {
+        } else if self.short_at.is_some() {
             Availability::Unavailable
         } else {
             Availability::Available
@@ -172,11 +189,9 @@ impl PoolMemory {
         }
     }
 
-    /// The share of the pool whose sudden loss the fleet must survive, if interruptions may make `late_share` of
-    /// requests late. A burst that is not survived makes them late for about one start-up: what the notice takes off
-    /// that time, the backlog adds.
-    pub fn share_at_risk(&self, pool: &PoolFacts, late_share: f64) -> f64 {
-        self.interruptions.as_ref().map_or(0.0, |record| record.share_at_risk(late_share / hours(pool.startup)))
+    pub fn exposure(&self, pool: &PoolFacts) -> Exposure {
+        let risk = self.interruptions.as_ref().map(Interruptions::risk).unwrap_or_default();
+        Exposure { risk, startup_hours: hours(pool.startup), placed: pool.placed() }
     }
 }
 

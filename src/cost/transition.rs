@@ -1,30 +1,30 @@
 //! What to ask of each workload on the way to the cheapest mix.
 
 use super::{
-    Offer, PoolFacts, Requirement, cheapest_mix,
-    mix::{capacity, cheapest_first, replicas_for, worst_loss},
+    Offer, PoolFacts, Requirement,
+    mix::{capacity, cheapest_first, replicas_for},
 };
 
 pub(super) struct Move<'a> {
     pub pools: &'a [PoolFacts<'a>],
     pub offers: &'a [Offer],
     pub wanted: &'a Requirement,
+    pub load: f64,
     pub settled: &'a [u32],
 }
 
-impl Move<'_> {
+impl<'a> Move<'a> {
     /// When `maxReplicas` leaves no room for everything, what serves comes first, then the mix, its cover, and last the
-    /// requests that stand with `unavailable` pools.
-    pub fn order(&self, unavailable: impl Iterator<Item = usize>) -> Vec<u32> {
+    /// orders that are `standing` with unavailable pools.
+    pub fn order(&self, standing: &[u32]) -> Vec<u32> {
         let (ranking, mut order) = (cheapest_first(self.offers), vec![0; self.pools.len()]);
         let covered = self.with_cover(&ranking);
-        for lasting in [&self.still_needed(&covered, &ranking), self.settled, &covered] {
+        let [serving, placed] =
+            [PoolFacts::staying, PoolFacts::placed].map(|it| self.still_needed(it, &covered, &ranking));
+        for lasting in [&serving, self.settled, &placed, &covered, standing] {
             for &index in &ranking {
                 self.raise(&mut order, index, lasting[index]);
             }
-        }
-        for index in unavailable {
-            self.raise(&mut order, index, self.if_it_had_room(index));
         }
         order
     }
@@ -41,7 +41,7 @@ impl Move<'_> {
         let sure = |(pool, count): (&PoolFacts, &u32)| {
             pool.throughput * f64::from(if pool.is_spot() { pool.staying() } else { *count })
         };
-        let mut missing = self.wanted.after_interruption - self.pools.iter().zip(self.settled).map(sure).sum::<f64>();
+        let mut missing = self.load - self.pools.iter().zip(self.settled).map(sure).sum::<f64>();
         let mut counts = self.settled.to_vec();
         for &index in ranking.iter().filter(|index| !self.offers[**index].spot) {
             let Offer { capacity, limit, .. } = self.offers[index];
@@ -52,25 +52,20 @@ impl Move<'_> {
         counts
     }
 
-    /// Make before break: the ready replicas of `counts`, and as many others as stand in for those not yet ready.
-    fn still_needed(&self, counts: &[u32], ranking: &[usize]) -> Vec<u32> {
-        let mut ready: Vec<u32> =
-            self.pools.iter().zip(counts).map(|(pool, count)| pool.staying().min(*count)).collect();
-        if ready == counts {
-            return ready;
+    /// Make before break: the replicas of `counts` that have come this far, and as many others as stand in for the rest.
+    fn still_needed(&self, this_far: impl Fn(&PoolFacts<'a>) -> u32, counts: &[u32], ranking: &[usize]) -> Vec<u32> {
+        let mut kept: Vec<u32> =
+            self.pools.iter().zip(counts).map(|(pool, count)| this_far(pool).min(*count)).collect();
+        if kept == counts {
+            return kept;
         }
         for &index in ranking {
-            let needed = self.wanted.capacity.max(self.wanted.after_interruption + worst_loss(self.offers, &ready));
-            let missing = replicas_for(needed - capacity(self.offers, &ready), self.offers[index].capacity);
-            ready[index] = ready[index].saturating_add(missing).min(self.pools[index].staying());
+            let missing = replicas_for(
+                capacity(self.offers, self.settled) - capacity(self.offers, &kept),
+                self.offers[index].capacity,
+            );
+            kept[index] = kept[index].saturating_add(missing).min(this_far(&self.pools[index]));
         }
-        ready
-    }
-
-    /// A pending pod costs nothing, and is the only way to learn that a pool has room again.
-    fn if_it_had_room(&self, index: usize) -> u32 {
-        let mut hoped = self.offers.to_vec();
-        hoped[index].limit = self.pools[index].room();
-        cheapest_mix(&hoped, self.wanted)[index]
+        kept
     }
 }

@@ -24,13 +24,12 @@ pub fn split_over_pools(id: &PoolId, total: &PoolUsage, settings: &Settings) -> 
             pool.max_replicas
         },
         spot: pool.capacity_type == CapacityType::Spot,
-        at_risk: 0.0,
     };
     let offers: Vec<Offer> = settings.pools.iter().map(offer).collect();
     let mut mixes: HashMap<u64, Vec<u32>> = HashMap::new();
     for capacity in grid.levels(Some(replicas)).filter(|level| !level.is_nan()) {
         let (firm, spot_share) = (capacity * settings.spot.protected, settings.spot.most);
-        let wanted = Requirement { capacity, after_interruption: 0.0, firm, spot_share, max_replicas: u32::MAX };
+        let wanted = Requirement { capacity, firm, spot_share, max_replicas: u32::MAX };
         mixes.entry(capacity.to_bits()).or_insert_with(|| cheapest_mix(&offers, &wanted));
     }
 

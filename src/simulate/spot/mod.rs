@@ -19,8 +19,9 @@ use crate::{
 };
 
 const TICKS_PER_MINUTE: usize = (60 / TICK_SECONDS) as usize;
-/// SpotHedge's spare is tried at these shares of the largest plan.
-const SPARE_SHARES: [f64; 9] = [0.0, 0.04, 0.08, 0.12, 0.16, 0.24, 0.32, 0.5, 1.0];
+/// The spares that SpotHedge is tried with, times one for each [`REPLICAS_PER_SPARE`] of the mean plan.
+const SPARES: [u32; 7] = [0, 1, 2, 3, 4, 6, 9];
+const REPLICAS_PER_SPARE: f64 = 24.0;
 
 pub struct SpotStudy<'a> {
     pub settings: &'a Settings,
@@ -70,9 +71,8 @@ struct Planned {
 impl SpotStudy<'_> {
     pub fn compare(&self, workload: &Workload) -> SpotComparison {
         let plan = self.plan(workload);
-        let largest = f64::from(plan.iter().map(|tick| tick.replicas).max().unwrap_or(0));
-        let mut spares = SPARE_SHARES.map(|share| (share * largest).ceil() as u32).to_vec();
-        spares.dedup();
+        let mean = plan.iter().map(|tick| f64::from(tick.replicas)).sum::<f64>() / plan.len() as f64;
+        let spares = SPARES.map(|spare| spare * (mean / REPLICAS_PER_SPARE).ceil() as u32);
         let hedges = spares.iter().flat_map(|&spare| {
             [Placement::Cheapest, Placement::Even].map(|placement| Strategy::SpotHedge { spare, placement })
         });

@@ -128,10 +128,12 @@ fn a_pool_left_for_its_health_is_not_refilled_as_soon_as_it_is_empty() {
 }
 
 #[test]
-fn a_notice_orders_replacements_at_once_and_cover_for_the_live_traffic() {
+fn a_notice_orders_replacements_at_once_with_cover_until_they_have_nodes() {
     let mut service = Service::new();
     (service.pools[SPOT].under_notice, service.pools[SPOT].interrupted) = (5, 5);
-    assert_eq!(service.tick(), [4, 11, 2]);
+    assert_eq!(service.tick(), [4, 11, 5]);
+    service.pools[SPOT].starting = 5;
+    assert_eq!(service.tick(), [4, 11, 2], "the live traffic stays covered until they are ready");
 }
 
 #[test]
@@ -168,25 +170,42 @@ fn five_preemptions_in_twenty_minutes_rest_the_pool_for_a_while() {
     assert_eq!(resting.pools[SPOT].availability, Availability::Resting);
     assert_eq!((resting.pools[SPOT].replicas, resting.pools[ON_DEMAND].replicas), (1, 5));
     service.after_minutes(30);
-    assert!(service.tick()[SPOT] > 1);
+    assert_ne!(service.allocate().pools[SPOT].availability, Availability::Resting);
+}
+
+/// Two days in which half of the first spot pool goes every hour, and is soon back.
+fn after_hourly_losses(mut service: Service) -> Service {
+    service.need.load = 10.0;
+    for _ in 0..48 {
+        service.pools[SPOT].ready = 6;
+        service.after_minutes(59);
+        (service.pools[SPOT].ready, service.pools[SPOT].interrupted) = (3, 3);
+        service.after_minutes(1);
+    }
+    service.pools[SPOT].ready = 6;
+    service.after_minutes(40);
+    service
 }
 
 #[test]
 fn a_learned_risk_buys_a_spare_that_follows_the_objective_and_survives_a_checkpoint() {
-    let mut service = Service::new();
-    service.need.load = 10.0;
-    for _ in 0..24 {
-        service.pools[SPOT].interrupted = 3;
-        service.after_minutes(120);
-    }
+    let mut service = after_hourly_losses(Service::new());
     service.allocator = serde_json::from_str(&serde_json::to_string(&service.allocator).unwrap()).unwrap();
     let learned = service.allocate();
-    assert!((learned.pools[SPOT].weight.interruptions_per_replica_hour - 0.25).abs() < 0.02);
-    assert_eq!(learned.pools[SPOT].settled, 12, "half of them may go at once");
-    assert!((learned.spare - 6.0).abs() < 1e-6);
+    assert!((learned.pools[SPOT].weight.interruptions_per_replica_hour - 0.5).abs() < 0.03);
+    assert!(learned.spare >= 1.0 && learned.pools[SPOT].share_at_risk >= 0.4, "{learned:?}");
 
-    service.need.attainment = 0.9;
+    service.need.attainment = 0.5;
     assert_eq!(service.settle(), [4, 6, 0]);
+}
+
+#[test]
+fn the_spare_for_a_failing_zone_goes_to_a_steady_one_and_not_to_on_demand() {
+    let mut service = Service::new();
+    service.pools.push(PoolFacts { name: "steady", price_per_hour: 1.3, ready: 0, ..service.pools[SPOT].clone() });
+    assert_eq!(service.settle(), [4, 6, 0, 0]);
+    let settled = after_hourly_losses(service).settle();
+    assert_eq!(settled, [4, 6, 0, 3]);
 }
 
 #[test]

@@ -8,10 +8,8 @@ fn cost_if_enough(offers: &[Offer], wanted: &Requirement, counts: &[u32]) -> Opt
     let each = |value: fn(&Offer) -> f64| offers.iter().zip(counts).map(move |(it, n)| value(it) * f64::from(*n));
     let total: f64 = each(|it| it.capacity).sum();
     let spot: f64 = each(|it| if it.spot { it.capacity } else { 0.0 }).sum();
-    let loss = each(|it| it.capacity * it.at_risk).fold(0.0, f64::max);
     let margins = [
         total - wanted.capacity,
-        total - loss - wanted.after_interruption,
         total - spot - wanted.firm,
         total * wanted.spot_share - spot,
         f64::from(wanted.max_replicas) - each(|_| 1.0).sum::<f64>(),
@@ -34,14 +32,12 @@ fn random_case(random: &mut Pcg64) -> (Vec<Offer>, Requirement) {
             cost: if !spot && random.random_bool(0.3) { 1e-6 } else { random.random_range(0.3..5.0) },
             limit: random.random_range(0..=7),
             spot,
-            at_risk: if spot { *[0.0, 0.3, 0.8, 1.0].choose(random).unwrap() } else { 0.0 },
         }
     });
     let offers = offers.collect();
     let capacity = random.random_range(0.0..14.0);
     let wanted = Requirement {
         capacity,
-        after_interruption: capacity * random.random_range(0.0..1.0),
         firm: capacity * [0.0, 0.3].choose(random).unwrap(),
         spot_share: *[0.0, 0.5, 0.7, 1.0].choose(random).unwrap(),
         max_replicas: random.random_range(3..=20),
