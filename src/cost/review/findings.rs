@@ -83,7 +83,9 @@ pub struct Commitment {
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PricesUsed {
+    /// Of the nodes to add.
     pub reserved: f64,
+    pub existing: f64,
     pub on_demand: f64,
     pub spot: Option<f64>,
 }

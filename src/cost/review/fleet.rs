@@ -144,7 +144,7 @@ impl<'a> GpuFleet<'a> {
             gpu_model: self.gpu_model.clone(),
             gpus_per_node: self.gpus_per_node(),
             listing: self.listing.map(Listing::to_string),
-            price_per_gpu_hour: PricesUsed { reserved: price, on_demand, spot },
+            price_per_gpu_hour: PricesUsed { reserved: price, existing: base.existing_price / size, on_demand, spot },
             max_spot_percent: self.options.spot_share * 100.0,
             existing_nodes: base.existing_nodes,
             add_nodes: reserved - base.existing_nodes,

@@ -137,8 +137,8 @@ fn recommended(fleets: &[GpuFleet], commitments: &[Commitment]) -> Recommended {
 fn warnings(fleets: &[GpuFleet], steps: usize, days: f64) -> Vec<String> {
     let mut warnings = Vec::new();
     if days < DAYS_TO_TRUST - 1e-6 {
-        let days = (days * 10.0 + 1e-6).floor() / 10.0;
-        warnings.push(format!("Only {days} days were seen. Review at least {DAYS_TO_TRUST} before you commit."));
+        let days = ((days * 10.0).round() / 10.0).min(DAYS_TO_TRUST - 0.1);
+        warnings.push(format!("Only {days:.1} days were seen. Review at least {DAYS_TO_TRUST} before you commit."));
     }
     let members = || fleets.iter().flat_map(|fleet| &fleet.members);
     let patchy = members().filter(|it| it.totals.steps * 100 < steps * 95).map(spend::pool_name);

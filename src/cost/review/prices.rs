@@ -20,7 +20,7 @@ pub struct Listing {
     pub gpus: u32,
     pub on_demand: Option<f64>,
     pub spot: Option<f64>,
-    /// Each term of commitment by its name.
+    /// Each term of commitment by its name, dearest first.
     pub reserved: Vec<(String, f64)>,
 }
 
@@ -57,7 +57,7 @@ pub(super) fn canonical_gpu(gpu_model: &str) -> String {
 }
 
 fn words(name: &str) -> Vec<String> {
-    let words = name.split([' ', '-', '_']).map(str::to_uppercase);
+    let words = name.split(|c: char| c.is_whitespace() || c == '-' || c == '_').map(str::to_uppercase);
     words.filter(|word| !["", "NVIDIA", "TESLA", "SHARED"].contains(&word.as_str())).collect()
 }
 

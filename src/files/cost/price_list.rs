@@ -62,6 +62,9 @@ pub fn read_price_list(path: &Path, choice: &ListingChoice, options: &TableOptio
             price => Ok(price.filter(|price| *price > 0.0).map(|price| price / size)),
         };
         let term = |term: &(usize, _)| Ok(price(term)?.map(|price| (term_name(&table.header()[term.0]), price)));
+        let reserved = terms.iter().filter_map(|it| term(it).transpose());
+        let mut reserved: Vec<(String, f64)> = reserved.collect::<Result<_, FileError>>()?;
+        reserved.sort_by(|a, b| b.1.total_cmp(&a.1));
         Ok(Listing {
             instance: text(row, INSTANCE).to_owned(),
             region: text(row, REGION).to_owned(),
@@ -69,7 +72,7 @@ pub fn read_price_list(path: &Path, choice: &ListingChoice, options: &TableOptio
             gpus: size.ceil() as u32,
             on_demand: price(&on_demand)?,
             spot: spot.as_ref().map(price).transpose()?.flatten(),
-            reserved: terms.iter().filter_map(|it| term(it).transpose()).collect::<Result<_, FileError>>()?,
+            reserved,
         })
     };
     let is = |row, names, wanted: &String| text(row, names).eq_ignore_ascii_case(wanted);

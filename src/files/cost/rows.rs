@@ -74,7 +74,8 @@ impl FileRows {
                 skipped -= head.lines().count();
             }
         }
-        if rows.pools.is_empty() { Err(FileError::new(path, "it has no rows of data")) } else { Ok(rows) }
+        let has_replicas = rows.pools.iter().flat_map(|pool| &pool.levels[0]).any(|level| !level.is_nan());
+        if has_replicas { Ok(rows) } else { Err(FileError::new(path, "it has no row with a number of replicas")) }
     }
 
     fn add(&mut self, table: &Table) -> Result<(), FileError> {
@@ -106,8 +107,10 @@ impl FileRows {
     }
 
     fn place(&mut self, table: &Table, row: usize, labels: [Option<usize>; 6], key: &str) -> Result<usize, FileError> {
-        let [namespace, scaler, pool, capacity, gpu_model, team] =
-            labels.map(|column| column.map_or("", |column| table.cell(row, column)));
+        // These are printed, and a terminal obeys control characters.
+        let cell = |column| table.cell(row, column).replace(|c: char| c.is_control() || c.is_whitespace(), " ");
+        let names = labels.map(|column| column.map(cell).unwrap_or_default());
+        let [namespace, scaler, pool, capacity, gpu_model, team] = names.each_ref().map(String::as_str);
         let capacity_type = CapacityType::from_label(capacity);
         if let Some(column) = labels[3].filter(|_| capacity_type.is_none() && !capacity.is_empty()) {
             return Err(table.cell_error(row, column, "is not reserved, on-demand or spot"));

@@ -27,7 +27,8 @@ pub fn page(review: &Review) -> String {
         page.charts([&load_chart(commitment), &cost_chart(commitment)]);
         page.table(&percentile_table(commitment));
         page.heading("If things change");
-        page.paragraph("What the advice above would cost and save, and what would then have been best to add.");
+        page.paragraph("What the advice above would cost and save, and what would then have been best to add. Today's commitment is \
+             costed the same way, shared by all services and with spot as allowed, so it can differ from the spend below.");
         for sheet in commitment_sheets(commitment) {
             page.table(&table(&sheet));
         }

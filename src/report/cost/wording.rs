@@ -32,11 +32,9 @@ pub fn advice(it: &Commitment) -> (String, Vec<String>) {
         format!("spot {} for up to {}% of usage", number(spot), number(it.max_spot_percent))
     });
     let listing = it.listing.as_ref().map(|listing| format!(" ({listing})")).unwrap_or_default();
-    let prices = format!(
-        "Per GPU-hour{listing}: reserved {}, on-demand {}, {spot}.",
-        number(price.reserved),
-        number(price.on_demand)
-    );
+    let (reserved, on_demand, paid) = (number(price.reserved), number(price.on_demand), number(price.existing));
+    let paid = if it.existing_nodes > 0 && paid != reserved { format!(" (existing {paid})") } else { String::new() };
+    let prices = format!("Per GPU-hour{listing}: reserved {reserved}{paid}, on-demand {on_demand}, {spot}.");
     if it.add_nodes == 0 {
         let why = if it.break_even_utilization > 1.0 {
             "A reservation costs more than the capacity that it would replace, even if always busy.".to_owned()
