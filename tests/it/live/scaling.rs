@@ -35,9 +35,11 @@ spec:
     wait_until("the HPA to scale up", || cluster.replicas("llama"), |replicas| *replicas >= 20);
     assert!(now() < step - 300, "the replicas were ordered too late to start in time");
     let status =
-        wait_until("a settled plan", || cluster.status("llama"), |it| it["readyReplicas"] == it["desiredReplicas"]);
+        wait_until("a settled plan", || cluster.status("llama"), |it| {
+        it["readyReplicas"] == it["desiredReplicas"] && it["decision"]["reason"] == "Forecast"
+    });
     let decision = &status["decision"];
-    assert_eq!(decision["reason"], "Forecast", "{status}");
+    assert!(decision["queue"]["arrivalsPerSecond"].as_f64().unwrap() < 6.0, "present load is still flat: {status}");
     assert!((28.0..36.0).contains(&decision["forecast"]["expectedPerSecond"].as_f64().unwrap()), "{status}");
     assert_eq!(cluster.metric("scaler=llama").1["items"][0]["value"], status["desiredReplicas"].to_string());
 
@@ -48,7 +50,6 @@ spec:
     let events =
         cluster.kubectl(&["get", "events", "-n", "serving", "--field-selector=involvedObject.name=foresail-llama"]);
     assert!(events.contains("external metric foresail-desired-replicas"), "{events}");
-    println!("{explained}\n{columns}\n{status:#}");
 }
 
 #[test]
