@@ -13,7 +13,9 @@ use serde_json::json;
 
 use crate::{
     latency::{self, Latency},
-    rig::{Cluster, NAMESPACE, Repeating, Rig, Samples, Serve, get, http_client, now, remote_write, wait_until},
+    rig::{
+        Cluster, NAMESPACE, Rig, Samples, Serve, get, http_client, now, process::Repeating, remote_write, wait_until,
+    },
 };
 
 const WEEK: i64 = 7 * 86_400;

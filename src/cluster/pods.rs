@@ -108,8 +108,9 @@ impl From<core::Pod> for Pod {
         });
         let spec = pod.spec.unwrap_or_default();
         // An engine behind the sidecar runs as an init container that stays.
- let staying = spec.init_containers.iter().flatten().filter(|it| it.restart_policy.is_some()).chain(&spec.containers);
- let limits = staying.filter_map(|container| container.resources.as_ref()?.limits.as_ref()).flatten();
+        let staying =
+            spec.init_containers.iter().flatten().filter(|it| it.restart_policy.is_some()).chain(&spec.containers);
+        let limits = staying.filter_map(|container| container.resources.as_ref()?.limits.as_ref()).flatten();
         let gpus = limits
             .filter(|(name, _)| name.starts_with("nvidia.com/"))
             .filter_map(|(_, count)| count.0.parse::<u32>().ok());

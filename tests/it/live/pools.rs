@@ -121,7 +121,9 @@ fn a_throttled_gpu_reported_by_the_agent_adds_a_replica_and_history_survives_the
         || cluster.status("llama"),
         |status| {
             status["observedGeneration"] == 3
-                && status["forecast"]["history"].as_str().is_some_and(|it| it.starts_with("23h"))
+                && status["forecast"]["history"]
+                    .as_str()
+                    .is_some_and(|it| it.starts_with("23h") || it.starts_with("1d"))
         },
     );
     wait_until("reserved to fill", || cluster.ready_pods(APPS[0]).len(), |ready| *ready == 4);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{annotate, known_replica, pin};
 use crate::{
     command::{failure, stdout},
-    rig::{Cluster, Engine, Load, Rig, stays, wait_until},
+    rig::{Cluster, Engine, Load, Rig, history, now, stays, wait_until},
 };
 
 fn refusal(cluster: &Cluster, extra: &Value) -> String {
@@ -89,7 +89,10 @@ fn an_invalid_scaler_is_refused_or_named_and_disturbs_no_other() {
 fn an_idle_service_reaches_its_minimum_unless_a_reading_is_partial_or_on_call_forbids_it() {
     let Some(rig) = Rig::start() else { return };
     let cluster = &rig.cluster;
-    let names = ["idle", "partial", "forbidden"];
+    let names = ["idle", "partial", "forbidden", "young"];
+    let quiet_hours =
+        names[..3].iter().flat_map(|name| history(name, now() - 7200..now() - Engine::WARM_SECONDS, |_| 0.0));
+    rig.prometheus.write(&quiet_hours.collect::<Vec<_>>());
     let _engines = names.map(|name| {
         cluster.deploy(name, 3);
         let engine =
@@ -102,7 +105,7 @@ fn an_idle_service_reaches_its_minimum_unless_a_reading_is_partial_or_on_call_fo
     annotate(cluster, "forbidden", "no-scale-down", &json!("true"));
     let _serve = rig.serve(&[]);
 
-    let condition = cluster.wait_for_condition("idle", "ForecastReady", "LittleHistory");
+    let condition = cluster.wait_for_condition("young", "ForecastReady", "LittleHistory");
     assert!(condition["message"].as_str().unwrap().contains("reacting to the queue"), "{condition}");
     wait_until("the minimum", || cluster.replicas("idle"), |replicas| *replicas == 2);
     wait_until(

@@ -34,10 +34,11 @@ spec:
     // 32 requests a second at 10 s each need 20 replicas of 16 slots.
     wait_until("the HPA to scale up", || cluster.replicas("llama"), |replicas| *replicas >= 20);
     assert!(now() < step - 300, "the replicas were ordered too late to start in time");
-    let status =
-        wait_until("a settled plan", || cluster.status("llama"), |it| {
-        it["readyReplicas"] == it["desiredReplicas"] && it["decision"]["reason"] == "Forecast"
-    });
+    let status = wait_until(
+        "a settled plan",
+        || cluster.status("llama"),
+        |it| it["readyReplicas"] == it["desiredReplicas"] && it["decision"]["reason"] == "Forecast",
+    );
     let decision = &status["decision"];
     assert!(decision["queue"]["arrivalsPerSecond"].as_f64().unwrap() < 6.0, "present load is still flat: {status}");
     assert!((28.0..36.0).contains(&decision["forecast"]["expectedPerSecond"].as_f64().unwrap()), "{status}");

@@ -5,7 +5,7 @@ mod cluster;
 mod engine;
 mod kubelet;
 mod pki;
-mod process;
+pub mod process;
 mod prometheus;
 mod serve;
 
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 pub use cluster::{Cluster, NAMESPACE};
 pub use engine::{Engine, Load, history};
 pub use pki::Authority;
-pub use process::{Process, Repeating, free_port, have};
+pub use process::{Process, free_port, have};
 pub use prometheus::{Prometheus, Samples, remote_write};
 pub use serve::Serve;
 
