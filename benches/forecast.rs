@@ -206,7 +206,7 @@ fn accuracy(folder: &Path, hours: i64, models: &[String]) -> Result<()> {
     for logs in log_losses {
         match logs.len() {
             count if count == paths.len() => {
-                print!(" {:.2} |", 100.0 * (logs.iter().sum::<f64>() / count as f64).exp())
+                print!(" {:.2} |", 100.0 * (logs.iter().sum::<f64>() / count as f64).exp());
             }
             _ => print!(" - |"),
         }

@@ -7,7 +7,7 @@
 #[path = "../../tests/it/command.rs"]
 mod command;
 mod latency;
-#[expect(dead_code, unused_imports, reason = "shared with the tests")]
+#[expect(dead_code, reason = "shared with the tests")]
 #[path = "../../tests/it/rig/mod.rs"]
 mod rig;
 mod scale;

@@ -19,7 +19,7 @@ use crate::{
 };
 
 const WEEK: i64 = 7 * 86_400;
-const STEADY: Duration = Duration::from_secs(60);
+const STEADY: Duration = Duration::from_mins(1);
 const FLAGS: [&str; 1] = ["--interval=15s"];
 
 /// One in fifty is larger than the rest.
@@ -103,8 +103,9 @@ fn scalers_with(serve: &Serve, metric: &str) -> HashSet<usize> {
     lines.filter_map(|line| line.split("scaler=\"model").nth(1)?.split('"').next()?.parse().ok()).collect()
 }
 
-fn wait_for_all(serve: &Serve, metric: &str, wanted: impl Iterator<Item = usize> + Clone, period: Duration) {
-    while !wanted.clone().collect::<HashSet<_>>().is_subset(&scalers_with(serve, metric)) {
+fn wait_for_all(serve: &Serve, metric: &str, wanted: impl Iterator<Item = usize>, period: Duration) {
+    let wanted: HashSet<_> = wanted.collect();
+    while !wanted.is_subset(&scalers_with(serve, metric)) {
         std::thread::sleep(period);
     }
 }

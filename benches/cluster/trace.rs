@@ -4,7 +4,10 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::Context;
-use foresail::internal::files::{DemandOptions, read_demand};
+use foresail::internal::{
+    files::{DemandOptions, read_demand},
+    series::Sample,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -16,7 +19,7 @@ const LONGEST_WAIT: f64 = 5.0;
 
 pub fn run(file: &Path, from: Timestamp, minutes: i64) -> anyhow::Result<()> {
     let trace = read_demand(file, &DemandOptions::default())?.series;
-    let highest = trace.samples().filter_map(|sample| sample.rate()).fold(0.0, f64::max);
+    let highest = trace.samples().filter_map(Sample::rate).fold(0.0, f64::max);
     let rig = Rig::with("", "15s").context("the control plane's programs are not on PATH")?;
     let (cluster, start) = (&rig.cluster, now() / 60 * 60);
     let rate = |second: i64| {

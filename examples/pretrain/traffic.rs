@@ -163,8 +163,8 @@ fn add_job(chance: &mut Chance, demand: &mut [f64], shape: &[f64], size: f64, cl
     let mut pace = vec![1.0; demand.len()];
     shift_levels(chance, &mut pace);
     let mean_shape = shape.iter().sum::<f64>() / shape.len() as f64;
-    let change = chance.between(0.0, demand.len() as f64) as usize;
-    let (all, before, after) = (0..demand.len(), 0..change, change..demand.len());
+    let switch = chance.between(0.0, demand.len() as f64) as usize;
+    let (all, before, after) = (0..demand.len(), 0..switch, switch..demand.len());
     let active = if chance.happens(0.85) {
         all
     } else if chance.happens(0.5) {

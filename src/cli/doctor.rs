@@ -48,7 +48,7 @@ enum Outcome {
 }
 
 #[derive(Serialize)]
-struct Check {
+struct Entry {
     check: String,
     outcome: Outcome,
     finding: String,
@@ -58,16 +58,16 @@ struct Check {
 
 #[derive(Default, Serialize)]
 struct Findings {
-    checks: Vec<Check>,
+    checks: Vec<Entry>,
 }
 
 impl Findings {
     fn ok(&mut self, check: &str, finding: impl Into<String>) {
-        self.checks.push(Check { check: check.into(), outcome: Outcome::Ok, finding: finding.into(), remedy: None });
+        self.checks.push(Entry { check: check.into(), outcome: Outcome::Ok, finding: finding.into(), remedy: None });
     }
 
     fn warn(&mut self, check: &str, finding: impl Into<String>, remedy: impl Into<String>) {
-        self.checks.push(Check {
+        self.checks.push(Entry {
             check: check.into(),
             outcome: Outcome::Warning,
             finding: finding.into(),
@@ -76,7 +76,7 @@ impl Findings {
     }
 
     fn fault(&mut self, check: &str, finding: impl Into<String>, remedy: impl Into<String>) {
-        self.checks.push(Check {
+        self.checks.push(Entry {
             check: check.into(),
             outcome: Outcome::Fault,
             finding: finding.into(),
@@ -90,7 +90,7 @@ impl Findings {
     }
 
     fn text(&self) -> String {
-        let line = |check: &Check| {
+        let line = |check: &Entry| {
             let outcome = match check.outcome {
                 Outcome::Ok => "ok",
                 Outcome::Warning => "warn",

@@ -137,13 +137,13 @@ impl Args {
     }
 
     fn deliver(&self, source: &Source, model: &ModelFile) -> anyhow::Result<(Summary, Option<ConfigMap>)> {
-        let fill =
+        let expand =
             |pattern: &str, name: &str| pattern.replace("{name}", name).replace("{checksum}", &model.checksum()[..8]);
-        let file = self.save_to().map(|pattern| fill(pattern, &source.name));
+        let file = self.save_to().map(|pattern| expand(pattern, &source.name));
         if let Some(file) = &file {
             files::write_atomically(Path::new(file), &model.to_bytes())?;
         }
-        let name = self.makes_config_maps().then(|| fill(&self.config_map, &config_map::object_name(&source.name)));
+        let name = self.makes_config_maps().then(|| expand(&self.config_map, &config_map::object_name(&source.name)));
         let manifest = name.as_ref().map(|name| config_map::manifest(name, source.namespace.as_deref(), model));
         if let Some(manifest) = manifest.as_ref().filter(|_| self.apply) {
             if let Some(pinned) = source.pinned.as_ref().filter(|pinned| Some(*pinned) == name.as_ref())

@@ -83,7 +83,7 @@ impl Entry {
         match serde_json::from_str::<Checkpoint>(&raw.0) {
             Ok(checkpoint) => self.core.restore(&checkpoint),
             Err(error) => {
-                tracing::warn!(scaler = %self.object.key, %error, "cannot read the checkpoint; starting afresh")
+                tracing::warn!(scaler = %self.object.key, %error, "cannot read the checkpoint; starting afresh");
             }
         }
     }

@@ -341,9 +341,10 @@ impl Controller {
         self.control.counters.fits.fetch_add(1, Relaxed);
         let Some(entry) = self.entries.get_mut(uid) else { return };
         entry.fit_queued = false;
-        match fitted {
-            Some(fitted) => entry.core.install(fitted),
-            None => tracing::error!(scaler = %entry.object.key, "a fit failed; the last model stays"),
+        if let Some(fitted) = fitted {
+            entry.core.install(fitted);
+        } else {
+            tracing::error!(scaler = %entry.object.key, "a fit failed; the last model stays");
         }
     }
 }

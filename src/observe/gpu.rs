@@ -45,7 +45,7 @@ pub type Gpus = HashMap<(String, String), PodGpus>;
 pub async fn read_gpus(prometheus: &Prometheus, at: Timestamp) -> Result<Gpus, QueryError> {
     let owners = owner_labels(&prometheus.label_names);
     let kept = owners.iter().flatten().copied().chain(["uuid", "UUID", "GPU_I_ID", "model", "modelName"]);
-    let kept = Vec::from_iter(std::collections::BTreeSet::from_iter(kept)).join(",");
+    let kept = Vec::from_iter(kept.collect::<std::collections::BTreeSet<_>>()).join(",");
     let parts = SIGNALS
         .map(|(name, series)| format!(r#"label_replace(max by({kept}) ({series}), "{TERM_LABEL}", "{name}", "", "")"#));
     let reply = prometheus.instant(&parts.join(" or "), at).await?;
@@ -60,7 +60,7 @@ pub async fn read_gpus(prometheus: &Prometheus, at: Timestamp) -> Result<Gpus, Q
             pods.entry((namespace.to_owned(), pod.to_owned())).or_default().entry(gpu).or_default().push(trace);
         }
     }
-    Ok(pods.into_iter().map(|(pod, gpus)| (pod, summarise(&Vec::from_iter(gpus.into_values())))).collect())
+    Ok(pods.into_iter().map(|(pod, gpus)| (pod, summarise(&gpus.into_values().collect::<Vec<_>>()))).collect())
 }
 
 /// The labels that may name a GPU's pod, most trusted first: unless the scrape honours labels, plain

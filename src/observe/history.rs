@@ -121,7 +121,9 @@ impl RecentMinutes {
         self.minutes.series(by_minute.iter().zip(0..).map(|(pods, index)| {
             let reporting = pods.values().filter(|pod| pod.has(Term::Reporting)).count() as u32;
             match ready(self.minutes.start + MINUTE * index) {
-                Some(ready) if reporting >= ready.max(1) => demand(&Vec::from_iter(pods.values()), reporting.into()),
+                Some(ready) if reporting >= ready.max(1) => {
+                    demand(&pods.values().collect::<Vec<_>>(), reporting.into())
+                }
                 _ => Sample::Missing,
             }
         }))

@@ -63,7 +63,7 @@ impl OwnCertificate {
         format!("{}-ca", self.service)
     }
 
-    fn failed(&self, cause: impl ToString) -> TlsError {
+    fn failed(&self, cause: impl std::fmt::Display) -> TlsError {
         TlsError::new(format!("Secret {}/{}", self.client.default_namespace(), self.secret_name()), cause)
     }
 

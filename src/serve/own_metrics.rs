@@ -47,9 +47,10 @@ pub fn own_metrics_routes(control: Control) -> Router {
 }
 
 type Labels = Vec<(&'static str, String)>;
-type Read<T> = fn(&T) -> Option<f64>;
+type OfScaler = fn(&ScalerView) -> Option<f64>;
+type OfPool = fn(&PoolView) -> Option<f64>;
 
-const PER_SCALER: [(&str, &str, Read<ScalerView>); 17] = [
+const PER_SCALER: [(&str, &str, OfScaler); 17] = [
     ("arrivals_per_second", "Requests arriving", |it| it.observation.arrivals_per_second),
     ("late_per_second", "Requests that outwaited the objective", |it| it.observation.late_per_second),
     ("waiting_requests", "Requests in the queue", |it| it.observation.waiting),
@@ -102,7 +103,7 @@ impl PoolView<'_> {
     }
 }
 
-const PER_POOL: [(&str, &str, fn(&PoolView) -> Option<f64>); 10] = [
+const PER_POOL: [(&str, &str, OfPool); 10] = [
     ("ready_replicas", "Replicas that are ready", |it| it.scaler.observation.pools[it.index].ready.map(f64::from)),
     ("starting_replicas", "Replicas asked for and not ready", |it| {
         it.scaler.observation.pools[it.index].starting.map(f64::from)

@@ -1,6 +1,7 @@
 //! Certificates that change while the process runs.
 
 use std::{
+    fmt::Display,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -28,7 +29,7 @@ pub struct TlsError {
 }
 
 impl TlsError {
-    pub fn new(what: impl ToString, cause: impl ToString) -> Self {
+    pub fn new(what: impl Display, cause: impl Display) -> Self {
         Self { what: what.to_string(), cause: cause.to_string() }
     }
 }
@@ -50,11 +51,11 @@ pub fn follow_files<T: Send + Sync + 'static, const N: usize>(
         loop {
             tokio::time::sleep(POLL).await;
             let Some(value) = shared.upgrade() else { return };
-            let Some(changed) = read().ok().filter(|now| *now != contents) else { continue };
-            contents = changed;
+            let Some(latest) = read().ok().filter(|now| *now != contents) else { continue };
+            contents = latest;
             match make(&contents) {
-                Ok(made) => {
-                    value.store(Arc::new(made));
+                Ok(reloaded) => {
+                    value.store(Arc::new(reloaded));
                     tracing::info!(files = names, "reloaded");
                 }
                 Err(cause) => tracing::warn!(files = names, cause, "cannot reload; keeping what was loaded"),

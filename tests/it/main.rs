@@ -9,4 +9,5 @@ mod planning;
 mod proxy;
 mod rig;
 mod simulation;
+mod stored;
 mod workflow;

@@ -50,7 +50,7 @@ pub(super) async fn check(client: &Client, account: &Key, prometheus: Option<&Pr
         match prometheus.instant("1", Timestamp::now()).await {
             Ok(_) => findings.ok("Prometheus", "it answers"),
             Err(error) => {
-                findings.fault("Prometheus", error.to_string(), "check the URL, its path prefix and the credentials")
+                findings.fault("Prometheus", error.to_string(), "check the URL, its path prefix and the credentials");
             }
         }
     }

@@ -197,7 +197,7 @@ async fn queries(
         match value {
             Some(value) if value >= 0.0 && value.is_finite() => findings.ok(signal, number(value)),
             Some(value) => {
-                findings.fault(signal, value.to_string(), "correct the query or the metric; this value is rejected")
+                findings.fault(signal, value.to_string(), "correct the query or the metric; this value is rejected");
             }
             None => findings.warn(
                 signal,
@@ -217,7 +217,11 @@ async fn queries(
             }
         }
         Err(error) => {
-            findings.fault("history", error.to_string(), "check Prometheus's query limits, or shorten forecast.history")
+            findings.fault(
+                "history",
+                error.to_string(),
+                "check Prometheus's query limits, or shorten forecast.history",
+            );
         }
     }
     Ok(())

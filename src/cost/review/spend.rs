@@ -106,7 +106,9 @@ pub(super) fn summarise(bills: &[Bill]) -> Spend {
     };
     let grouped = |key: fn(&Bill) -> &str, unnamed: &str| {
         let mut groups: BTreeMap<&str, Vec<&Bill>> = BTreeMap::new();
-        bills.iter().for_each(|bill| groups.entry(key(bill)).or_default().push(bill));
+        for bill in bills {
+            groups.entry(key(bill)).or_default().push(bill);
+        }
         dearest_first(groups.iter().map(|(name, bills)| total(if name.is_empty() { unnamed } else { name }, bills)))
     };
     let has_teams = bills.iter().any(|bill| !bill.team.is_empty());

@@ -100,7 +100,9 @@ impl FileRows {
             let second = u32::try_from(time.as_second());
             let pool = &mut self.pools[place];
             pool.times.push(second.map_err(|_| table.cell_error(row, time_column, "is not from 1970 to 2105"))?);
-            levels.iter().for_each(|(measure, levels)| pool.levels[*measure].push(levels[row]));
+            for (measure, levels) in &levels {
+                pool.levels[*measure].push(levels[row]);
+            }
         }
         self.note = times.note;
         Ok(())

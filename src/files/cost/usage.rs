@@ -49,7 +49,7 @@ impl UsageFiles {
                 match pool.measures.entry(measure) {
                     Entry::Vacant(entry) => drop(entry.insert(later)),
                     Entry::Occupied(mut entry) => {
-                        drop(entry.insert(merged(entry.get(), &later, measure).map_err(refuse)?))
+                        entry.insert(merged(entry.get(), &later, measure).map_err(refuse)?);
                     }
                 }
             }

@@ -63,17 +63,16 @@ pub fn find(
 fn choose(table: &Table, time_column: usize, like_a_log: bool) -> Result<Option<usize>, FileError> {
     let name = |column: usize| words(&table.header()[column]);
     let others = (0..table.header().len()).filter(|&column| column != time_column && name(column) != SATURATED);
-    let named: Vec<usize> = others.clone().filter(|&column| DEMAND_NAMES.contains(&name(column).as_str())).collect();
+    let by_name: Vec<usize> = others.clone().filter(|&column| DEMAND_NAMES.contains(&name(column).as_str())).collect();
     let numeric: Vec<usize> = others.filter(|&column| table.is_numeric(column) && !is_index(table, column)).collect();
     let several = |columns: &[usize]| {
         let names = table.names(columns.iter().copied());
         let advice = "choose one with --column, or pass --values log to count the rows";
         table.error(format!("several columns could be the demand ({names}); {advice}"))
     };
-    match (&named[..], &numeric[..]) {
-        ([column], _) => Ok(Some(*column)),
+    match (&by_name[..], &numeric[..]) {
         ([], _) if like_a_log => Ok(None),
-        ([], [column]) => Ok(Some(*column)),
+        ([column], _) | ([], [column]) => Ok(Some(*column)),
         ([], []) => Err(table.error("it has no column of numbers; if each row is one request, pass --values log")),
         ([], columns) => Err(several(columns)),
         (columns, _) => table.column(&["requests"]).map(Some).ok_or_else(|| several(columns)),

@@ -18,7 +18,9 @@ pub fn csv(review: &Review) -> String {
         add("commitment", &it.gpu_model, it.term.as_deref().unwrap_or_default(), figures(it));
         add("pricePerGpuHour", &it.gpu_model, "", figures(&it.price_per_gpu_hour));
         for (section, cases) in [("scenario", &it.scenarios), ("term", &it.terms)] {
-            cases.iter().for_each(|case| add(section, &it.gpu_model, &case.name, figures(case)));
+            for case in cases {
+                add(section, &it.gpu_model, &case.name, figures(case));
+            }
         }
         for curve in &it.curves {
             for point in curve.points.iter().step_by(5) {
@@ -29,7 +31,9 @@ pub fn csv(review: &Review) -> String {
     let spend = &review.spend;
     add("spend", "", "", figures(&spend.total));
     for (section, group) in [("team", &spend.by_team), ("scaler", &spend.by_scaler), ("pool", &spend.by_pool)] {
-        group.iter().for_each(|line| add(section, "", &line.name, figures(line)));
+        for line in group {
+            add(section, "", &line.name, figures(line));
+        }
     }
     lines.join("\n")
 }

@@ -23,7 +23,7 @@ pub(super) fn fill(page: &mut Page, listing: &Listing) {
         Some(decision.message.as_str()),
         shadow.then_some("In Shadow mode: this is what it would do, and nothing is scaled."),
     ];
-    page.banner(Tone::Plain, &decision.reason, &Vec::from_iter(lines.into_iter().flatten()));
+    page.banner(Tone::Plain, &decision.reason, &lines.into_iter().flatten().collect::<Vec<_>>());
     if let Some(view) = &listing.view {
         let late = view.decision.late_share.map_or("unknown".to_owned(), percent);
         let allowed = percent(1.0 - view.settings.objective.attainment);

@@ -27,7 +27,7 @@ impl Market {
 
 #[derive(Clone, Copy, Debug)]
 struct Pod {
-    asked_at: u32,
+    created: u32,
     /// When the cloud granted a node, which is billed from then.
     granted_at: Option<u32>,
     gone_at: Option<u32>,
@@ -62,7 +62,7 @@ impl Workload {
 
     /// Sheds the newest, which are the least advanced, and launches as many as the cloud has room for.
     pub fn scale_to(&mut self, replicas: u32, on_offer: u32) {
-        self.pods.resize(replicas as usize, Pod { asked_at: self.now, granted_at: None, gone_at: None });
+        self.pods.resize(replicas as usize, Pod { created: self.now, granted_at: None, gone_at: None });
         let room = on_offer.saturating_sub(self.billed() - self.under_notice());
         for pod in self.pods.iter_mut().filter(|pod| pod.granted_at.is_none()).take(room as usize) {
             pod.granted_at = Some(self.now);
@@ -91,7 +91,7 @@ impl Workload {
     }
 
     pub fn failed_launches(&self) -> u32 {
-        self.count(|pod| pod.granted_at.is_none() && pod.asked_at + self.startup / NODE_LAUNCH_PART <= self.now)
+        self.count(|pod| pod.granted_at.is_none() && pod.created + self.startup / NODE_LAUNCH_PART <= self.now)
     }
 
     fn granted_for(&self, seconds: u32) -> u32 {

@@ -87,10 +87,14 @@ fn excluded_load_tests_are_not_learned() {
 fn days_when_capacity_was_the_limit_do_not_lower_the_forecast() {
     let mut history = traffic(TEN_MINUTES, 6 * DAY + 9 * HOUR, office_hours);
     let capped: Vec<_> = (3 * DAY / 10..history.len()).filter(|step| office_hours(step * 10) > 15.0).collect();
-    capped.iter().for_each(|&step| history.set(step, Sample::AtLeast(15.0)));
+    for &step in &capped {
+        history.set(step, Sample::AtLeast(15.0));
+    }
     assert_near(forecast_after(&history, &defaults()).steps[0].p50, 40.0, 0.15);
 
-    capped.iter().for_each(|&step| history.set(step, Sample::Measured(15.0)));
+    for &step in &capped {
+        history.set(step, Sample::Measured(15.0));
+    }
     assert!(forecast_after(&history, &defaults()).steps[0].p50 < 30.0);
 }
 

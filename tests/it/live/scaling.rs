@@ -92,7 +92,9 @@ fn the_fleet_holds_while_prometheus_is_stopped_and_the_forecast_can_still_raise_
     let held = cluster.status("llama")["desiredReplicas"].as_u64().unwrap();
     assert!(held > 6, "the load needs 3 replicas, so only a larger fleet shows a hold");
     let seen = || (cluster.replicas("llama"), cluster.metric("scaler=llama").1["items"][0]["value"].clone());
-    stays("a fresh decision to hold", 8, seen, |(replicas, metric)| *replicas >= held && *metric == held.to_string());
+    stays("a fresh decision to hold", 8, seen, |(replicas, metric)| {
+        *replicas >= held && metric.as_str() == Some(&held.to_string())
+    });
     assert_eq!(cluster.status("llama")["decision"]["reason"], "NoData");
     assert_ne!(cluster.api.get("/apis/external.metrics.k8s.io/v1beta1"), Value::Null, "discovery must answer");
 

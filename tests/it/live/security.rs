@@ -106,7 +106,7 @@ fn prometheus_may_sit_behind_a_private_authority_a_prefix_a_tenant_and_either_ki
         reading.problem.map_or_else(|| Ok(reading.arrivals_per_second.unwrap().round()), Err)
     };
     let require = |value: &str| {
-        *gateway.required.lock().unwrap() = vec![("x-scope-orgid", "team-a".into()), ("authorization", value.into())]
+        *gateway.required.lock().unwrap() = vec![("x-scope-orgid", "team-a".into()), ("authorization", value.into())];
     };
 
     require("Bearer secret");

@@ -68,9 +68,9 @@ impl Engine {
     pub fn start(rig: &Rig, apps: &[&str], load: Load) -> Self {
         let (api, url) = (rig.cluster.api.clone(), rig.prometheus.url());
         let apps: Vec<String> = apps.iter().map(ToString::to_string).collect();
-        let list = move || Some(apps.iter().map(|app| ready_pods(&api, app)).collect::<Option<Vec<_>>>()?.concat());
+        let ready = move || Some(apps.iter().map(|app| ready_pods(&api, app)).collect::<Option<Vec<_>>>()?.concat());
 
-        let (mut pods, mut last) = (list().unwrap(), now());
+        let (mut pods, mut last) = (ready().unwrap(), now());
         let times: Vec<_> = (last - Self::WARM_SECONDS..=last).step_by(5).collect();
         let mut finished = BTreeMap::new();
         for pod in &pods {
@@ -82,7 +82,7 @@ impl Engine {
         let current = Arc::clone(&load);
         let thread = Repeating::every(Duration::from_secs(1), move || {
             let (load, time) = (*current.lock().unwrap(), now());
-            pods = list().unwrap_or(std::mem::take(&mut pods));
+            pods = ready().unwrap_or(std::mem::take(&mut pods));
             let share = 1.0 / pods.len() as f64;
             let reporting = &pods[load.silent_pods.min(pods.len())..];
             let mut samples = Vec::new();

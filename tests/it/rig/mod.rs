@@ -97,7 +97,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 pub fn http_client(ca_pem: Option<&str>) -> reqwest::ClientBuilder {
     foresail::internal::observe::install_tls_provider();
     let roots = ca_pem.map(|pem| reqwest::Certificate::from_pem(pem.as_bytes()).unwrap());
-    reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60)).tls_certs_only(roots)
+    reqwest::Client::builder().no_proxy().timeout(Duration::from_mins(1)).tls_certs_only(roots)
 }
 
 /// The status and body of the reply, or status 0 and the error.

@@ -22,7 +22,8 @@ pub fn have(programs: &[&str]) -> bool {
     assert!(std::env::var("CI").as_deref() != Ok("true"), "{missing} is not on PATH");
     // Not eprintln, whose output the test runner hides.
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "SKIPPED {test}: {missing} is not on PATH; scripts/test installs it").unwrap();
+    let notice = format!("SKIPPED {test}: {missing} is not on PATH; scripts/test says how to get it\n");
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
     false
 }
 

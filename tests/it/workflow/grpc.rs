@@ -24,7 +24,9 @@ impl Caller {
         let mut flags =
             vec![format!("-cacert={}", serve.folder().join("tls-ca.crt").display()), "-servername=localhost".into()];
         flags.extend(
-            files.iter().flat_map(|it| [format!("-cert={}.crt", it.display()), format!("-key={}.key", it.display())]),
+            files
+                .into_iter()
+                .flat_map(|it| [format!("-cert={}.crt", it.display()), format!("-key={}.key", it.display())]),
         );
         Self { port, flags }
     }
