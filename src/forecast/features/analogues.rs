@@ -76,10 +76,10 @@ impl Analogues {
 
         let (levels, from_last) = (without_extremes(*then), continued(&self.last, now.last));
         let ([median, high], [changed]) = (self.quantiles(&levels, [0.5, 0.8]), self.quantiles(&from_last, [0.5]));
-        let (from_fast, from_slow) = (continued(&self.fast, now.fast), continued(&self.slow, now.slow));
+        let (by_fast, by_slow) = (continued(&self.fast, now.fast), continued(&self.slow, now.slow));
         let distance = (mean(&from_last) - now.last).abs();
         Precedent {
-            forecasts: [median, mean(&levels), changed, mean(&from_last), mean(&from_fast), mean(&from_slow)],
+            forecasts: [median, mean(&levels), changed, mean(&from_last), mean(&by_fast), mean(&by_slow)],
             spreads: [deviation(&levels, median), high - median, deviation(&from_last, changed), distance],
             high,
         }

@@ -1,7 +1,7 @@
 //! A scaler with no `replica`, against the request-level fleet, which knows the truth.
 
 use foresail::internal::{
-    scaler::{ReplicaEstimate, Scaler, Source},
+    scaler::{ReplicaEstimate, ReplicaReading, Scaler, Source},
     simulate::{FleetModel, Foresail, Rule, Simulation},
 };
 use jiff::SignedDuration;
@@ -49,7 +49,16 @@ fn capacity_is_found_from_a_fleet_that_was_far_too_large() {
         assert!(first.source == Source::Cautious && first.value < max_requests_per_second, "{first:?}");
 
         let late = run(&mut simulation, 240, rate);
-        assert_within_a_tenth(&simulation);
+        if concurrency < 64 {
+            assert_within_a_tenth(&simulation);
+        } else {
+            // So large a batch never fills at this load, and the figure stays on the safe side.
+            let last = estimate(&simulation).max_requests_per_second.unwrap();
+            assert!(
+                last.source == Source::Cautious && (0.85..1.0).contains(&(last.value / max_requests_per_second)),
+                "{last:?}"
+            );
+        }
         // Finding the limit means meeting it, which costs some of the next days' budget.
         assert!(late < 0.02 && simulation.fleet.asked() <= 12, "{late} late on {}", simulation.fleet.asked());
     }
@@ -76,23 +85,32 @@ fn the_objective_holds_again_after_outputs_double_in_length() {
     assert!(late < 0.01 && f64::from(simulation.fleet.asked()) < 1.3 * bare, "{late} on {}", simulation.fleet.asked());
 }
 
-#[test]
-fn a_token_latency_objective_caps_the_concurrency_that_counts() {
+fn caps_the_concurrency_that_counts(field: &str, read: fn(ReplicaReading) -> Option<f64>) {
     let model = FleetModel::default();
-    let inter_token = |simulation: &mut Run| {
+    let latency = |simulation: &mut Run| {
         let readings = (0..120).flat_map(|_| simulation.tick(16.0).observation.pools.remove(0).replicas);
-        let seconds: Vec<f64> = readings.filter_map(|reading| reading.inter_token_seconds).collect();
+        let seconds: Vec<f64> = readings.filter_map(read).collect();
         seconds.iter().sum::<f64>() / seconds.len() as f64
     };
     let mut free = simulation(&model, json!({}), 16.0, 11);
     run(&mut free, 20, 16.0);
-    let objective = 0.85 * inter_token(&mut free);
+    let objective = 0.85 * latency(&mut free);
 
-    let spec = json!({"objective": {"interTokenLatency": format!("{:.1}ms", 1000.0 * objective)}});
+    let spec = json!({"objective": {field: format!("{:.1}ms", 1000.0 * objective)}});
     let mut capped = simulation(&model, spec, 16.0, 11);
     run(&mut capped, 60, 16.0);
-    let achieved = inter_token(&mut capped);
+    let achieved = latency(&mut capped);
     assert!((0.8 * objective..objective).contains(&achieved), "{achieved} for {objective}");
     let concurrency = estimate(&capped).concurrency.unwrap();
     assert!(concurrency.source == Source::LatencyObjective && concurrency.value < 13.0, "{concurrency:?}");
+}
+
+#[test]
+fn an_inter_token_objective_caps_the_concurrency_that_counts() {
+    caps_the_concurrency_that_counts("interTokenLatency", |reading| reading.inter_token_seconds);
+}
+
+#[test]
+fn a_first_token_objective_caps_the_concurrency_that_counts() {
+    caps_the_concurrency_that_counts("timeToFirstToken", |reading| reading.first_token_seconds);
 }

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::story::{BUSY, Story, history, no_reading, sizes};
 
-/// Two days with a step to [`BUSY`] for an hour, next due in half an hour.
+/// A week with a step to [`BUSY`] for an hour, next due in half an hour.
 fn daily_step() -> Series {
-    history(2 * 1440, |minute| if (30..90).contains(&minute.rem_euclid(1440)) { BUSY } else { 4.0 })
+    history(7 * 1440, |minute| if (30..90).contains(&minute.rem_euclid(1440)) { BUSY } else { 4.0 })
 }
 
 #[test]
@@ -22,9 +22,12 @@ fn a_daily_step_is_met_in_time_and_its_end_is_followed_promptly() {
         assert!((earliest * 4..25 * 4).contains(&ordered), "{lead}: {:?}", sizes(&before));
         assert_eq!(before[ordered].reason, Reason::Forecast);
         story.run(60, BUSY);
-        assert!(story.late_share() < 0.01, "{lead}");
         let after = sizes(&story.run(4, 4.0));
         assert!(story.size <= 8, "{lead}: {after:?}");
+        // The budget is a whole day's, and the busy hour may have more than its share.
+        story.run(1440 - 94, 4.0);
+        let late = story.late_share();
+        assert!(late < 0.01, "{lead}: {late}");
     }
 }
 

@@ -93,7 +93,9 @@ fn it_reads_the_gauges_that_serve_really_exposes() {
     let replica = json!({"concurrency": 16, "maxRequestsPerSecond": 1.6, "startupTime": "1s"});
     for (name, mode) in [("active", "Active"), ("shadow", "Shadow")] {
         rig.cluster.deploy(name, 8);
-        rig.cluster.add_scaler(name, &json!({"mode": mode, "replica": replica}));
+        // The stand-in engine has no histogram of waits.
+        let metrics = json!({"queries": {"latePerSecond": "vector(0)"}});
+        rig.cluster.add_scaler(name, &json!({"mode": mode, "replica": replica, "metrics": metrics}));
     }
     let _engine = Engine::start(&rig, &["active", "shadow"], Load::steady(8.0));
     let serve = rig.serve(&[]);
