@@ -6,7 +6,10 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use super::output::{self, Format};
+use super::{
+    log,
+    output::{self, Format},
+};
 use crate::{
     gpu::{self, AgentOptions, Gpu, NodeReading},
     spec::parse_duration,
@@ -57,7 +60,7 @@ impl Args {
 }
 
 async fn serve(options: &AgentOptions, listen: SocketAddr) -> anyhow::Result<()> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).init();
+    log::start(Format::Text);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let listener = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
     tracing::info!("serving metrics on {}", listener.local_addr()?);

@@ -11,6 +11,7 @@ mod doctor;
 mod explain;
 mod forecast;
 mod history;
+mod log;
 mod output;
 mod replay;
 mod report;

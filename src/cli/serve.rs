@@ -1,14 +1,14 @@
-use std::{io::IsTerminal, net::SocketAddr, num::NonZeroUsize, path::PathBuf, process::ExitCode, time::Duration};
+use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Context;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
-use tracing_subscriber::EnvFilter;
 
 use super::{
     connect::{PrometheusArgs, duration},
+    log,
     output::Format,
 };
 use crate::{
@@ -86,13 +86,7 @@ fn label(text: &str) -> Result<(String, String), String> {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let filter =
-            EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,foresail=info,kube=off"));
-        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
-        match self.log_format {
-            Format::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
-            Format::Json => log.json().flatten_event(true).init(),
-        }
+        log::start(self.log_format);
         // The tick runs on this thread, so requests on the workers never wait for it.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let outcome = runtime.block_on(Box::pin(self.serve()));

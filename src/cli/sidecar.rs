@@ -1,5 +1,4 @@
 use std::{
-    io::IsTerminal,
     net::SocketAddr,
     num::NonZeroU32,
     path::{Path, PathBuf},
@@ -10,8 +9,8 @@ use std::{
 use anyhow::Context;
 use clap::value_parser;
 use http::{HeaderName, uri::PathAndQuery};
-use tracing_subscriber::EnvFilter;
 
+use super::{log, output::Format};
 use crate::{
     admission::{ByClass, Policy, RateLimit, Weights},
     sidecar::{self, Config, Sample, UpstreamUrl},
@@ -134,9 +133,7 @@ impl Args {
             warm_up: self.start.warm_up.as_deref().map(read_samples).transpose()?.unwrap_or_default(),
             ramp: self.start.ramp,
         };
-        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,foresail=info"));
-        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
-        log.with_ansi(std::io::stderr().is_terminal()).init();
+        log::start(Format::Text);
         // One thread relays far more than one replica can generate.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(sidecar::run(config))?;
