@@ -70,7 +70,7 @@ async fn from_preset(prometheus: &Prometheus, source: &Source, minutes: &Minutes
     let fleet = read(Window::Short).await?;
     let mut series = minutes.series(fleet.iter().map(sample));
     // One window for all is several times cheaper than a fallback for each series, over days.
-    let scraped_slowly = fleet.iter().filter(|it| it.has(Term::Reporting) && !it.has(Term::WaitingChange)).count();
+    let scraped_slowly = fleet.iter().filter(|it| it.has(Term::Silent) && !it.has(Term::WaitingChange)).count();
     if scraped_slowly * 20 > series.known() {
         let sharp = std::mem::replace(&mut series, minutes.series(read(Window::Long).await?.iter().map(sample)));
         series.merge(&sharp);

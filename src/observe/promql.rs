@@ -72,7 +72,7 @@ impl Query {
     /// Everything about each pod now. `shortest_wait` is the strictest objective in the batch.
     pub fn live(&self, shortest_wait: f64) -> String {
         let preset = self.preset;
-        let mut terms = self.arrival_terms();
+        let mut terms = self.arrival_terms(self.fresh());
         terms.push((Term::Waiting, self.gauge(preset.waiting, str::to_owned)));
         if let Some(running) = preset.running {
             terms.push((Term::Running, self.gauge(running, str::to_owned)));
@@ -94,15 +94,15 @@ impl Query {
 
     /// Each pod's arrivals.
     pub fn recent(&self) -> String {
-        let terms = self.arrival_terms().into_iter().chain([self.backlog()]);
+        let terms = self.arrival_terms(self.fresh()).into_iter().chain([self.backlog()]);
         terms.map(|(term, series)| tag(term, &self.by_pod(&series, ""))).collect::<Vec<_>>().join(" or ")
     }
 
     /// The fleet's arrivals, with the number of pods that report and that should but do not.
     pub fn history(&self) -> String {
-        let seen = |offset| self.gauge(self.preset.waiting, |series| format!("count_over_time({series}[10m]{offset})"));
-        let silent = format!("({} and {}) unless {}", seen(""), seen(" offset -10m"), self.reporting());
-        let terms = self.arrival_terms().into_iter().chain([self.backlog(), (Term::Silent, silent)]);
+        let seen = |offset| self.gauge(self.preset.waiting, |series| samples_in_ten_minutes(series, offset));
+        let silent = format!("({} and {}) unless {}", seen("1m"), seen("-10m"), self.unbroken());
+        let terms = self.arrival_terms(self.unbroken()).into_iter().chain([self.backlog(), (Term::Silent, silent)]);
         let total = |(term, series): (Term, String)| {
             let sum = if matches!(term, Term::Reporting | Term::Silent) { "count" } else { "sum" };
             tag(term, &format!("{sum}({})", self.by_pod(&series, "")))
@@ -110,9 +110,9 @@ impl Query {
         terms.map(total).collect::<Vec<_>>().join(" or ")
     }
 
-    fn arrival_terms(&self) -> Vec<(Term, String)> {
+    fn arrival_terms(&self, reporting: String) -> Vec<(Term, String)> {
         let change = |metric| self.gauge(metric, |series| self.change(series));
-        let mut terms = vec![(Term::Reporting, self.reporting()), (Term::WaitingChange, change(self.preset.waiting))];
+        let mut terms = vec![(Term::Reporting, reporting), (Term::WaitingChange, change(self.preset.waiting))];
         terms.extend(self.preset.running.map(|running| (Term::RunningChange, change(running))));
         terms.extend(self.rates().into_iter().filter(|(term, _)| counts_arrivals(*term)));
         terms
@@ -124,10 +124,20 @@ impl Query {
 
     /// A rate over samples that have stopped reads low, so a pod reports only until its next scrape
     /// is overdue: by a quarter of its own interval, and 5 s.
-    fn reporting(&self) -> String {
+    fn fresh(&self) -> String {
         let patience = 1.25 * LONG_WINDOW_SECONDS;
         self.gauge(self.preset.waiting, |series| {
             format!("(time() - timestamp({series})) < (5 + {patience} / (count_over_time({series}[3m]) > 1))")
+        })
+    }
+
+    /// A pod reported in the past where its window lacks at most one of the samples that it gave before
+    /// and after. Over days, `timestamp` would cost Prometheus some twenty times as much.
+    fn unbroken(&self) -> String {
+        let (minutes, share) = if self.window == Window::Short { (1, 0.1) } else { (3, 0.3) };
+        self.gauge(self.preset.waiting, |series| {
+            let least = |offset| format!("({} * {share} - 1)", samples_in_ten_minutes(series, offset));
+            format!("(count_over_time({series}[{minutes}m]) > 1) >= {} >= {}", least("1s"), least("-9m"))
         })
     }
 
@@ -183,6 +193,10 @@ impl Query {
     fn by_pod(&self, series: &str, more: &str) -> String {
         format!("max by({0}{more}) (sum by({0}{more},job) ({series}))", self.group)
     }
+}
+
+fn samples_in_ten_minutes(series: &str, offset: &str) -> String {
+    format!("count_over_time({series}[10m] offset {offset})")
 }
 
 fn counts_arrivals(term: Term) -> bool {

@@ -269,6 +269,8 @@ fn demand_is_what_arrived_and_a_broken_reading_is_never_a_low_one() {
     for (metric, per_second, level) in [(finished, 10.0, 0.0), (running, 0.0, 40.0), (waiting, 0.0, 0.0)] {
         let value = move |second: f64| level + per_second * second;
         fleet.add("holed-5d9c7b6f48-bbbbb", metric, &[], |it| (!(1800.0..2100.0).contains(&it)).then(|| value(it)));
+        // It breaks off and comes back in the middle of a minute, where a rate reads half.
+        fleet.add("torn", metric, &[], |it| (!(1840.0..2730.0).contains(&it)).then(|| value(it)));
         fleet.add("stale", metric, &[], |it| (it < 3550.0).then(|| value(it)));
         // The sidecar is added halfway through.
         fleet.add("upgraded", metric, &[], |it| Some(value(it)));
@@ -302,6 +304,9 @@ fn demand_is_what_arrived_and_a_broken_reading_is_never_a_low_one() {
     let holed = before("holed");
     assert_eq!((21..25).map(|minute| holed.rate(minute)).collect::<Vec<_>>(), [None; 4]);
     holed.samples().filter_map(Sample::rate).for_each(|rate| assert!(rate > 15.0, "half a fleet passed for all of it"));
+    let torn = before("torn");
+    assert!((torn.len() - 18..torn.len() - 14).contains(&torn.known()), "{} of {}", torn.known(), torn.len());
+    torn.samples().filter_map(Sample::rate).for_each(|rate| assert_near(Some(rate), 10.0));
     let upgraded = past(&store, &fleet, &source("upgraded", &json!({"engine": "sidecar"})));
     assert_near(upgraded.rate(5), 10.0);
     assert_near(upgraded.rate(45), 15.0);
