@@ -60,6 +60,21 @@ fn each_decision_is_flushed_before_the_next_observation_is_read() {
 }
 
 #[test]
+fn a_model_file_is_used_unless_its_horizon_is_too_short() {
+    let with_model = |scaler: &str| {
+        let (mut command, folder) = replay(scaler, FIRST);
+        stdout(foresail().current_dir(&folder).args(["train", "demand.csv", "--model", "lstm", "--save", "model"]));
+        command.args(["--model", "model"]);
+        (command, folder)
+    };
+    let decision: Value = serde_json::from_str(&stdout(&mut with_model(SCALER).0)).unwrap();
+    assert_eq!(decision["reason"], "Forecast");
+    assert_ne!(decision["expectedRequestsPerSecond"], decisions(FIRST)[0]["expectedRequestsPerSecond"]);
+    let refusal = failure(&mut with_model(&format!("{SCALER}  forecast: {{horizon: 30m}}\n")).0, 1);
+    assert!(refusal.contains("model: ") && refusal.contains("horizon"), "{refusal}");
+}
+
+#[test]
 fn unknown_and_impossible_values_are_readings_and_not_errors() {
     let decisions = decisions(&format!(
         "\u{feff}{FIRST}\r\n\n{}\n{}\n{}",
