@@ -1,11 +1,16 @@
 //! Latency at a fixed rate, whatever the server does.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use crate::rig::block_on;
+use tokio::sync::Semaphore;
 
 const PER_SECOND: u32 = 1000;
-const SECONDS: u32 = 5;
+const SECONDS: u32 = 15;
+/// Prometheus accepts only so many connections. The wait for a turn counts as latency.
+const AT_ONCE: usize = 64;
 
 pub struct Latency {
     pub median_ms: f64,
@@ -13,14 +18,17 @@ pub struct Latency {
 }
 
 pub fn measure(request: impl Fn(usize) -> reqwest::RequestBuilder) -> anyhow::Result<Latency> {
-    block_on(async {
+    // Not the rig's runtime, whose own traffic would count as the server's delay.
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         request(0).send().await?.error_for_status()?;
         let (mut clock, mut calls) = (tokio::time::interval(Duration::from_secs(1) / PER_SECOND), Vec::new());
+        let turns = Arc::new(Semaphore::new(AT_ONCE));
         for index in 0..(PER_SECOND * SECONDS) as usize {
             clock.tick().await;
-            let request = request(index);
+            let (request, turns) = (request(index), Arc::clone(&turns));
             calls.push(tokio::spawn(async move {
                 let sent = Instant::now();
+                let _turn = turns.acquire().await;
                 request.send().await?.error_for_status()?.bytes().await.map(|_| sent.elapsed().as_secs_f64() * 1000.0)
             }));
         }

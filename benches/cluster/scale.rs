@@ -20,6 +20,10 @@ use crate::{
 
 const WEEK: i64 = 7 * 86_400;
 const STEADY: Duration = Duration::from_mins(1);
+const RETRAINED: usize = 200;
+const ANSWERING: &str = "foresail_desired_replicas{";
+/// A forecast alone proves less: ten minutes of live readings give one too.
+const TRAINED: &str = r#"condition="ForecastReady",reason="Forecasting""#;
 const FLAGS: [&str; 1] = ["--interval=15s"];
 
 /// One in fifty is larger than the rest.
@@ -96,16 +100,16 @@ fn feed(rig: &Rig, mut pods: Vec<Pod>) -> Repeating {
     })
 }
 
-/// The scalers that have a series of this metric on `serve`'s own port.
-fn scalers_with(serve: &Serve, metric: &str) -> HashSet<usize> {
+/// The scalers that have a series with this text on `serve`'s own port.
+fn scalers_with(serve: &Serve, sign: &str) -> HashSet<usize> {
     let page = get(&serve.url("/metrics")).1;
-    let lines = page.lines().filter(|line| line.starts_with(metric));
+    let lines = page.lines().filter(|line| line.contains(sign));
     lines.filter_map(|line| line.split("scaler=\"model").nth(1)?.split('"').next()?.parse().ok()).collect()
 }
 
-fn wait_for_all(serve: &Serve, metric: &str, wanted: impl Iterator<Item = usize>, period: Duration) {
+fn wait_for_all(serve: &Serve, sign: &str, wanted: impl Iterator<Item = usize>, period: Duration) {
     let wanted: HashSet<_> = wanted.collect();
-    while !wanted.is_subset(&scalers_with(serve, metric)) {
+    while !wanted.is_subset(&scalers_with(serve, sign)) {
         std::thread::sleep(period);
     }
 }
@@ -158,7 +162,7 @@ pub fn run(scalers: usize) -> anyhow::Result<()> {
     let (cluster, second) = (&rig.cluster, Duration::from_secs(1));
     let _feed = feed(&rig, create_workloads(cluster, scalers));
     let mut first = rig.serve(&FLAGS);
-    wait_for_all(&first, "foresail_desired_replicas", 0..scalers, second);
+    wait_for_all(&first, ANSWERING, 0..scalers, second);
     while cluster.hpas().len() < scalers {
         std::thread::sleep(5 * second);
     }
@@ -167,14 +171,14 @@ pub fn run(scalers: usize) -> anyhow::Result<()> {
     let restarted = Instant::now();
     let serve = rig.serve(&FLAGS);
     let since = || restarted.elapsed().as_secs_f64();
-    wait_for_all(&serve, "foresail_desired_replicas", 0..scalers, second);
+    wait_for_all(&serve, ANSWERING, 0..scalers, second);
     println!("{scalers} scalers\nevery scaler answers after          {:.0} s", since());
     let show = |what: &str, it: Latency| println!("{what:<36}median {:.2} ms, P99 {:.2} ms", it.median_ms, it.p99_ms);
-    let unfitted = scalers - scalers_with(&serve, "foresail_forecast_per_second").len();
+    let unfitted = scalers - scalers_with(&serve, TRAINED).len();
     show(&format!("metrics API, {unfitted} yet to be fitted"), metrics_api_latency(cluster, &serve, scalers)?);
-    wait_for_all(&serve, "foresail_forecast_per_second", (0..scalers).filter(|it| replicas(*it) > 1), 3 * second);
+    wait_for_all(&serve, TRAINED, (0..scalers).filter(|it| replicas(*it) > 1), 3 * second);
     println!("the larger fleets forecast after    {:.0} s", since());
-    wait_for_all(&serve, "foresail_forecast_per_second", 0..scalers, 10 * second);
+    wait_for_all(&serve, TRAINED, 0..scalers, 10 * second);
     println!("every scaler forecasts after        {:.0} s", since());
 
     std::thread::sleep(30 * second);
@@ -188,6 +192,16 @@ pub fn run(scalers: usize) -> anyhow::Result<()> {
     println!("instant queries a tick              {:.2}", (instant_queries(&rig) - before.2) / (ticks()? - before.0));
     show("metrics API, steady", metrics_api_latency(cluster, &serve, scalers)?);
     show("Prometheus, the same series", prometheus_latency(&rig, scalers)?);
+
+    // A change of time zone retrains a scaler without reading its history again.
+    for scaler in 0..scalers.min(RETRAINED) {
+        cluster.patch_scaler(&format!("model{scaler}"), &json!({"spec": {"forecast": {"timeZone": "Europe/Berlin"}}}));
+    }
+    let fits = |what: &str| serve.own_metric(what).with_context(|| format!("no {what}"));
+    wait_until("fits", || serve.own_metric("foresail_fits_waiting"), |waiting| *waiting > Some(0.0));
+    let before = fits("foresail_fits_total")?;
+    let retraining = metrics_api_latency(cluster, &serve, scalers)?;
+    show(&format!("metrics API, during {} fits", fits("foresail_fits_total")? - before), retraining);
     println!("peak memory                         {:.0} MiB", peak_mib(&serve)?);
     Ok(())
 }
