@@ -131,13 +131,17 @@ impl Query {
         })
     }
 
-    /// A pod reported in the past where its window lacks at most one of the samples that it gave before
-    /// and after. Over days, `timestamp` would cost Prometheus some twenty times as much.
+    /// A pod reported in the past where its window is less than one sample short of the pace in the rest of
+    /// the ten minutes that end with it, and of those that begin with it. Over days, `timestamp` would cost
+    /// Prometheus some twenty times as much.
     fn unbroken(&self) -> String {
-        let (minutes, share) = if self.window == Window::Short { (1, 0.1) } else { (3, 0.3) };
+        let minutes = if self.window == Window::Short { 1 } else { 3 };
+        let rest = 10 - minutes;
         self.gauge(self.preset.waiting, |series| {
-            let least = |offset| format!("({} * {share} - 1)", samples_in_ten_minutes(series, offset));
-            format!("(count_over_time({series}[{minutes}m]) > 1) >= {} >= {}", least("1s"), least("-9m"))
+            // With w in the window and t in the ten minutes: w + 1 > (t - w) * minutes / rest.
+            let [before, after] = ["1s", &format!("-{rest}m")].map(|offset| samples_in_ten_minutes(series, offset));
+            let window = format!("(count_over_time({series}[{minutes}m]) > 1) * 10 + {rest}");
+            format!("({window}) > ({before} * {minutes}) > ({after} * {minutes})")
         })
     }
 

@@ -101,6 +101,7 @@ fn no_fault_of_prometheus_shrinks_a_fleet_or_reaches_the_hpa() {
     let serve = Serve::start(cluster, &format!("http://127.0.0.1:{port}/prom"), &["--prometheus-timeout=5s"]);
     cluster.register_metrics_api(serve.api_port);
     cluster.wait_for_condition("llama", "ForecastReady", "Forecasting");
+    wait_until("the first answer", || cluster.metric("scaler=llama").0, |status| *status == 200);
 
     for (fault, reason, said) in [
         (Fault::Empty, "Missing", "no fresh series"),
