@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cluster::{self, NodeSigns},
-    control::{Controller, Options},
+    control::{Controller, Fitter, Options},
     serve::{self, OwnCertificate, grpc, tls::Identity},
 };
 
@@ -132,7 +132,7 @@ impl Args {
             interval: self.interval,
             query_delay: self.query_delay,
             allow_own_queries: !self.no_own_queries,
-            fit_threads: self.fit_threads.get(),
+            fitter: Fitter::new(self.fit_threads.get()).context("cannot start the threads that fit")?,
             node_signs: NodeSigns {
                 spot_labels: self.spot_label,
                 taints: self.interruption_taint,

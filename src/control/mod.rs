@@ -2,6 +2,7 @@
 
 mod conditions;
 mod entry;
+mod fitter;
 mod hardware;
 mod history;
 mod models;
@@ -20,6 +21,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 pub use conditions::{FORECAST_READY, READY};
+pub use fitter::Fitter;
 pub use hardware::PoolUsage;
 pub use history::Lineage;
 pub use pool::{find_replicas, shown_name};
@@ -45,7 +47,7 @@ pub struct Options {
     /// How far behind the present Prometheus is queried.
     pub query_delay: Duration,
     pub allow_own_queries: bool,
-    pub fit_threads: usize,
+    pub fitter: Fitter,
     pub node_signs: NodeSigns,
 }
 

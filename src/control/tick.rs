@@ -79,7 +79,7 @@ impl Controller {
         Self {
             publisher: Publisher::new(&client, &options.identity, control.clone(), Arc::clone(&targets), hpas.clone()),
             histories: WorkQueue::new(HISTORY_READS_AT_ONCE),
-            fits: WorkQueue::new(options.fit_threads),
+            fits: WorkQueue::new(options.fitter.threads()),
             options,
             control,
             client,
@@ -304,8 +304,7 @@ impl Controller {
             let uid = entry.object.uid.clone();
             match entry.step(at, reading, &self.hardware) {
                 Some(job) => {
-                    self.fits
-                        .add(&uid, entry.importance(), async { tokio::task::spawn_blocking(|| job.run()).await.ok() });
+                    self.fits.add(&uid, entry.importance(), self.options.fitter.clone().run(job));
                     entry.fit_queued = true;
                 }
                 None => entry.awaits_first_fit &= entry.fit_queued,

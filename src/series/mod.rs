@@ -119,6 +119,12 @@ impl Series {
 
     /// Grows with gaps up to `index`. A rate that is negative or not finite becomes a gap.
     pub fn set(&mut self, index: usize, sample: Sample) {
+        if index >= self.rates.capacity() {
+            // Doubling would waste up to a history's length for each scaler.
+            let more = index + 1 + index / 16 - self.len();
+            self.rates.reserve_exact(more);
+            self.lower_bounds.reserve_exact(more);
+        }
         if index >= self.len() {
             self.rates.resize(index + 1, f32::NAN);
             self.lower_bounds.resize(index + 1, false);
