@@ -11,10 +11,12 @@ use crate::{
 };
 
 /// A row holds until the next. It ends where the first zone's cells do, since an unknown zone is not an empty one.
+/// A column with nothing in it, as a trailing separator leaves, is no zone.
 pub fn read_availability(path: &Path, options: &TableOptions) -> Result<Market, FileError> {
     let table = Table::read(path, options, &[])?;
     let time_column = table.time_column()?;
-    let zones: Vec<usize> = (0..table.header().len()).filter(|column| *column != time_column).collect();
+    let is_blank = |column: usize| table.cells(column).all(str::is_empty);
+    let zones: Vec<usize> = (0..table.header().len()).filter(|it| *it != time_column && !is_blank(*it)).collect();
     if zones.is_empty() || table.len() < 2 {
         return Err(table.error("it needs a column for each zone beside the time, and at least two rows"));
     }

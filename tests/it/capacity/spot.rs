@@ -42,6 +42,12 @@ fn when_spot_dries_up_a_fixed_split_stays_short_and_foresail_does_not() {
 }
 
 #[test]
+fn a_recording_saved_by_a_spreadsheet_gives_the_same_result() {
+    let clean = outcomes("offset_s,a\n0,50\n3000,0\n90000,0\n");
+    assert_eq!(outcomes("offset_s,a,\n0,50,\n\"3,000\",0,\n\"90,000\",0,\n"), clean);
+}
+
+#[test]
 fn a_zone_without_a_price_and_a_bad_count_are_refused() {
     let folder = TempDir::new().unwrap();
     let unpriced = &mut simulate(&folder, "offset_s,a,b\n0,1,1\n60,1,1\n", "--price on-demand=4 --price a:spot=1");
