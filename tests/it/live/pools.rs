@@ -97,10 +97,12 @@ fn unschedulable_spot_spills_to_on_demand_and_returns_once_its_replicas_are_read
 fn a_throttled_gpu_reported_by_the_agent_adds_a_replica_and_history_survives_the_move_to_pools() {
     let Some(rig) = Rig::start() else { return };
     let cluster = &rig.cluster;
-    rig.prometheus.write(&history("llama", now() - 86_400..now() - Engine::WARM_SECONDS, |_| 4.5));
+    // More than three replicas can serve, so the fourth does not depend on the margin.
+    let rate = 5.0;
+    rig.prometheus.write(&history("llama", now() - 86_400..now() - Engine::WARM_SECONDS, |_| rate));
     cluster.deploy("llama", 1);
     add_node(cluster, "spot-a", "spot", 16);
-    let _engine = pooled_service(&rig, Load::steady(4.5));
+    let _engine = pooled_service(&rig, Load::steady(rate));
     let plain = rig.serve(&[]);
     cluster.add_scaler("llama", &json!({}));
     cluster.wait_for_condition("llama", "Ready", "Scaling");
