@@ -56,7 +56,7 @@ impl Table {
         values.clone().filter(|cell| is_number(cell)).count() * 2 >= values.count().max(1)
     }
 
-    fn decimal_mark(&self, column: usize) -> Result<Decimal, FileError> {
+    pub(super) fn decimal_mark(&self, column: usize) -> Result<Decimal, FileError> {
         if let Some(decimal) = self.options.decimal {
             return Ok(decimal);
         }
@@ -94,7 +94,11 @@ fn split(cell: &str) -> (&str, &str) {
     (digits, suffix.trim_start_matches('.').trim())
 }
 
-fn parse(digits: &str, decimal: Decimal) -> Option<f64> {
+pub(super) fn parse(digits: &str, decimal: Decimal) -> Option<f64> {
+    // Most cells are whole numbers, which need no copy.
+    if let Ok(whole) = digits.parse::<u64>() {
+        return Some(whole as f64);
+    }
     let (mark, group) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
     let (whole, fraction) = digits.split_once(mark).map_or((digits, None), |(whole, rest)| (whole, Some(rest)));
     let mut groups = whole.split(|c| c == group || GROUP_MARKS.contains(&c));

@@ -9,7 +9,7 @@ use jiff::{
 };
 use regex::{Captures, Regex};
 
-use super::{DateOrder, FileError, TIME_NAMES, Table, words};
+use super::{DateOrder, FileError, TIME_NAMES, Table, numbers, words};
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const NOT_A_TIME: &str = "is not a time such as 2026-01-05T09:00:00Z";
@@ -112,14 +112,9 @@ impl Table {
 
     fn numbered_times(&self, column: usize) -> Result<Times, FileError> {
         let refuse = |row| self.cell_error(row, column, NOT_A_TIME);
-        // Whole numbers are the rule, and need no look at the column's decimal and thousands marks.
-        let whole = self.cells(column).map(|cell| cell.parse::<u64>().ok().map(|it| it as f64)).collect();
-        let numbers: Vec<f64> = if let Some(whole) = whole {
-            whole
-        } else {
-            let check = |(row, number): (usize, Option<f64>)| number.filter(|it| *it >= 0.0).ok_or_else(|| refuse(row));
-            self.numbers(column)?.into_iter().enumerate().map(check).collect::<Result<_, _>>()?
-        };
+        let decimal = self.decimal_mark(column)?;
+        let read = |(row, cell)| numbers::parse(cell, decimal).filter(|it| *it >= 0.0).ok_or_else(|| refuse(row));
+        let numbers = self.cells(column).enumerate().map(read).collect::<Result<Vec<f64>, _>>()?;
         let offsets = numbers.iter().all(|number| *number < EARLIEST_UNIX);
         let per_second = match words(&self.header[column]).rsplit(' ').next() {
             Some("ms") => 1000.0,

@@ -108,6 +108,7 @@ fn a_refusal_names_the_line_and_the_cause() {
         (CLEAN.replace(",90", ",1e308"), "line 3: \"1e308\""),
         (CLEAN.replace(",1200", ",1,200"), "line 2: the row has more cells"),
         (CLEAN.replace("2026-01-15T09:02:00Z", "\n\nnoon"), "line 6: \"noon\" in column \"timestamp\" is not a time"),
+        ("offset_s,requests\n0,5\n300/s,6\n".into(), "line 3: \"300/s\" in column \"offset_s\" is not a time"),
         (CLEAN.replace("09:04:00", "09:04:30"), "line 5: 2026-01-15T09:04:30Z is off the 1m steps"),
         (CLEAN.replace("2026-01-15T09:04", "2126-01-15T09:04"), "line 5: 2126-01-15T09:04:00Z makes the file span"),
         ("time,count\n1700000000,1\n1700000001,1\n1800000000,1\n".into(), "limit of 10000000 steps"),
