@@ -11,7 +11,8 @@ use std::{
 };
 
 use foresail::internal::{
-    cost::{self, Allocator, Need, PoolFacts, Prices, ReviewOptions, StatedPrice},
+    allocate::{Allocator, Need, PoolFacts},
+    evaluate::review::{self, Prices, ReviewOptions, StatedPrice},
     files::{cost::UsageFiles, table::TableOptions},
     report,
     spec::{CapacityType, SpotLimits},
@@ -121,7 +122,7 @@ fn review(paths: &[PathBuf]) -> anyhow::Result<String> {
     let stated = CapacityType::ALL.into_iter().zip([2.1, 3.5, 1.4]).map(price).collect();
     let prices = Prices { stated, listed: Vec::new() };
     let options = ReviewOptions { prices, gpus_per_node: Some(8), spot_share: 0.3, ..ReviewOptions::default() };
-    Ok(report::cost::page(&cost::review(&files.usage, &options)?))
+    Ok(report::cost::page(&review::review(&files.usage, &options)?))
 }
 
 /// Of the whole process so far, where Linux tells.

@@ -2,23 +2,26 @@
 //!
 //! The product is the `foresail` binary; [`run`] is its entry point and the whole Rust API.
 
+mod actuate;
 mod admission;
+mod allocate;
 mod cli;
 mod cluster;
 mod control;
-mod cost;
+mod evaluate;
 mod files;
 mod forecast;
 mod gpu;
+mod measure;
 mod observe;
 mod plan;
 mod report;
 mod scaler;
-mod series;
 mod serve;
 mod sidecar;
 mod simulate;
 mod spec;
+mod units;
 
 pub use cli::run;
 
@@ -33,7 +36,7 @@ pub mod internal {
         };
     }
     expose!(
-        admission, cluster, cost, files, forecast, gpu, observe, plan, report, scaler, series, serve, sidecar,
-        simulate, spec
+        actuate, admission, allocate, cluster, evaluate, measure, units, files, forecast, gpu, observe, plan, report,
+        scaler, serve, sidecar, simulate, spec
     );
 }

@@ -6,7 +6,7 @@ use std::{path::Path, time::Duration};
 use anyhow::Context;
 use foresail::internal::{
     files::{DemandOptions, read_demand},
-    series::Sample,
+    units::Sample,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;

@@ -5,7 +5,7 @@
 
 use std::f64::consts::TAU;
 
-use foresail::internal::series::Series;
+use foresail::internal::units::Series;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::chance::Chance;

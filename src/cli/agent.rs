@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     gpu::{self, AgentOptions, Gpu, NodeReading},
-    spec::parse_duration,
+    units::parse_duration,
 };
 
 /// Expose this node's GPUs, their health and their pods as Prometheus metrics

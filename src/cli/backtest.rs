@@ -19,8 +19,8 @@ use crate::{
         backtest::{self, Baseline, Forecaster},
     },
     report::backtest::{Comparison, HEADER},
-    series::Series,
     spec::ForecastSettings,
+    units::Series,
 };
 
 const LONGEST_DEFAULT_TEST: SignedDuration = SignedDuration::from_hours(7 * 24);

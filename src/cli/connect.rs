@@ -10,8 +10,8 @@ use crate::{
     cluster::{self, Key, Pods, ScalerObject, Scalers, Targets},
     control::{Lineage, find_replicas},
     observe::{Credentials, LabelNames, PodNames, Prometheus, PrometheusOptions, Source, install_tls_provider},
-    series::Series,
-    spec::{Settings, parse_duration},
+    spec::Settings,
+    units::{Series, parse_duration},
 };
 
 #[derive(Clone, Debug, clap::Args)]

@@ -13,14 +13,15 @@ use super::{
     output,
 };
 use crate::{
-    cost::{self, Prices, Review, ReviewOptions, StatedPrice, Usage},
+    evaluate::review::{self, Prices, Review, ReviewOptions, StatedPrice, Usage},
     files::{
         DemandOptions, ScalerFile,
         cost::{ListingChoice, UsageFiles, read_price_list, write_usage},
         read_scaler, write_atomically, write_atomically_with,
     },
     report::cost as wording,
-    spec::{CapacityType, MOST_REPLICAS, parse_duration, parse_price},
+    spec::{CapacityType, MOST_REPLICAS, parse_price},
+    units::parse_duration,
 };
 
 /// Review what GPUs cost, and find the cheapest commitment
@@ -109,7 +110,7 @@ impl Args {
         if let Some(path) = &self.save_usage {
             write_atomically_with(path, |file| write_usage(&usage, file))?;
         }
-        let mut review = cost::review(&usage, &options)?;
+        let mut review = review::review(&usage, &options)?;
         if self.demand.is_some() {
             review.warnings.push("The usage is simulated from demand, with no spot interruptions.".to_owned());
         }

@@ -12,7 +12,7 @@ use crate::{
         status::{DEFAULT_POOL, DecisionStatus, PoolStatus, Sourced, Status},
     },
     control::READY,
-    spec::format_duration,
+    units::format_duration,
 };
 
 /// The holder writes at least every 5 minutes, so an older decision means that nobody is deciding.

@@ -12,8 +12,7 @@ use super::{
 };
 use crate::{
     files::{Unit, table::parse_time},
-    series::{Sample, Series, floor_minute},
-    spec::parse_duration,
+    units::{Sample, Series, floor_minute, parse_duration},
 };
 
 const LONGEST: SignedDuration = SignedDuration::from_hours(24 * 731);

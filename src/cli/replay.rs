@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use crate::{
     files::{self, DemandOptions},
     scaler::{Offline, Scaler},
-    series::Series,
+    units::Series,
 };
 
 /// Far longer than any observation, so that a wrong file is refused before it fills the memory.
@@ -67,7 +67,7 @@ impl Args {
             };
             if let Some(history) = history.take() {
                 let history = before(&history, observation.at, driver.scaler());
-                driver.scaler_mut().merge_history(&history);
+                driver.scaler_mut().merge_history(&history.into());
             }
             let decision = driver.step(&observation);
             if let Some(path) = unchecked_model.take()

@@ -13,9 +13,9 @@ use super::{
 use crate::{
     files::table::parse_time,
     report::acceptance::Caption,
-    series::{MINUTE, Series, floor_minute},
     simulate::{Acceptance, FleetModel, Judgement, Setup, Standing, Study, Workload},
-    spec::{Mode, Settings, parse_duration},
+    spec::{Mode, Settings},
+    units::{MINUTE, Series, floor_minute, parse_duration},
 };
 
 const LONGEST_WINDOW: SignedDuration = SignedDuration::from_hours(24 * 90);

@@ -14,7 +14,7 @@ use super::{log, output::Format};
 use crate::{
     admission::{ByClass, Policy, RateLimit, Weights},
     sidecar::{self, Config, Sample, UpstreamUrl},
-    spec::parse_duration,
+    units::parse_duration,
 };
 
 /// Queue requests by priority in front of a model server, and count true demand

@@ -12,7 +12,7 @@ use super::{
     ClusterError, Key, MANAGER, METRIC, ScalerObject, Store, call,
     scalers::{GROUP, KIND, VERSION},
 };
-use crate::{scaler::HpaLimits, spec::TargetRef};
+use crate::{actuate::HpaLimits, spec::TargetRef};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hpa {

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::{Api, Client, api::ListParams, runtime::watcher};
 
 use super::{ClusterError, Store, call};
-use crate::scaler::Startup;
+use crate::measure::Startup;
 
 const GROUP_SET: &str = "leaderworkerset.sigs.k8s.io/name";
 const GROUP_INDEX: &str = "leaderworkerset.sigs.k8s.io/group-index";

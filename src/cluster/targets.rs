@@ -12,11 +12,11 @@ use kube::{
 use serde_json::json;
 
 use super::{ClusterError, Selector, call};
-use crate::{scaler::Fleet, spec::TargetRef};
+use crate::{actuate::Size, spec::TargetRef};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scale {
-    pub fleet: Fleet,
+    pub fleet: Size,
     /// Of its pods. Some kinds give none.
     pub selector: Option<Selector>,
 }
@@ -37,7 +37,7 @@ impl Targets {
         let (asked, status) =
             (scale.spec.and_then(|spec| spec.replicas).unwrap_or(0), scale.status.unwrap_or_default());
         Ok(Scale {
-            fleet: Fleet { asked: asked.max(0) as u32, existing: status.replicas.max(0) as u32 },
+            fleet: Size { asked: asked.max(0) as u32, existing: status.replicas.max(0) as u32 },
             selector: status.selector.filter(|text| !text.is_empty()).and_then(|text| Selector::parse(&text)),
         })
     }

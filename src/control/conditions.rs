@@ -4,7 +4,8 @@ use super::{ScalerView, entry::Entry};
 use crate::{
     cluster::{Key, MetricsApi},
     scaler::{Reading, Shortage},
-    spec::{CapacityType, HpaOwnership, Mode, SpecError, format_duration},
+    spec::{CapacityType, HpaOwnership, Mode, SpecError},
+    units::format_duration,
 };
 
 pub const READY: &str = "Ready";
@@ -133,7 +134,7 @@ fn metrics(entry: &Entry, view: &ScalerView) -> Finding {
             bad(METRICS_AVAILABLE, "Rejected", held(&format!("{signal} is NaN, negative or absurd")))
         }
         (Reading::Complete, Some(problem)) => bad(METRICS_AVAILABLE, "Partial", problem),
-        (_, problem) if view.observation.arrivals_per_second.is_none() => {
+        (_, problem) if view.observation.traffic.arrivals_per_second.is_none() => {
             bad(METRICS_AVAILABLE, "Missing", held(problem.as_deref().unwrap_or("arrivals are unknown")))
         }
         (_, Some(problem)) => bad(METRICS_AVAILABLE, "Partial", held(problem)),

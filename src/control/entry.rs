@@ -7,8 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Lineage, Moment, ScalerView, hardware::Hardware, history::Backfill, models::ModelSlot, pool::Pool};
 use crate::{
     cluster::{ReplicaState, ScalerObject, status::FormerTarget},
+    measure::Observation,
     observe::{LiveReading, Selection, Source},
-    scaler::{Checkpoint, FitJob, Observation, Scaler},
+    scaler::{Checkpoint, FitJob, Scaler},
     spec::Settings,
 };
 
@@ -133,12 +134,15 @@ impl Entry {
             .map(|(name, _)| format!("{} ready replicas report no metrics, such as {name}", overdue.len())));
         let observation = Observation {
             at,
-            arrivals_per_second: reading.arrivals_per_second,
-            late_per_second: reading.late_per_second,
-            waiting: reading.waiting,
-            running: reading.running,
-            interactive_per_second: reading.interactive_per_second,
-            partial: reading.incomplete || !silent.is_empty() || self.is_warming_up(),
+            traffic: crate::measure::Traffic {
+                arrivals_per_second: reading.arrivals_per_second,
+                misses_per_second: crate::spec::ByBound { queue_wait: reading.late_per_second, ..Default::default() },
+                waiting: reading.waiting,
+                running: reading.running,
+                interactive_per_second: reading.interactive_per_second,
+            },
+            history_pending: self.is_warming_up(),
+            partial: reading.incomplete || !silent.is_empty(),
             pools: self
                 .pools
                 .iter_mut()

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     cluster::status::FormerTarget,
     observe::{PodNames, Prometheus, QueryError, Selection, Source, read_history},
-    series::{MINUTE, Series, floor_minute},
+    units::{MINUTE, Series, floor_minute},
 };
 
 /// How far back samples may still be arriving.

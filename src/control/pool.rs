@@ -10,8 +10,8 @@ use crate::{
     cluster::{
         ClusterError, Hpa, HpaWish, Pod, Replica, ReplicaState, Scale, Store, Targets, replicas, status::DEFAULT_POOL,
     },
+    measure::PoolObservation,
     observe::{LiveReading, PodNames},
-    scaler::PoolObservation,
     spec::{self, TargetRef},
 };
 

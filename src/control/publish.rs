@@ -16,11 +16,11 @@ use super::{
     status,
 };
 use crate::{
+    actuate::HpaLimits,
     cluster::{
         ClusterError, Events, Hpa, HpaWish, Hpas, Key, MetricsApi, ScalerObject, Scalers, Store, Targets,
         status::Status,
     },
-    scaler::HpaLimits,
     spec::{HpaOwnership, Mode, SpecError},
 };
 

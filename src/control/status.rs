@@ -4,6 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{READY, ScalerView, conditions::Finding, entry::Entry, pool::Pool};
 use crate::{
+    actuate::published_for_foreign_hpa,
+    allocate::PoolAllocation,
     cluster::{
         ScalerObject,
         status::{
@@ -11,10 +13,10 @@ use crate::{
             ReplicaStatus, Score, Sourced, StartupPhases, Status, Weight,
         },
     },
-    cost::PoolAllocation,
     forecast::{self, Health},
-    scaler::{self, Decision, Reason, ReplicaEstimate, published_for_foreign_hpa},
-    spec::{MOST_REPLICAS, Mode, Settings, format_duration},
+    scaler::{self, Decision, Reason, ReplicaEstimate},
+    spec::{MOST_REPLICAS, Mode, Settings},
+    units::format_duration,
 };
 
 /// How old the figures and the checkpoint of an unchanged decision may grow.
@@ -165,7 +167,7 @@ fn decision(decision: &Decision, settings: &Settings) -> DecisionStatus {
             arrivals_per_second: term.arrivals_per_second.map(rounded),
             waiting: term.waiting.map(rounded),
         }),
-        late_percent: decision.late_share.map(|share| rounded(100.0 * share)),
+        late_percent: decision.lateness.map(|lateness| lateness.share).map(|share| rounded(100.0 * share)),
     }
 }
 

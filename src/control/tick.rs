@@ -28,8 +28,8 @@ use crate::{
     },
     observe::{Gpus, Prometheus, QueryError, RecentMinutes, Source, read_gpus, read_live},
     scaler::Fitted,
-    series::{Series, floor_minute},
     spec::{Settings, SpecError},
+    units::{Series, floor_minute},
 };
 
 /// Each phase of a tick gives up after this, so that the whole stays well inside a minute.
@@ -296,7 +296,7 @@ impl Controller {
             let Some(source) = &entry.source else { continue };
             match &recent {
                 Some(Ok(recent)) if source.queries.arrivals_per_second.is_none() => {
-                    entry.core.merge_history(&recent.series(source, |minute| entry.backfill.ready_in(minute)));
+                    entry.core.merge_history(&recent.series(source, |minute| entry.backfill.ready_in(minute)).into());
                 }
                 Some(_) => entry.backfill.want(at - REREAD),
                 None => {}
@@ -324,7 +324,7 @@ impl Controller {
         match &read {
             Ok(series) => {
                 entry.awaits_first_fit |= entry.backfill.is_first_read_pending();
-                entry.core.merge_history(series);
+                entry.core.merge_history(&series.clone().into());
             }
             Err(error) => {
                 self.control.counters.failed_history_reads.fetch_add(1, Relaxed);

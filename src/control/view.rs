@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use super::PoolUsage;
 use crate::{
     forecast::{Forecast, Health},
-    scaler::{Decision, Observation},
+    measure::Observation,
+    scaler::Decision,
     spec::Settings,
 };
 
@@ -57,10 +58,10 @@ impl Moment {
         let next = forecast.and_then(|forecast| forecast.steps.first());
         let moment = Self {
             at: observation.at,
-            arrivals_per_second: known(observation.arrivals_per_second),
+            arrivals_per_second: known(observation.traffic.arrivals_per_second),
             p50: known(next.map(|step| step.p50)),
             p90: known(next.map(|step| step.p90)),
-            waiting: known(observation.waiting),
+            waiting: known(observation.traffic.waiting),
             ready: known(observation.pools.iter().map(|pool| pool.ready.map(f64::from)).sum()),
             desired: decision.desired_replicas as f32,
         };

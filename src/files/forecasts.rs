@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     forecast::{Forecast, Quantiles},
-    spec::format_duration,
+    units::format_duration,
 };
 
 const COLUMNS: [&str; 5] = ["origin", "timestamp", "p50", "p90", "p95"];

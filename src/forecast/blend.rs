@@ -204,7 +204,7 @@ mod tests {
     use rand::{Rng, SeedableRng};
 
     use super::*;
-    use crate::series::MINUTE;
+    use crate::units::MINUTE;
 
     fn around(median: f32, width: f32) -> Roots {
         [0.0, 0.8, 0.9, 0.98].map(|reach| median + reach * width)

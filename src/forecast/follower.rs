@@ -8,7 +8,7 @@ use super::model::{Model, Opinions};
 use super::score::Tally;
 use super::shift::ShiftWatch;
 use super::{Forecast, Quantiles};
-use crate::series::Sample;
+use crate::units::Sample;
 
 /// How many leads of each forecast are checked, in rotation. Neighbouring leads err together, so
 /// more would add memory and little else.

@@ -13,7 +13,7 @@ use super::model::Model;
 use super::quantiles::steps_in;
 use super::regression::{Fitted, Regression};
 use super::score::Tally;
-use crate::series::Sample;
+use crate::units::Sample;
 
 /// Two days of minutes; coarser steps reach further back.
 const MOST_ORIGINS: usize = 2880;

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::Quantiles;
 use super::features::Past;
-use crate::series::Sample;
+use crate::units::Sample;
 
 /// How many steps in a row must miss on the same side.
 const RUN: usize = 4;

@@ -9,8 +9,8 @@ use super::net::{Lessons, Network};
 use super::quantiles::steps_in;
 use super::score::Tally;
 use super::{Description, ModelFile, ModelKind};
-use crate::series::{Sample, Series};
 use crate::spec::ForecastSettings;
+use crate::units::{Sample, Series};
 
 const FEWEST_STEPS: usize = 60;
 /// The LSTM learns from this share of history, and is scored on the rest.

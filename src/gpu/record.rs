@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::reading::{Gpu, Identity, THROTTLE_REASONS};
-use crate::cost::{GpuReading, is_hardware_xid};
+use crate::measure::{GpuReading, is_hardware_xid};
 
 /// In readings: five minutes and half an hour at the default interval.
 const THROTTLING_WINDOW: usize = 60;

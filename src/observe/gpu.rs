@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 
 use super::{LabelNames, Prometheus, QueryError, Trace, terms::TERM_LABEL};
-use crate::cost::GpuReading;
+use crate::measure::GpuReading;
 
 const SIGNALS: [(&str, &str); 9] = [
     ("health", "foresail_gpu_health"),

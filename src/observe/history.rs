@@ -14,8 +14,8 @@ use super::{
     terms::{Term, Terms, at_least_zero},
 };
 use crate::{
-    series::{MINUTE, Sample, Series, floor_minute},
     spec::Engine,
+    units::{MINUTE, Sample, Series, floor_minute},
 };
 
 /// The whole minutes of `times`. A minute in which a pod's series broke off is a gap, and one in

@@ -14,7 +14,7 @@ use super::{
     source::sort_by_pod,
     terms::{Term, Terms, at_least_zero},
 };
-use crate::{scaler::ReplicaReading, spec::Engine};
+use crate::{measure::ReplicaReading, spec::Engine};
 
 /// Own queries in flight. Each scaler has one at a time, so one that hangs holds a single place.
 const OWN_QUERIES_AT_ONCE: usize = 16;

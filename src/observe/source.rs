@@ -31,7 +31,7 @@ impl Source {
             engine: settings.metrics.engine,
             selection: if labels.is_empty() { Selection::Pods(pods) } else { Selection::Labels(labels.clone()) },
             queries: settings.metrics.queries.clone().unwrap_or_default(),
-            queue_wait: settings.objective.queue_wait,
+            queue_wait: settings.objective.longest_wait(),
         }
     }
 

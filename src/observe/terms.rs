@@ -1,7 +1,7 @@
 //! The quantities that a preset reads, and the signals that they add up to.
 
 use super::Trace;
-use crate::scaler::ReplicaReading;
+use crate::measure::ReplicaReading;
 
 /// The label that says which term a series of a reply is.
 pub(super) const TERM_LABEL: &str = "foresail_term";
@@ -144,6 +144,7 @@ impl Terms {
         let after_queue = |total, count| self.ratio(total, count).map(|mean| mean - queue).filter(|it| *it > 0.0);
         ReplicaReading {
             waiting: self.waiting(),
+            cache_usage: None,
             running: self.requests(Term::MeanRunning).or(self.running()),
             completed_per_second: self.requests(Term::Finished).or(self.get(Term::Served)),
             input_tokens_per_second: self.get(Term::InputTokens),

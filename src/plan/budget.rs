@@ -1,6 +1,9 @@
 //! Steers the price of lateness by how fast the error budget is being spent.
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::calibration::{HIGHEST, LOWEST, usual_price};
+use crate::spec::Bound;
 
 const DAY_SECONDS: f64 = 86_400.0;
 /// A day's allowance of debt widens the margin by about this share.
@@ -10,6 +13,17 @@ const DEBT_MEMORY_SECONDS: f64 = 10.0 * DAY_SECONDS;
 /// The share of late requests to steer for: inside the objective, since a week's share is noisy.
 pub(super) fn aim(attainment: f64) -> f64 {
     0.88 * (1.0 - attainment)
+}
+
+/// The one figure for lateness: the share of requests that missed the worst-kept bound.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lateness {
+    pub share: f64,
+    pub bound: Bound,
+    /// About how much traffic the share is taken over. It grows to a day, and older requests fade.
+    pub window: SignedDuration,
+    /// The last reading that counted.
+    pub measured_at: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

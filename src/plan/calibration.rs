@@ -6,7 +6,7 @@ use super::{
     outlook::{Lookout, UsualSpread},
     sizing::Risks,
 };
-use crate::series::{Sample, Series};
+use crate::units::{Sample, Series};
 
 /// Lateness comes in a few episodes a day, so one replay says little. The usual price counts as this many
 /// minutes of evidence, and moves the logarithm of the replayed one by at most its share of the pull.

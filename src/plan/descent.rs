@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Demand, Situation};
-use crate::{series::floor_minute, spec::QueueRule};
+use crate::{spec::QueueRule, units::floor_minute};
 
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 const WAIT_AFTER_SURPRISE: SignedDuration = SignedDuration::from_mins(5);

@@ -14,7 +14,7 @@ mod schedule;
 mod sizing;
 mod tiered;
 
-pub use budget::Budget;
+pub use budget::{Budget, Lateness};
 pub use calibration::Calibration;
 pub use fleet::{FleetState, ModelFleet};
 pub use outlook::{Demand, Outlook, Reach};

@@ -11,7 +11,7 @@ use super::{
     replica::{CapacityMeter, Curve, Line, StartupMeter},
 };
 use crate::{
-    cost::Allocator,
+    allocate::Allocator,
     plan::{Budget, Calibration},
     spec::{MOST_REPLICAS, Mode},
 };

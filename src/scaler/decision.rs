@@ -2,8 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::cost::PoolAllocation;
-pub use crate::plan::{FleetState, ForecastTerm, QueueTerm};
+use crate::allocate::PoolAllocation;
+use crate::units::Rate;
+pub use crate::{
+    measure::{Doubt, Futility},
+    plan::{FleetState, ForecastTerm, Lateness, QueueTerm},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
@@ -17,10 +21,16 @@ pub struct Decision {
     /// `None` without a usable reading.
     pub queue: Option<QueueTerm>,
     pub reading: Reading,
-    /// Set while demand cannot be met for want of replicas. Steering stops meanwhile.
+    /// Set while demand cannot be met for want of replicas.
     pub shortage: Option<Shortage>,
-    /// The recent share of late requests, which the margin is steered by.
-    pub late_share: Option<f64>,
+    /// Each rule that changed the count, in the order applied.
+    pub adjustments: Vec<Adjustment>,
+    /// The readings that were not believed. The observation holds them as they were.
+    pub doubts: Vec<Doubt>,
+    /// Set while more replicas would not help, and so are not ordered.
+    pub futility: Option<Futility>,
+    /// `None` while it cannot be known. In Shadow it is the simulated fleet's.
+    pub lateness: Option<Lateness>,
     /// In Shadow, the simulated fleet that the decisions so far would have led to.
     pub shadow: Option<FleetState>,
 }
@@ -31,6 +41,21 @@ pub struct PoolDecision {
     pub replica: ReplicaEstimate,
     /// Its weight and what that is made of. `None` for a plain target.
     pub allocation: Option<PoolAllocation>,
+    /// Set in the one decision that finds a replica to serve markedly more or less than it did.
+    pub capacity_change: Option<CapacityChange>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CapacityChange {
+    pub from: Rate,
+    pub to: Rate,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Adjustment {
+    pub reason: Reason,
+    pub from: u32,
+    pub to: u32,
 }
 
 /// What set the count. [`Reason::name`] is a released name.

@@ -4,7 +4,7 @@ use super::Scaler;
 use crate::{
     forecast::{Forecast, TrainJob, Trained},
     plan::{Calibration, Demand, Outlook, Reach, Service},
-    series::Series,
+    units::Series,
 };
 
 /// Trains the forecaster, and calibrates the plan on what it would have forecast.

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::series::{MINUTE, Sample, Series, floor_minute};
+use crate::units::{MINUTE, Sample, Series, floor_minute};
 
 /// The share of a minute that readings must cover for it to be known.
 const LEAST_COVERED_SECONDS: f64 = 30.0;

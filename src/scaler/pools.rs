@@ -6,7 +6,7 @@ use super::{
     Observation, PoolDecision, PoolObservation, QueueTerm, Reason, ReplicaEstimate, Shortage, Source, pool::Pool,
 };
 use crate::{
-    cost::{Allocator, Need, PoolAllocation, PoolFacts},
+    allocate::{Allocator, Need, PoolAllocation, PoolFacts},
     plan::Traffic,
     spec::{self, CapacityType, MOST_REPLICAS, Mode, Settings, SpotLimits},
 };
@@ -108,7 +108,7 @@ impl Pools {
             member.seen.lost_to_health = lost_to_health(seen);
         }
         if let Some((interactive, all)) =
-            observation.interactive_per_second.filter(|it| *it >= 0.0).zip(traffic.arrivals)
+            observation.traffic.interactive_per_second.filter(|it| *it >= 0.0).zip(traffic.arrivals)
         {
             let fade = (-elapsed / INTERACTIVE_MEMORY_SECONDS).exp();
             self.traffic =
@@ -136,7 +136,12 @@ impl Pools {
         {
             (member.asked, member.seen.interrupted) = (Some(count), 0);
             let replica = member.estimate(pool, settings, &planned.standard);
-            decisions.push(PoolDecision { desired_replicas: count, replica, allocation: Some(share) });
+            decisions.push(PoolDecision {
+                desired_replicas: count,
+                replica,
+                allocation: Some(share),
+                capacity_change: None,
+            });
         }
         (decisions, (self.short && !stuck).then_some(Shortage::MaxReplicas))
     }

@@ -35,10 +35,10 @@ impl Screen {
         };
         let highest_count = (highest_rate * ABSURD_QUEUE_SECONDS).clamp(1e4, ABSURD_RATE);
         let mut traffic = Traffic {
-            arrivals: believe("arrivalsPerSecond", observation.arrivals_per_second, highest_rate),
-            late: believe("latePerSecond", observation.late_per_second, highest_rate),
-            waiting: believe("waiting", observation.waiting, highest_count),
-            running: believe("running", observation.running, highest_count),
+            arrivals: believe("arrivalsPerSecond", observation.traffic.arrivals_per_second, highest_rate),
+            late: believe("latePerSecond", observation.traffic.misses_per_second.queue_wait, highest_rate),
+            waiting: believe("waiting", observation.traffic.waiting, highest_count),
+            running: believe("running", observation.traffic.running, highest_count),
         };
         let replicas = observation.pools.iter().flat_map(|pool| &pool.replicas);
         traffic.waiting = traffic.waiting.map(|waiting| (waiting - stuck_requests(replicas)).max(0.0));
@@ -56,7 +56,7 @@ impl Screen {
         let reading = match rejected {
             Some(signal) => Reading::Rejected(signal),
             None if !signals.contains(&true) => Reading::Missing,
-            None if observation.partial || lacking || unserved => Reading::Partial,
+            None if observation.partial || observation.history_pending || lacking || unserved => Reading::Partial,
             None => Reading::Complete,
         };
         (traffic, reading)

@@ -17,8 +17,8 @@ use super::{
 use crate::{
     forecast::{Forecast, Health, ModelFile, Tracker, retention},
     plan::{Planner, Reach, Service, Situation, Timetable, Traffic},
-    series::{MINUTE, Sample, Series},
     spec::{ForecastSettings, Mode, Settings},
+    units::{Demand, MINUTE, Sample, Series},
 };
 
 /// What the first reading is taken to stand for, and the most that any is.
@@ -139,13 +139,26 @@ impl Scaler {
     }
 
     /// Takes demand from the store: days of it at the start, then the last minutes again for late samples.
-    pub fn merge_history(&mut self, minutes: &Series) {
+    pub fn merge_history(&mut self, demand: &Demand) {
+        let minutes = &demand.requests;
         // Capacity may have been far higher in the past, so only the absolute bound applies.
         if self.history.merge(minutes, ABSURD_RATE, retention(&self.settings.forecast, MINUTE)) >= BACKFILL_MINUTES {
             self.tracker.history_replaced();
             self.backfilled_at = Some(self.history.series().end());
         }
         self.forecast_is_due = true;
+    }
+
+    /// Learns what replicas can do from past readings, a minute apart and oldest first.
+    pub fn learn_from_past(&mut self, minutes: &[Observation]) {
+        for pool in minutes.iter().flat_map(|minute| &minute.pools) {
+            self.pool.capacity.record(pool, &Traffic::default(), 60.0);
+        }
+    }
+
+    /// Whether past readings would tell it much that it does not know.
+    pub fn wants_past_readings(&self) -> bool {
+        !self.pool.capacity.saturated
     }
 
     pub fn history(&self) -> &Series {
@@ -274,7 +287,7 @@ impl Scaler {
             let planned = Planned { at: seen.at, replicas, reason: &reason, queue: plan.queue, standard: replica };
             self.pools.split(&planned, &self.settings)
         } else {
-            (vec![PoolDecision { desired_replicas: replicas, replica, allocation: None }], None)
+            (vec![PoolDecision { desired_replicas: replicas, replica, allocation: None, capacity_change: None }], None)
         };
         let capped = reason == Reason::MaxReplicas && plan.needed() > replicas;
         let shortage = self.pool.shortage(plan.needed().min(replicas)).filter(|_| active);
@@ -292,7 +305,15 @@ impl Scaler {
             queue: plan.queue,
             reading: seen.reading,
             shortage,
-            late_share: self.planner.budget.late_share(),
+            adjustments: Vec::new(),
+            doubts: Vec::new(),
+            futility: None,
+            lateness: self.planner.budget.late_share().map(|share| crate::plan::Lateness {
+                share,
+                bound: crate::spec::Bound::QueueWait,
+                window: SignedDuration::from_secs_f64(self.planner.budget.seconds),
+                measured_at: seen.at,
+            }),
             shadow,
         }
     }
@@ -315,7 +336,7 @@ impl Scaler {
         Some(Service {
             concurrency: replica.concurrency.map_or(1.0, |it| it.value),
             requests_per_second: replica.max_requests_per_second?.value,
-            wait_seconds: self.settings.objective.queue_wait.as_secs_f64(),
+            wait_seconds: self.settings.objective.longest_wait().as_secs_f64(),
         })
     }
 

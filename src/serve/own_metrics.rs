@@ -51,10 +51,12 @@ type OfScaler = fn(&ScalerView) -> Option<f64>;
 type OfPool = fn(&PoolView) -> Option<f64>;
 
 const PER_SCALER: [(&str, &str, OfScaler); 17] = [
-    ("arrivals_per_second", "Requests arriving", |it| it.observation.arrivals_per_second),
-    ("late_per_second", "Requests that outwaited the objective", |it| it.observation.late_per_second),
-    ("waiting_requests", "Requests in the queue", |it| it.observation.waiting),
-    ("running_requests", "Requests being served", |it| it.observation.running),
+    ("arrivals_per_second", "Requests arriving", |it| it.observation.traffic.arrivals_per_second),
+    ("late_per_second", "Requests that outwaited the objective", |it| {
+        it.observation.traffic.misses_per_second.queue_wait
+    }),
+    ("waiting_requests", "Requests in the queue", |it| it.observation.traffic.waiting),
+    ("running_requests", "Requests being served", |it| it.observation.traffic.running),
     ("objective_attainment", "The share of requests that must not be late", |it| {
         Some(it.settings.objective.attainment)
     }),

@@ -133,7 +133,7 @@ impl Study {
     fn run_foresail(&self, workload: &Workload) -> Acceptance {
         let mut scaler = Scaler::new(Settings { mode: Mode::Active, ..self.settings.clone() });
         scaler.set_pinned(self.model.clone());
-        scaler.merge_history(&workload.history);
+        scaler.merge_history(&workload.history.clone().into());
         let (timeline, ended) = Timeline::record(self.ground(workload), Foresail::new(scaler, &self.fleet));
         let standing = Standing::of("Foresail", Setup::Simulated, "the objective", &timeline);
         Acceptance {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::scaler::{Fleet as Scale, HpaLimits};
+use crate::actuate::{HpaLimits, Size};
 
 const DEFAULT_WINDOW_SECONDS: u32 = 300;
 
@@ -55,7 +55,7 @@ impl Hpa {
     }
 
     /// The new `spec.replicas`. Each of `metrics` is already divided by its target; none is a failed read.
-    pub fn sync(&mut self, second: u32, metrics: &[f64], scale: Scale, limits: HpaLimits) -> u32 {
+    pub fn sync(&mut self, second: u32, metrics: &[f64], scale: Size, limits: HpaLimits) -> u32 {
         let current = scale.asked;
         if self.recommendations.candidates.is_empty() {
             self.recommendations.with(second, current);
@@ -90,7 +90,7 @@ mod tests {
     /// The size after each sync, 15 seconds apart.
     fn sizes(mut hpa: Hpa, mut size: u32, metrics: &[f64]) -> Vec<u32> {
         let sync = |(turn, metric): (u32, &f64)| {
-            size = hpa.sync(15 * turn, &[*metric], Scale { asked: size, existing: size }, HpaLimits::open(1, 1, 100));
+            size = hpa.sync(15 * turn, &[*metric], Size { asked: size, existing: size }, HpaLimits::open(1, 1, 100));
             size
         };
         (0..).zip(metrics).map(sync).collect()

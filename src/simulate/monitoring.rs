@@ -8,7 +8,7 @@ use super::{
     TICK_SECONDS,
     fleet::{Fleet, SCRAPES_IN_WINDOW, Totals},
 };
-use crate::scaler::{Observation, PoolObservation, ReplicaReading};
+use crate::measure::{Observation, PoolObservation, ReplicaReading};
 
 #[derive(Debug)]
 struct Scrape {
@@ -69,11 +69,17 @@ impl Monitoring {
         };
         Observation {
             at,
-            arrivals_per_second: Some(scrape.arrivals_per_second),
-            late_per_second: Some(scrape.late_per_second),
-            waiting: Some(scrape.waiting as f64),
-            running: Some(scrape.running as f64),
-            interactive_per_second: fleet.interactive_share().map(|share| share * scrape.arrivals_per_second),
+            traffic: crate::measure::Traffic {
+                arrivals_per_second: Some(scrape.arrivals_per_second),
+                misses_per_second: crate::spec::ByBound {
+                    queue_wait: Some(scrape.late_per_second),
+                    ..Default::default()
+                },
+                waiting: Some(scrape.waiting as f64),
+                running: Some(scrape.running as f64),
+                interactive_per_second: fleet.interactive_share().map(|share| share * scrape.arrivals_per_second),
+            },
+            history_pending: false,
             partial: scrape.replicas.len() < fleet.ready() as usize,
             pools: vec![PoolObservation { replicas: scrape.replicas, ..pool }],
         }

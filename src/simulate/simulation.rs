@@ -8,7 +8,7 @@ use super::{
     monitoring::Monitoring,
     rules::Rule,
 };
-use crate::scaler::Observation;
+use crate::measure::Observation;
 
 /// What a tick showed the rule, and what then happened in it.
 #[derive(Clone, Debug)]

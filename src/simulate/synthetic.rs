@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
-use crate::series::{MINUTE, Series};
+use crate::units::{MINUTE, Series};
 
 /// Tuesday 6 January 2026, so that the eighth day is a working day.
 const START: Timestamp = Timestamp::constant(1_767_657_600, 0);

@@ -9,7 +9,7 @@ use super::{
     rules::Ground,
     workload::{Minute, WARM_UP_MINUTES},
 };
-use crate::series::MINUTE;
+use crate::units::MINUTE;
 
 /// One step. Rates are a second, levels are means, and `None` is unknown.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{Outcome, Timeline};
-use crate::spec::{Objective, format_duration};
+use crate::{spec::Objective, units::format_duration};
 
 /// Lateness comes in clusters, so a window this near its objective may fall on either side next time.
 const NEAR_MISS: f64 = 1.5;
@@ -74,7 +74,7 @@ impl Judgement {
             ..=NEAR_MISS => (Verdict::Retest, " That is a narrow miss: try a longer window."),
             _ => (Verdict::Block, ""),
         };
-        let (late, allowed, wait) = (100.0 * late, 100.0 * allowed, format_duration(objective.queue_wait));
+        let (late, allowed, wait) = (100.0 * late, 100.0 * allowed, format_duration(objective.longest_wait()));
         Self::new(
             verdict,
             format!("{late:.2}% of {requests} waited over {wait}; the objective allows {allowed:.2}%.{remark}"),
@@ -92,14 +92,16 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::{series::MINUTE, simulate::Moment};
+    use crate::{simulate::Moment, units::MINUTE};
 
     fn verdict(arrivals: f64, late: f64, missing: usize) -> Verdict {
         let known = Moment { arrivals: Some(arrivals), late: Some(late), billed: Some(1.0), ..Moment::default() };
         let moments = [vec![known; 100 - missing], vec![Moment::default(); missing]].concat();
         let queue_wait = SignedDuration::from_secs(5);
-        let objective =
-            Objective { queue_wait, attainment: 0.99, time_to_first_token: None, inter_token_latency: None };
+        let objective = Objective {
+            bounds: crate::spec::ByBound { queue_wait: Some(queue_wait), ..Default::default() },
+            attainment: 0.99,
+        };
         Judgement::of_window(&Timeline { start: Timestamp::UNIX_EPOCH, step: MINUTE, moments }, objective).verdict
     }
 

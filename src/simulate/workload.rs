@@ -7,10 +7,7 @@ use rand::{Rng, SeedableRng};
 use rand_distr::Poisson;
 use rand_pcg::Pcg64Mcg;
 
-use crate::{
-    series::{MINUTE, Series},
-    spec::format_duration,
-};
+use crate::units::{MINUTE, Series, format_duration};
 
 /// Run before the window and not scored, so that no rule is judged on the fleet it was handed.
 pub(super) const WARM_UP_MINUTES: usize = 30;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{MOST_POOLS, PoolFields, SpecError, SpotFields, duration::PATTERN as DURATION};
+use super::{MOST_POOLS, PoolFields, SpecError, SpotFields};
+use crate::units::DURATION_PATTERN as DURATION;
 
 /// The largest replica count that any field takes.
 pub const MOST_REPLICAS: u32 = 100_000;
@@ -169,17 +170,18 @@ pub struct Queries {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct ObjectiveFields {
-    /// A request that waits longer than this in the queue is late.
+    /// A request that waits longer than this in the queue is late. It is 5s unless timeToFirstToken is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = DURATION), length(max = 32))]
-    pub queue_wait: String,
-    /// The share of requests that must not be late.
+    pub queue_wait: Option<String>,
+    /// The share of requests for which each bound must hold. One that is refused, dropped or abandoned is late.
     #[schemars(range(min = 0.5, max = 0.9999))]
     pub attainment: f64,
-    /// Concurrency at which the mean time to the first token exceeds this is not capacity.
+    /// A request whose first token takes longer than this, its wait included, is late.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = DURATION), length(max = 32))]
     pub time_to_first_token: Option<String>,
-    /// Concurrency at which the mean time between tokens exceeds this is not capacity.
+    /// A request whose mean time between tokens is longer than this is late.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = DURATION), length(max = 32))]
     pub inter_token_latency: Option<String>,
@@ -187,7 +189,7 @@ pub struct ObjectiveFields {
 
 impl Default for ObjectiveFields {
     fn default() -> Self {
-        Self { queue_wait: "5s".into(), attainment: 0.99, time_to_first_token: None, inter_token_latency: None }
+        Self { queue_wait: None, attainment: 0.99, time_to_first_token: None, inter_token_latency: None }
     }
 }
 

@@ -1,15 +1,15 @@
 //! The scaler's fields as users write them, and the checked settings that the rest works from.
 
 mod controls;
-mod duration;
 mod fields;
+mod objective;
 mod pools;
 mod settings;
 mod validate;
 
 pub use controls::*;
-pub use duration::{format_duration, parse_duration};
 pub use fields::*;
+pub use objective::*;
 pub use pools::*;
 pub use settings::*;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
-use super::{ConfigMapKey, Controls, HpaOwnership, Lead, Metrics, Mode, Pool, SpotLimits};
+use super::{ConfigMapKey, Controls, HpaOwnership, Lead, Metrics, Mode, Objective, Pool, SpotLimits};
 
 /// Built by [`Settings::new`], which checks every field.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,14 +40,6 @@ impl Settings {
         let pool = Pool { name: String::new(), max_replicas: self.max_replicas, ..self.pools[0].clone() };
         Self { replica: pool.replica, pools: vec![pool], ..self.clone() }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Objective {
-    pub queue_wait: SignedDuration,
-    pub attainment: f64,
-    pub time_to_first_token: Option<SignedDuration>,
-    pub inter_token_latency: Option<SignedDuration>,
 }
 
 /// Everything that a fit depends on besides the history itself.

@@ -9,11 +9,12 @@ use std::{
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use super::{
-    Controls, Cron, DeclaredReplica, ForecastFields, ForecastSettings, MOST_REPLICAS, Metrics, ModelRef, Objective,
-    ObjectiveFields, QueueRule, QueueRuleFields, QueueRuleKind, ReplicaFields, ScalerSpec, Schedule, ScheduleFields,
-    Settings, SpecError, TargetRef, Tiered, TieredFields, When, format_duration, parse_duration,
+    ByBound, Controls, Cron, DeclaredReplica, ForecastFields, ForecastSettings, MOST_REPLICAS, Metrics, ModelRef,
+    Objective, ObjectiveFields, QueueRule, QueueRuleFields, QueueRuleKind, ReplicaFields, ScalerSpec, Schedule,
+    ScheduleFields, Settings, SpecError, TargetRef, Tiered, TieredFields, When,
     pools::{pools, spot_limits},
 };
+use crate::units::{format_duration, parse_duration};
 
 pub(super) type Checked<T> = Result<T, SpecError>;
 
@@ -127,21 +128,21 @@ fn metrics(metrics: &Metrics) -> Checked<Metrics> {
 }
 
 fn objective(fields: &ObjectiveFields) -> Checked<Objective> {
-    let latency = |field, text: &String| duration(field, text, MILLISECOND..=HOUR);
+    let latency =
+        |field, text: &Option<String>| text.as_ref().map(|text| duration(field, text, MILLISECOND..=HOUR)).transpose();
     if fields.attainment >= 1.0 {
         let problem = "no fleet meets an objective for every request; give a share below 1, such as 0.99";
         return Err(refuse("objective.attainment", problem));
     }
-    Ok(Objective {
+    let mut bounds = ByBound {
         queue_wait: latency("objective.queueWait", &fields.queue_wait)?,
-        attainment: within("objective.attainment", fields.attainment, 0.5..=0.9999)?,
-        time_to_first_token: (fields.time_to_first_token.as_ref())
-            .map(|text| latency("objective.timeToFirstToken", text))
-            .transpose()?,
-        inter_token_latency: (fields.inter_token_latency.as_ref())
-            .map(|text| latency("objective.interTokenLatency", text))
-            .transpose()?,
-    })
+        time_to_first_token: latency("objective.timeToFirstToken", &fields.time_to_first_token)?,
+        inter_token_latency: latency("objective.interTokenLatency", &fields.inter_token_latency)?,
+    };
+    if bounds.time_to_first_token.is_none() {
+        bounds.queue_wait.get_or_insert(Objective::DEFAULT_QUEUE_WAIT);
+    }
+    Ok(Objective { bounds, attainment: within("objective.attainment", fields.attainment, 0.5..=0.9999)? })
 }
 
 fn queue_rule(fields: &QueueRuleFields) -> Checked<QueueRule> {
@@ -251,7 +252,7 @@ mod tests {
         assert_eq!(settings.pools[0].target.api_version, "apps/v1");
         assert_eq!((settings.min_replicas, &settings.queue_rule), (1, &QueueRule::Drain));
         assert_eq!((settings.forecast.history, settings.forecast.horizon), (DAY * 7, MINUTE * 15));
-        assert_eq!(settings.objective.queue_wait, SignedDuration::from_secs(5));
+        assert_eq!(settings.objective.longest_wait(), SignedDuration::from_secs(5));
     }
 
     #[test]

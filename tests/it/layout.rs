@@ -5,19 +5,23 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// A module imports only from rows above its own.
-const ROWS: [&[&str]; 10] = [
-    &["spec", "series", "admission"],
-    &["forecast", "plan", "cost"],
+const ROWS: [&[&str]; 14] = [
+    &["units"],
+    &["spec", "admission"],
+    &["forecast", "measure"],
+    &["plan"],
+    &["allocate", "actuate"],
     &["scaler"],
     &["simulate"],
+    &["evaluate"],
     &["report"],
     &["files", "observe", "cluster"],
     &["gpu", "sidecar"],
     &["control"],
-    &["serve"],
+    &["serve", "doctor"],
     &["cli"],
 ];
-const PURE_ROWS: usize = 5;
+const PURE_ROWS: usize = 9;
 
 /// Each file's path under src/ and its code, without comments or tests.
 fn sources(folder: &Path) -> Vec<(PathBuf, String)> {

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use crate::{
     cli::simulate::check_size,
-    cost::{Measure, PoolId, PoolUsage, Usage, split_over_pools},
+    evaluate::review::{Measure, PoolId, PoolUsage, Usage, split_over_pools},
     files::{DemandOptions, ScalerFile, read_demand},
-    series::{MINUTE, Series},
     simulate::{FleetModel, Study, Workload},
     spec::TEAM_LABEL,
+    units::{MINUTE, Series},
 };
 
 /// What a simulation runs before it counts anything.

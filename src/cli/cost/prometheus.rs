@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    cost::{Measure, PoolId, PoolUsage, Usage},
+    evaluate::review::{Measure, PoolId, PoolUsage, Usage},
     observe::{Prometheus, Trace},
-    series::{Sample, Series},
-    spec::{CapacityType, format_duration},
+    spec::CapacityType,
+    units::{Sample, Series, format_duration},
 };
 
 /// Means over this long lose little, and keep a quarter of a large fleet's usage small.

@@ -31,7 +31,7 @@ struct Run {
 struct Shadowable(Foresail);
 
 impl Rule for Shadowable {
-    fn act(&mut self, scraped: &crate::scaler::Observation, fleet: &crate::simulate::Fleet) -> Option<u32> {
+    fn act(&mut self, scraped: &crate::measure::Observation, fleet: &crate::simulate::Fleet) -> Option<u32> {
         self.0.act(scraped, fleet).filter(|_| self.0.scaler().settings().mode == Mode::Active)
     }
 }
@@ -39,7 +39,7 @@ impl Rule for Shadowable {
 impl Run {
     fn new(name: &str, settings: Settings, fleet: &FleetModel, workload: &Workload) -> Self {
         let mut scaler = Scaler::new(settings.clone());
-        scaler.merge_history(&workload.history);
+        scaler.merge_history(&workload.history.clone().into());
         let simulation =
             Simulation::new(fleet, Shadowable(Foresail::new(scaler, fleet)), workload.start(), SHADOWED_REPLICAS);
         Self { key: Key::new("demo", name), settings: Arc::new(settings), simulation, timeline: Arc::default() }

@@ -16,8 +16,8 @@ use crate::{
     control::find_replicas,
     observe::{Prometheus, read_live},
     report::number,
-    series::MINUTE,
-    spec::{CapacityType, Controls, HpaOwnership, Mode, Pool, format_duration},
+    spec::{CapacityType, Controls, HpaOwnership, Mode, Pool},
+    units::{MINUTE, format_duration},
 };
 
 const QUERY_DEADLINE: Duration = Duration::from_secs(10);

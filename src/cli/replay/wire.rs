@@ -9,7 +9,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    scaler::{Decision, Observation, PoolObservation, Reading, Shortage, Sourced},
+    measure::{Observation, PoolObservation},
+    scaler::{Decision, Reading, Shortage, Sourced},
     spec::{MOST_REPLICAS, Settings},
 };
 
@@ -45,12 +46,18 @@ impl Reader {
             ..PoolObservation::default()
         };
         let observation = Observation {
-            interactive_per_second: None,
             at,
-            arrivals_per_second: fields.number("arrivalsPerSecond")?,
-            late_per_second: fields.number("latePerSecond")?,
-            waiting: fields.number("waiting")?,
-            running: fields.number("running")?,
+            traffic: crate::measure::Traffic {
+                arrivals_per_second: fields.number("arrivalsPerSecond")?,
+                misses_per_second: crate::spec::ByBound {
+                    queue_wait: fields.number("latePerSecond")?,
+                    ..Default::default()
+                },
+                waiting: fields.number("waiting")?,
+                running: fields.number("running")?,
+                interactive_per_second: None,
+            },
+            history_pending: false,
             partial,
             pools: vec![pool],
         };
@@ -160,7 +167,7 @@ pub fn decision(decision: &Decision, settings: &Settings) -> serde_json::Result<
         forecast_replicas: decision.forecast.map(|term| term.replicas),
         queue_replicas: decision.queue.map(|term| term.replicas),
         expected_requests_per_second: decision.forecast.map(|term| rounded(term.expected_rate)),
-        late_share: decision.late_share.map(rounded),
+        late_share: decision.lateness.map(|lateness| lateness.share).map(rounded),
         shortage: decision.shortage.map(|shortage| match shortage {
             Shortage::MaxReplicas => "MaxReplicas",
             Shortage::Unschedulable(_) => "Unschedulable",

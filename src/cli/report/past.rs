@@ -7,9 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     cluster::Key,
     observe::{Prometheus, QueryError, Trace, quote},
-    series::MINUTE,
     simulate::{FleetModel, Moment, Timeline},
     spec::Settings,
+    units::MINUTE,
 };
 
 /// One value a minute.

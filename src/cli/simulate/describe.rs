@@ -10,7 +10,7 @@ use crate::{
     report::number,
     scaler::ReplicaEstimate,
     simulate::{Acceptance, FleetModel, Study},
-    spec::format_duration,
+    units::format_duration,
 };
 
 /// Its name and the start of its SHA-256. A pipe cannot be read again, so it has only a name.

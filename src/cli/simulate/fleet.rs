@@ -8,7 +8,7 @@ use crate::{
     admission::{ByClass, Class},
     files::{read_lengths, table::TableOptions},
     simulate::FleetModel,
-    spec::parse_duration,
+    units::parse_duration,
 };
 
 #[derive(clap::Args)]

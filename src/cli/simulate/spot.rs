@@ -14,14 +14,15 @@ use crate::{
         cost::stated_price,
         output::{self, Format},
     },
-    cost::StatedPrice,
+    evaluate::review::StatedPrice,
     files::{cost::read_availability, table::TableOptions},
     report::{number, percent},
     simulate::{
         Study, Workload,
         spot::{Market, Placement, SpotComparison, SpotOutcome, SpotStudy, Strategy},
     },
-    spec::{CapacityType, format_duration, parse_duration},
+    spec::CapacityType,
+    units::{format_duration, parse_duration},
 };
 
 #[derive(clap::Args)]

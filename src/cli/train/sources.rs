@@ -16,8 +16,8 @@ use crate::{
     cluster::{self, Scalers},
     files::{DemandOptions, table::parse_time},
     forecast::retention,
-    series::{MINUTE, Series},
     spec::ForecastSettings,
+    units::{MINUTE, Series},
 };
 
 /// A week of a large fleet is a heavy query.

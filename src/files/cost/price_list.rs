@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::{
-    cost::Listing,
+    evaluate::review::Listing,
     files::{
         FileError,
         table::{Table, TableOptions, words},

@@ -4,7 +4,7 @@
 use std::{collections::HashMap, path::Path};
 
 use crate::{
-    cost::{Measure, PoolId},
+    evaluate::review::{Measure, PoolId},
     files::{
         FileError, read_text,
         table::{LIMIT_MIB, Table, TableOptions},

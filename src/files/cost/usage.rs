@@ -10,10 +10,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::rows::{FileRows, PoolRows, headers};
 use crate::{
-    cost::{Grid, Measure, Usage},
+    evaluate::review::{Grid, Measure, Usage},
     files::{FileError, table::TableOptions},
-    series::{Sample, Series},
-    spec::format_duration,
+    units::{Sample, Series, format_duration},
 };
 
 /// Ten years of minutes.

@@ -5,8 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Demand, DemandOptions, Duplicates, Unit, Values, columns::DemandColumn};
 use crate::{
     files::{FileError, table::Table},
-    series::{Sample, Series},
-    spec::format_duration,
+    units::{Sample, Series, format_duration},
 };
 
 pub const LONGEST_STEP: i64 = 86_400;

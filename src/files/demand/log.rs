@@ -5,8 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Demand, Unit, grid::empty_series};
 use crate::{
     files::{FileError, table::Table},
-    series::Sample,
-    spec::format_duration,
+    units::{Sample, format_duration},
 };
 
 pub fn count(table: &Table, times: &[Timestamp], step: SignedDuration) -> Result<Demand, FileError> {

@@ -13,10 +13,7 @@ use super::{
     FileError, read_text,
     table::{LIMIT_MIB, Table, TableOptions},
 };
-use crate::{
-    series::{MINUTE, Series},
-    spec::{format_duration, parse_duration},
-};
+use crate::units::{MINUTE, Series, format_duration, parse_duration};
 
 /// How to read a demand file, where it cannot be told from the file.
 #[derive(Clone, Debug, Default, clap::Args)]

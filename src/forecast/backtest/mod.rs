@@ -14,8 +14,8 @@ use super::quantiles::steps_in;
 use super::score::Tally;
 use super::train::retained;
 use super::{Forecast, ModelFile, ModelKind, Tracker, TrainError, Unsuitable, train};
-use crate::series::{Sample, Series};
 use crate::spec::ForecastSettings;
+use crate::units::{Sample, Series};
 
 #[derive(Clone, Debug)]
 pub enum Forecaster {

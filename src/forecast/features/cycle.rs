@@ -48,8 +48,8 @@ mod tests {
     use rand::{Rng, SeedableRng};
 
     use super::*;
-    use crate::series::{MINUTE, Series};
     use crate::spec::ForecastSettings;
+    use crate::units::{MINUTE, Series};
 
     fn cycle_of(pattern: impl Fn(usize) -> f64) -> Option<usize> {
         let mut random = rand_pcg::Pcg64::seed_from_u64(1);

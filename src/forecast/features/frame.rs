@@ -6,7 +6,7 @@ use super::analogues::ByDay;
 use super::past::{DAY, Past, root};
 use super::seasons::{DAYS, Lags, PROFILES, Profile, Scatter};
 use super::{Layout, SMOOTHING, WINDOW};
-use crate::series::Sample;
+use crate::units::Sample;
 
 /// In a gap, the last known departure from the daily profile halves in this many seconds.
 const DEPARTURE_HALF_LIFE: f32 = 3.0 * 3600.0;

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
-use crate::series::{Sample, Series};
 use crate::spec::ForecastSettings;
+use crate::units::{Sample, Series};
 
 pub const DAY: i64 = 86_400;
 

@@ -2,7 +2,7 @@
 
 use super::analogues::ByDay;
 use super::past::{DAY, Past, root};
-use crate::series::Sample;
+use crate::units::Sample;
 
 /// One way of telling from the season where demand should be.
 #[derive(Clone, Copy)]

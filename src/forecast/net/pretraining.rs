@@ -10,8 +10,8 @@ use crate::forecast::features::Past;
 use crate::forecast::model::Model;
 use crate::forecast::quantiles::steps_in;
 use crate::forecast::regression::Regression;
-use crate::series::Series;
 use crate::spec::ForecastSettings;
+use crate::units::Series;
 
 /// How often a series is shown as it looks before its first fit.
 const UNFITTED_SHARE: f64 = 0.04;

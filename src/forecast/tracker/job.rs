@@ -10,8 +10,8 @@ use crate::forecast::hindcast::Trial;
 use crate::forecast::model::Model;
 use crate::forecast::quantiles::steps_in;
 use crate::forecast::{Forecast, ModelKind};
-use crate::series::Series;
 use crate::spec::ForecastSettings;
+use crate::units::Series;
 
 /// Two sound models differ by about this much on a day's traffic by chance, and then the one that
 /// has seen more is the better bet.

@@ -17,8 +17,8 @@ use super::model::Model;
 use super::quantiles::steps_in;
 use super::score::Tally;
 use super::{Forecast, ModelFile, ModelKind};
-use crate::series::{MINUTE, Series};
 use crate::spec::ForecastSettings;
+use crate::units::{MINUTE, Series};
 
 const FEWEST_TO_FORECAST: usize = 10;
 const FEWEST_TO_TRAIN: usize = 30;

@@ -12,8 +12,7 @@ use crate::{
         Forecast,
         backtest::{self, Accuracy},
     },
-    series::Series,
-    spec::format_duration,
+    units::{Series, format_duration},
 };
 
 /// The columns of [`Comparison::rows`].
@@ -128,7 +127,7 @@ impl<'a> Comparison<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::series::MINUTE;
+    use crate::units::MINUTE;
 
     #[test]
     fn skipping_the_hard_steps_wins_nothing() {

@@ -8,8 +8,7 @@ use super::{Comparison, Entry, HEADER};
 use crate::{
     forecast::{Forecast, LEVELS, Quantiles, backtest},
     report::{Chart, Colour, Page, Table, Tile, at, number},
-    series::Sample,
-    spec::format_duration,
+    units::{Sample, format_duration},
 };
 
 /// Steps on each side of the worst miss in the close-up.

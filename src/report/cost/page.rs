@@ -2,7 +2,7 @@
 
 use super::wording::{Sheet, advice, commitment_sheets, gpu_name, period, share, spend_sheets, units};
 use crate::{
-    cost::{Commitment, CurvePoint, Review},
+    evaluate::review::{Commitment, CurvePoint, Review},
     report::{Chart, Colour, Page, Table, Tile, Tone, number},
 };
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::cost::Review;
+use crate::evaluate::review::Review;
 
 pub fn csv(review: &Review) -> String {
     let mut lines = vec!["section,gpu,name,measure,value".to_owned()];

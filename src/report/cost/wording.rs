@@ -1,7 +1,7 @@
 //! A review in words and tables.
 
 use crate::{
-    cost::{Alternative, Commitment, Outcome, Review, SpendLine},
+    evaluate::review::{Alternative, Commitment, Outcome, Review, SpendLine},
     report::{minute, number},
 };
 

@@ -5,8 +5,9 @@
 
 use super::{Curve, sample::Sample};
 use crate::{
+    measure::PoolObservation,
     plan::Traffic,
-    scaler::{PoolObservation, Source, Sourced},
+    scaler::{Source, Sourced},
     spec::{DeclaredReplica, Objective},
 };
 
@@ -76,8 +77,10 @@ impl CapacityMeter {
         let source = if reached { Source::Measured } else { Source::Cautious };
         let rate = rate.or_else(|| Some(Sourced { value: throughput(limit.value)?, source }));
 
-        let caps =
-            [(&self.first_token, objective.time_to_first_token), (&self.inter_token, objective.inter_token_latency)];
+        let caps = [
+            (&self.first_token, objective.bounds.time_to_first_token),
+            (&self.inter_token, objective.bounds.inter_token_latency),
+        ];
         let cap = caps.iter().filter_map(|(curve, most)| curve.reaches(most.as_ref()?.as_secs_f64())).reduce(f64::min);
         let Some(cap) = cap.map(|cap| cap.max(1.0)).filter(|&cap| cap < limit.value) else {
             return (Some(limit), rate);

@@ -1,6 +1,6 @@
 //! One tick's readings, reduced to those of a typical replica.
 
-use crate::{plan::Traffic, scaler::ReplicaReading};
+use crate::{measure::ReplicaReading, plan::Traffic};
 
 /// Beyond any engine, in requests, tokens or seconds.
 const ABSURD: f64 = 1e7;

@@ -4,7 +4,10 @@ use std::collections::VecDeque;
 
 use jiff::SignedDuration;
 
-use crate::scaler::{Source, Sourced, Startup};
+use crate::{
+    measure::Startup,
+    scaler::{Source, Sourced},
+};
 
 const REMEMBERED: usize = 12;
 const ASSUMED: SignedDuration = SignedDuration::from_mins(5);

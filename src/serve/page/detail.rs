@@ -25,7 +25,7 @@ pub(super) fn fill(page: &mut Page, listing: &Listing) {
     ];
     page.banner(Tone::Plain, &decision.reason, &lines.into_iter().flatten().collect::<Vec<_>>());
     if let Some(view) = &listing.view {
-        let late = view.decision.late_share.map_or("unknown".to_owned(), percent);
+        let late = view.decision.lateness.map(|lateness| lateness.share).map_or("unknown".to_owned(), percent);
         let allowed = percent(1.0 - view.settings.objective.attainment);
         page.tiles([
             Tile::new(
@@ -35,13 +35,13 @@ pub(super) fn fill(page: &mut Page, listing: &Listing) {
             ),
             Tile::new(
                 "Requests a second",
-                &known(view.observation.arrivals_per_second),
+                &known(view.observation.traffic.arrivals_per_second),
                 &format!("peak of {} expected", known(view.decision.forecast.map(|term| term.expected_rate))),
             ),
             Tile::new(
                 "Waiting",
-                &known(view.observation.waiting),
-                &format!("{} running", known(view.observation.running)),
+                &known(view.observation.traffic.waiting),
+                &format!("{} running", known(view.observation.traffic.running)),
             ),
             Tile::new(if shadow { "Late, simulated" } else { "Late requests" }, &late, &format!("{allowed} allowed")),
         ]);

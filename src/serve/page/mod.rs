@@ -146,8 +146,8 @@ fn overview(source: &dyn PageSource) -> Page {
 fn row(listing: &Listing) -> String {
     let (status, observed) = (&listing.status, listing.view.as_ref().map(|view| &view.observation));
     let cells = [
-        known(observed.and_then(|it| it.arrivals_per_second)),
-        known(observed.and_then(|it| it.waiting)),
+        known(observed.and_then(|it| it.traffic.arrivals_per_second)),
+        known(observed.and_then(|it| it.traffic.waiting)),
         known(status.ready_replicas),
         known(status.desired_replicas),
         status.decision.as_ref().map_or(String::new(), |decision| decision.reason.clone()),

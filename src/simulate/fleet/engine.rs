@@ -12,7 +12,7 @@ use super::{
     SCRAPES_IN_WINDOW,
     lengths::{Length, PREFILL_COST},
 };
-use crate::scaler::ReplicaReading;
+use crate::measure::ReplicaReading;
 
 /// Seconds for one decoding step, which grow in a line with the size of the batch.
 #[derive(Clone, Copy, Debug)]
@@ -139,6 +139,7 @@ impl Engine {
         ReplicaReading {
             waiting: Some(waiting),
             running: per(running_seconds, seconds),
+            cache_usage: None,
             completed_per_second: per(completed, seconds),
             input_tokens_per_second: per(input, seconds),
             output_tokens_per_second: per((work - PREFILL_COST * input).max(0.0), seconds),

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use crate::scaler::Startup;
+use crate::measure::Startup;
 
 const NEW_NODE_SHARE: f64 = 0.25;
 /// Parts of a start-up on a node that is already up.

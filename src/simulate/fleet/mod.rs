@@ -21,7 +21,7 @@ pub use sidecars::Admissions;
 use self::{engine::Pace, gateway::Gateway, launches::Launches, replicas::Replicas, sidecars::Sidecars};
 use crate::{
     admission::ByClass,
-    scaler::{ReplicaReading, Startup},
+    measure::{ReplicaReading, Startup},
 };
 
 /// Rates are taken over this many scrape intervals: a minute.

@@ -58,8 +58,8 @@ impl FleetModel {
             concurrency: stated.concurrency.unwrap_or(usual.concurrency),
             max_requests_per_second: stated.max_requests_per_second.unwrap_or(usual.max_requests_per_second),
             startup_time: stated.startup_time.unwrap_or(usual.startup_time),
-            late_after: settings.objective.queue_wait,
-            patience: usual.patience.max(settings.objective.queue_wait * 2),
+            late_after: settings.objective.longest_wait(),
+            patience: usual.patience.max(settings.objective.longest_wait() * 2),
             ..usual
         }
     }
@@ -68,8 +68,8 @@ impl FleetModel {
     pub fn can_meet(&self, objective: Objective) -> Result<(), SpecError> {
         let token = self.pace().step_seconds(1);
         let limits = [
-            ("interTokenLatency", objective.inter_token_latency, token),
-            ("timeToFirstToken", objective.time_to_first_token, token * (self.lengths.mean_prefill() + 1.0)),
+            ("interTokenLatency", objective.bounds.inter_token_latency, token),
+            ("timeToFirstToken", objective.bounds.time_to_first_token, token * (self.lengths.mean_prefill() + 1.0)),
         ];
         match limits.into_iter().find(|(_, limit, best)| limit.is_some_and(|limit| limit.as_secs_f64() < *best)) {
             None => Ok(()),

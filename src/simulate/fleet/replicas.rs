@@ -6,7 +6,7 @@ use super::{
     loads::Loads,
     tournament::Tournament,
 };
-use crate::scaler::ReplicaReading;
+use crate::measure::ReplicaReading;
 
 #[derive(Clone, Debug)]
 struct Replica {

@@ -2,7 +2,9 @@
 
 use super::{Rule, scale};
 use crate::{
-    scaler::{Decision, HpaLimits, Observation, Offline, Scaler, published_for_foreign_hpa},
+    actuate::{HpaLimits, published_for_foreign_hpa},
+    measure::Observation,
+    scaler::{Decision, Offline, Scaler},
     simulate::{Fleet, FleetModel, Growth, Hpa, TICK_SECONDS},
     spec::HpaOwnership,
 };

@@ -12,7 +12,7 @@ pub(super) use peer::{Dials, Ground};
 pub use scripted::{Constant, Recorded};
 
 use super::Fleet;
-use crate::scaler::{self, Decision, Observation};
+use crate::{actuate, measure::Observation, scaler::Decision};
 
 pub trait Rule {
     /// Called every second, and returns a new `spec.replicas` if it sets one. `scraped` changes at
@@ -36,6 +36,6 @@ impl Rule for Box<dyn Rule> {
 }
 
 /// The /scale subresource. No rollout is modelled, so its two counts agree.
-fn scale(fleet: &Fleet) -> scaler::Fleet {
-    scaler::Fleet { asked: fleet.asked(), existing: fleet.asked() }
+fn scale(fleet: &Fleet) -> actuate::Size {
+    actuate::Size { asked: fleet.asked(), existing: fleet.asked() }
 }

@@ -8,7 +8,7 @@ use super::{
     reactive::{Knative, OnMetrics, Tiered},
 };
 use crate::{
-    scaler::HpaLimits,
+    actuate::HpaLimits,
     simulate::{FleetModel, Workload, fleet::SLOWEST_STARTUP},
     spec::Settings,
 };

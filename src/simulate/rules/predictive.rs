@@ -2,7 +2,8 @@
 
 use super::{Dials, Ground, Rule, reactive::Recent};
 use crate::{
-    scaler::{HpaLimits, Observation},
+    actuate::HpaLimits,
+    measure::Observation,
     simulate::{Fleet, hpa::Highest},
 };
 

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use super::{Dials, Ground, Rule, scale};
 use crate::{
+    actuate::HpaLimits,
+    measure::Observation,
     plan::{Planner, Reach, Situation, Traffic},
-    scaler::{HpaLimits, Observation},
     simulate::{Fleet, Growth, Hpa, TICK_SECONDS, fleet::SCRAPES_IN_WINDOW, hpa::Highest},
     spec::{self, QueueRule, Settings},
 };
@@ -77,12 +78,13 @@ impl Rule for OnMetrics {
         }
         let metrics: &[f64] = match &mut self.triggers {
             Triggers::InFlight(recent) => {
-                let in_flight = scraped.running? + scraped.waiting? * if self.dials.damped { 0.1 } else { 1.0 };
+                let in_flight =
+                    scraped.traffic.running? + scraped.traffic.waiting? * if self.dials.damped { 0.1 } else { 1.0 };
                 &[recent.push(in_flight).mean() / (self.dials.target * self.concurrency)]
             }
             Triggers::RateAndQueue => &[
-                scraped.arrivals_per_second? / (self.dials.target * self.capacity),
-                scraped.waiting? / (self.dials.queue_threshold() * self.concurrency),
+                scraped.traffic.arrivals_per_second? / (self.dials.target * self.capacity),
+                scraped.traffic.waiting? / (self.dials.queue_threshold() * self.concurrency),
             ],
         };
         Some(self.hpa.sync(fleet.second(), metrics, scale(fleet), self.limits))
@@ -175,7 +177,11 @@ impl Rule for Tiered {
         let now = Situation {
             at: scraped.at,
             elapsed: TICK_SECONDS.into(),
-            traffic: Traffic { waiting: scraped.waiting, running: Some(scraped.running?), ..Traffic::default() },
+            traffic: Traffic {
+                waiting: scraped.traffic.waiting,
+                running: Some(scraped.traffic.running?),
+                ..Traffic::default()
+            },
             trusted: true,
             overruled: false,
             ready: fleet.ready(),

@@ -1,7 +1,7 @@
 //! Rules whose sizes are settled beforehand.
 
 use super::Rule;
-use crate::{scaler::Observation, simulate::Fleet};
+use crate::{measure::Observation, simulate::Fleet};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Constant(pub u32);

@@ -85,7 +85,7 @@ impl SpotStudy<'_> {
 
     fn plan(&self, workload: &Workload) -> Vec<Planned> {
         let mut scaler = Scaler::new(Settings { mode: Mode::Active, ..self.settings.as_one_pool() });
-        scaler.merge_history(&workload.history);
+        scaler.merge_history(&workload.history.clone().into());
         let opening = (workload.minutes[0].rate / self.fleet.max_requests_per_second).ceil() as u32 + 1;
         let mut simulation = Simulation::new(self.fleet, Foresail::new(scaler, self.fleet), workload.start(), opening);
         let tick = |rate: f64| {

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Planned, SpotStudy, cloud::Workload};
 use crate::{
-    cost::{Allocator, Need, PoolFacts},
+    allocate::{Allocator, Need, PoolFacts},
     spec::CapacityType,
 };
 

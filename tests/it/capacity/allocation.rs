@@ -1,7 +1,7 @@
 //! The allocator over time, as stories.
 
 use foresail::internal::{
-    cost::{Allocation, Allocator, Availability, Need, PoolFacts},
+    allocate::{Allocation, Allocator, Availability, Need, PoolFacts},
     spec::{CapacityType, SpotLimits},
 };
 use jiff::{SignedDuration, Timestamp};

@@ -1,6 +1,6 @@
 //! The cheapest commitment against billing every step at every size.
 
-use foresail::internal::cost::{LoadCurve, Terms};
+use foresail::internal::evaluate::review::{LoadCurve, Terms};
 use rand::{Rng, SeedableRng, seq::IndexedRandom};
 use rand_pcg::Pcg64;
 

@@ -1,6 +1,6 @@
 //! The cheapest mix against trying every mix.
 
-use foresail::internal::cost::{Offer, Requirement, cheapest_mix};
+use foresail::internal::allocate::{Offer, Requirement, cheapest_mix};
 use rand::{Rng, SeedableRng, seq::IndexedRandom};
 use rand_pcg::Pcg64;
 

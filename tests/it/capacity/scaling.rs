@@ -1,7 +1,8 @@
 //! The whole core with `spec.pools`, on a fleet that follows at once.
 
 use foresail::internal::{
-    scaler::{Decision, Observation, Offline, PoolObservation, Scaler, Shortage},
+    measure::{Observation, PoolObservation},
+    scaler::{Decision, Offline, Scaler, Shortage},
     spec::Settings,
 };
 use jiff::SignedDuration;
@@ -29,9 +30,12 @@ impl Service {
         let pool = PoolObservation { ready: Some(0), starting: Some(0), ..PoolObservation::default() };
         let seen = Observation {
             at: "2026-01-05T09:00:00Z".parse().unwrap(),
-            arrivals_per_second: Some(8.0),
-            waiting: Some(0.0),
-            running: Some(80.0),
+            traffic: foresail::internal::measure::Traffic {
+                arrivals_per_second: Some(8.0),
+                waiting: Some(0.0),
+                running: Some(80.0),
+                ..Default::default()
+            },
             pools: vec![pool; 3],
             ..Observation::default()
         };
@@ -77,7 +81,7 @@ fn a_pool_of_faster_gpus_needs_fewer_replicas_and_shows_its_weight() {
     spec["minReplicas"] = json!(1);
     spec["pools"][2]["replica"] = json!({"maxRequestsPerSecond": 9.6});
     let mut service = Service::new(&spec);
-    service.seen.arrivals_per_second = Some(21.0);
+    service.seen.traffic.arrivals_per_second = Some(21.0);
     let settled = service.settle();
     assert!(settled[2] >= 1 && settled.iter().sum::<u32>() < 10, "{settled:?}");
     let weight = service.step().pools[2].allocation.unwrap().weight;
@@ -88,7 +92,7 @@ fn a_pool_of_faster_gpus_needs_fewer_replicas_and_shows_its_weight() {
 fn measured_interactive_traffic_is_kept_off_spot() {
     let mut service = Service::new(&spec());
     assert_eq!(service.settle(), [4, 6, 0]);
-    service.seen.interactive_per_second = Some(6.0);
+    service.seen.traffic.interactive_per_second = Some(6.0);
     assert_eq!(service.settle(), [4, 2, 4]);
 }
 
@@ -106,9 +110,9 @@ fn a_monitoring_outage_does_not_heal_a_gpu() {
     service.seen.pools[0].lost_to_health = 1.0;
     assert_eq!(service.settle(), [4, 7, 0]);
     service.seen.pools[0].lost_to_health = 0.0;
-    let reading = service.seen.arrivals_per_second.take();
+    let reading = service.seen.traffic.arrivals_per_second.take();
     assert_eq!(service.settle(), [4, 7, 0]);
-    service.seen.arrivals_per_second = reading;
+    service.seen.traffic.arrivals_per_second = reading;
     assert_eq!(service.settle(), [4, 6, 0]);
 }
 

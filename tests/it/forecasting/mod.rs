@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use foresail::internal::forecast::backtest::{Forecaster, next};
 use foresail::internal::forecast::{Forecast, ModelFile, ModelKind, train};
-use foresail::internal::series::{MINUTE, Sample, Series};
 use foresail::internal::spec::ForecastSettings;
+use foresail::internal::units::{MINUTE, Sample, Series};
 use jiff::{SignedDuration, Timestamp};
 use rand::{Rng, SeedableRng};
 

@@ -6,8 +6,8 @@ use foresail::internal::{
     observe::{
         self, LiveReading, PodNames, PrometheusOptions, RecentMinutes, Source, read_gpus, read_history, read_live,
     },
-    series::{Sample, Series},
     spec::Settings,
+    units::{Sample, Series},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -1,6 +1,9 @@
 //! No bad reading shrinks a fleet, grows it absurdly, or is learned from.
 
-use foresail::internal::scaler::{Observation, Offline, PoolObservation, Reading, Reason, Scaler};
+use foresail::internal::{
+    measure::{Observation, PoolObservation},
+    scaler::{Offline, Reading, Reason, Scaler},
+};
 use jiff::SignedDuration;
 use proptest::{
     prelude::*,
@@ -31,16 +34,16 @@ fn an_empty_answer_at_peak_holds_the_fleet() {
 #[test]
 fn impossible_values_hold_the_fleet() {
     for value in [f64::NAN, f64::INFINITY, -1.0, 1e308, 1e6] {
-        holds(Reading::Rejected("arrivalsPerSecond"), |seen| seen.arrivals_per_second = Some(value));
+        holds(Reading::Rejected("arrivalsPerSecond"), |seen| seen.traffic.arrivals_per_second = Some(value));
     }
-    holds(Reading::Rejected("waiting"), |seen| seen.waiting = Some(1e12));
+    holds(Reading::Rejected("waiting"), |seen| seen.traffic.waiting = Some(1e12));
 }
 
 #[test]
 fn a_partial_reading_or_a_signal_that_vanishes_holds_the_fleet() {
     holds(Reading::Partial, |seen| seen.partial = true);
-    holds(Reading::Partial, |seen| seen.arrivals_per_second = None);
-    holds(Reading::Partial, |seen| seen.waiting = None);
+    holds(Reading::Partial, |seen| seen.traffic.arrivals_per_second = None);
+    holds(Reading::Partial, |seen| seen.traffic.waiting = None);
     holds(Reading::Partial, |seen| seen.pools.clear());
 }
 
@@ -60,7 +63,7 @@ fn a_partial_reading_may_still_grow_the_fleet() {
 fn pods_that_are_all_still_loading_are_kept() {
     let mut story = Story::new(&json!({}), &history(0, |_| 0.0), 0);
     story.fleet.resize(6, 3600.0);
-    let decisions = story.run_with(30, 0.0, |seen| seen.late_per_second = None);
+    let decisions = story.run_with(30, 0.0, |seen| seen.traffic.misses_per_second.queue_wait = None);
     assert!(sizes(&decisions).iter().all(|&size| size == 6));
 }
 
@@ -74,14 +77,14 @@ fn the_minimum_holds_with_no_reading_and_no_idea_of_capacity() {
 #[test]
 fn a_service_that_never_had_some_signals_is_scaled_on_the_rest() {
     let only: [fn(&mut Observation); 3] = [
-        |seen| (seen.waiting, seen.running) = (None, None),
-        |seen| seen.arrivals_per_second = None,
-        |seen| (seen.arrivals_per_second, seen.running) = (None, None),
+        |seen| (seen.traffic.waiting, seen.traffic.running) = (None, None),
+        |seen| seen.traffic.arrivals_per_second = None,
+        |seen| (seen.traffic.arrivals_per_second, seen.traffic.running) = (None, None),
     ];
     for (case, keep) in only.into_iter().enumerate() {
         let mut story = Story::new(&json!({}), &history(0, |_| 0.0), 4);
         let spoil = |seen: &mut Observation| {
-            seen.late_per_second = None;
+            seen.traffic.misses_per_second.queue_wait = None;
             keep(seen);
         };
         story.run_with(40, 16.0, spoil);
@@ -113,7 +116,7 @@ proptest! {
         for (seconds, [arrivals_per_second, late_per_second, waiting, running], ready, failing) in ticks {
             at += SignedDuration::from_secs(seconds);
             let pools = vec![PoolObservation { ready, starting: Some(4), failing, ..Default::default() }];
-            let seen = Observation { at, arrivals_per_second, late_per_second, waiting, running, pools, ..Default::default() };
+            let seen = Observation { at, traffic: foresail::internal::measure::Traffic { arrivals_per_second, misses_per_second: foresail::internal::spec::ByBound { queue_wait: late_per_second, ..Default::default() }, waiting, running, interactive_per_second: None }, pools, ..Default::default() };
             let decision = driver.step(&seen);
             prop_assert!((1..=100).contains(&decision.desired_replicas));
             prop_assert!(decision.reading == Reading::Complete || decision.desired_replicas >= last, "{decision:?}");

@@ -1,6 +1,9 @@
 //! Trouble in one pod, and trouble getting any.
 
-use foresail::internal::scaler::{Observation, ReplicaReading, Shortage};
+use foresail::internal::{
+    measure::{Observation, ReplicaReading},
+    scaler::Shortage,
+};
 use serde_json::json;
 
 use super::story::{BUSY, Story, sizes};
@@ -8,7 +11,9 @@ use super::story::{BUSY, Story, sizes};
 #[test]
 fn a_queue_beside_idle_replicas_does_not_hold_the_fleet_up_where_only_totals_are_known() {
     let mut story = Story::steady(&json!({}));
-    let sizes = sizes(&story.run_with(45, 8.0, |seen| (seen.waiting, seen.running) = (Some(900.0), Some(80.0))));
+    let sizes = sizes(
+        &story.run_with(45, 8.0, |seen| (seen.traffic.waiting, seen.traffic.running) = (Some(900.0), Some(80.0))),
+    );
     assert!(sizes.iter().all(|&size| size <= 30) && story.size <= 10, "{sizes:?}");
 }
 
@@ -18,7 +23,7 @@ fn one_stuck_queue_does_not_hold_the_fleet_up() {
         let reading = |waiting| ReplicaReading { waiting: Some(waiting), ..ReplicaReading::default() };
         let pool = &mut seen.pools[0];
         pool.replicas = (0..pool.ready.unwrap()).map(|index| reading(if index == 0 { 5000.0 } else { 0.0 })).collect();
-        seen.waiting = Some(5000.0);
+        seen.traffic.waiting = Some(5000.0);
     };
     let mut story = Story::steady(&json!({}));
     let before = story.size;

@@ -1,7 +1,8 @@
 //! A scaler with no `replica`, against the request-level fleet, which knows the truth.
 
 use foresail::internal::{
-    scaler::{ReplicaEstimate, ReplicaReading, Scaler, Source},
+    measure::ReplicaReading,
+    scaler::{ReplicaEstimate, Scaler, Source},
     simulate::{FleetModel, Foresail, Rule, Simulation},
 };
 use jiff::SignedDuration;
@@ -14,7 +15,7 @@ type Run = Simulation<Foresail>;
 fn simulation(model: &FleetModel, mut extra: Value, rate: f64, ready: u32) -> Run {
     extra["replica"] = json!({});
     let mut scaler = Scaler::new(settings(&extra));
-    scaler.merge_history(&history(120, |_| rate));
+    scaler.merge_history(&history(120, |_| rate).into());
     Simulation::new(model, Foresail::new(scaler, model), start(), ready)
 }
 

@@ -28,7 +28,13 @@ fn the_budget_the_margin_and_what_was_measured_survive() {
     let after = story.tick_with(BUSY, no_reading);
     assert_eq!(status(&story)["price"], saved["price"]);
     assert_eq!(after.desired_replicas, before.desired_replicas);
-    assert!((after.late_share.unwrap() / before.late_share.unwrap() - 1.0).abs() < 1e-3);
+    assert!(
+        (after.lateness.map(|lateness| lateness.share).unwrap()
+            / before.lateness.map(|lateness| lateness.share).unwrap()
+            - 1.0)
+            .abs()
+            < 1e-3
+    );
     let [old, new] = [before, after].map(|decision| decision.pools[0].replica);
     assert_eq!((new.startup_time, new.startup_time.source), (old.startup_time, Source::Measured));
     let [old, new] = [old, new].map(|replica| replica.max_requests_per_second.unwrap());
@@ -72,7 +78,7 @@ fn the_first_version_stays_readable_and_later_fields_are_ignored() {
     restart(&mut story, &saved);
     let decision = story.tick_with(0.0, no_reading);
     let replica = decision.pools[0].replica;
-    assert_eq!((decision.desired_replicas, decision.late_share), (9, Some(0.02)));
+    assert_eq!((decision.desired_replicas, decision.lateness.map(|lateness| lateness.share)), (9, Some(0.02)));
     assert_eq!(replica.startup_time.value.as_secs(), 180);
     assert!((replica.max_requests_per_second.unwrap().value - 2.0).abs() < 1e-9);
 }

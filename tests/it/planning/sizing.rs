@@ -2,7 +2,7 @@
 
 use foresail::internal::{
     scaler::{Reason, Shortage},
-    series::{Sample, Series},
+    units::{Sample, Series},
 };
 use serde_json::json;
 
@@ -108,8 +108,8 @@ fn a_queue_capped_by_clients_that_give_up_still_grows_the_fleet() {
     story.run_with(25, 3.0 * BUSY, |seen| {
         // Only what is served is counted, and nobody waits for more than 30 seconds.
         let capacity = f64::from(seen.pools[0].ready.unwrap()) * 1.6;
-        seen.arrivals_per_second = seen.arrivals_per_second.map(|rate| rate.min(capacity));
-        seen.waiting = seen.waiting.map(|waiting| waiting.min(30.0 * capacity));
+        seen.traffic.arrivals_per_second = seen.traffic.arrivals_per_second.map(|rate| rate.min(capacity));
+        seen.traffic.waiting = seen.traffic.waiting.map(|waiting| waiting.min(30.0 * capacity));
     });
     assert!(story.fleet.ready() >= 60, "{}", story.fleet.ready());
     assert!(story.driver.scaler().history().samples().any(|sample| matches!(sample, Sample::AtLeast(_))));
@@ -119,7 +119,7 @@ fn a_queue_capped_by_clients_that_give_up_still_grows_the_fleet() {
 fn lateness_widens_the_margin_but_an_incident_does_not_wind_it_up() {
     let mut story = Story::steady(&json!({}));
     let calm = story.size;
-    story.run_with(180, BUSY, |seen| seen.late_per_second = seen.arrivals_per_second);
+    story.run_with(180, BUSY, |seen| seen.traffic.misses_per_second.queue_wait = seen.traffic.arrivals_per_second);
     let after = story.size;
     assert!(after > calm && after <= calm + 4, "{calm} became {after}");
     let debt = story.debt();
@@ -148,6 +148,6 @@ fn shadow_steers_on_its_own_fleet_whatever_the_real_one_suffers() {
     let decisions = story.run(60, BUSY);
     let (first, last) = (decisions[1].shadow.unwrap(), decisions.last().unwrap());
     assert!(first.ready == 10 && first.starting >= 10, "{first:?}");
-    assert!(story.late_share() > 0.9 && last.late_share.unwrap() < 0.2, "{last:?}");
+    assert!(story.late_share() > 0.9 && last.lateness.map(|lateness| lateness.share).unwrap() < 0.2, "{last:?}");
     assert!((21..=25).contains(&last.desired_replicas) && last.shadow.unwrap().waiting < 1.0, "{last:?}");
 }

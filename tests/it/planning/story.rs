@@ -1,10 +1,11 @@
 //! A scaler in a closed loop with a fluid fleet: 16 requests at once, 1.6 a second, 5 minutes to start.
 
 use foresail::internal::{
+    measure::{Observation, PoolObservation},
     plan::{ModelFleet, Service},
-    scaler::{Decision, Observation, Offline, PoolObservation, Scaler},
-    series::{MINUTE, Series},
+    scaler::{Decision, Offline, Scaler},
     spec::Settings,
+    units::{MINUTE, Series},
 };
 use jiff::{SignedDuration, Timestamp};
 use rand::{Rng, SeedableRng};
@@ -63,7 +64,7 @@ pub struct Story {
 impl Story {
     pub fn new(extra: &Value, history: &Series, ready: u32) -> Self {
         let mut scaler = Scaler::new(settings(extra));
-        scaler.merge_history(history);
+        scaler.merge_history(&history.clone().into());
         Self {
             driver: Offline::new(scaler),
             fleet: ModelFleet::new(ready),
@@ -99,10 +100,16 @@ impl Story {
         let pool = PoolObservation { ready: Some(state.ready), starting: Some(state.starting), ..Default::default() };
         let mut observation = Observation {
             at: self.now,
-            arrivals_per_second: Some(rate),
-            late_per_second: Some(state.late_per_second),
-            waiting: Some(state.waiting),
-            running: Some(state.running),
+            traffic: foresail::internal::measure::Traffic {
+                arrivals_per_second: Some(rate),
+                misses_per_second: foresail::internal::spec::ByBound {
+                    queue_wait: Some(state.late_per_second),
+                    ..Default::default()
+                },
+                waiting: Some(state.waiting),
+                running: Some(state.running),
+                interactive_per_second: None,
+            },
             pools: vec![pool],
             ..Observation::default()
         };

@@ -1,6 +1,6 @@
 //! `queueRule: Tiered`, on 10 replicas of 16 requests each.
 
-use foresail::internal::scaler::Observation;
+use foresail::internal::measure::Observation;
 use serde_json::{Value, json};
 
 use super::story::{Story, history, sizes};
@@ -11,7 +11,10 @@ fn story(tiered: &Value) -> Story {
 
 /// No arrivals are counted, so no forecast joins in.
 fn load(running: f64, waiting: f64) -> impl Fn(&mut Observation) {
-    move |seen| (seen.arrivals_per_second, seen.running, seen.waiting) = (None, Some(running), Some(waiting))
+    move |seen| {
+        (seen.traffic.arrivals_per_second, seen.traffic.running, seen.traffic.waiting) =
+            (None, Some(running), Some(waiting))
+    }
 }
 
 #[test]

@@ -127,8 +127,9 @@ fn a_rise_is_seen_only_after_the_scrape_delay() {
         let model = FleetModel { scrape_delay: SignedDuration::from_secs(delay), ..FleetModel::default() };
         let mut simulation = steady(&model, 10);
         run(&mut simulation, 5, 0.0);
-        let seen =
-            run(&mut simulation, 2, 10.0).iter().position(|tick| tick.observation.arrivals_per_second > Some(0.0));
+        let seen = run(&mut simulation, 2, 10.0)
+            .iter()
+            .position(|tick| tick.observation.traffic.arrivals_per_second > Some(0.0));
         assert_eq!(seen, Some(unaware), "at {delay}s");
     }
 }

@@ -1,8 +1,8 @@
 //! The peers, on traffic whose answer is known.
 
 use foresail::internal::{
-    series::{MINUTE, Series},
     simulate::{FleetModel, Outcome, Peer, Setup, Standing, Study, Workload, synthetic},
+    units::{MINUTE, Series},
 };
 use jiff::Timestamp;
 

@@ -10,7 +10,7 @@ use std::{
 
 use axum::{Json, Router, extract::Path, http::StatusCode, routing::get};
 use foresail::internal::{
-    scaler::{Fleet, HpaLimits},
+    actuate::{HpaLimits, Size},
     simulate::{Growth, Hpa},
 };
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
@@ -108,7 +108,7 @@ fn follow(mut case: Case, cluster: &Cluster, script: &Script) {
         script.lock().unwrap().insert(name.to_owned(), (Some(*metric), 0));
         // The read after the one that was answered shows that its sync has ended.
         wait_until("a sync", || script.lock().unwrap()[name], |(next, reads)| next.is_none() && *reads > 0);
-        let scale = Fleet { asked: size, existing: size };
+        let scale = Size { asked: size, existing: size };
         size = case.model.sync(began.elapsed().as_secs() as u32, &[*metric], scale, case.limits);
         assert_eq!(cluster.replicas(name), u64::from(size), "{name}: from {} on a metric of {metric}", scale.asked);
     }

@@ -1,6 +1,6 @@
 //! `history`, on the real control plane and the real Prometheus.
 
-use foresail::internal::{files::DemandOptions, series::Sample};
+use foresail::internal::{files::DemandOptions, units::Sample};
 use serde_json::json;
 
 use super::reading::read_with;

@@ -7,7 +7,7 @@ use foresail::internal::{
         Demand, DemandOptions, Duplicates, FileError, Values, read_demand,
         table::{DateOrder, Decimal, TableOptions},
     },
-    series::{MINUTE, Sample},
+    units::{MINUTE, Sample},
 };
 use jiff::tz::TimeZone;
 

@@ -2,7 +2,7 @@
 
 use foresail::internal::{
     files::{DemandOptions, Values},
-    series::Series,
+    units::Series,
 };
 use jiff::{SignedDuration, Timestamp, tz::Offset};
 use proptest::{
@@ -122,7 +122,7 @@ proptest! {
         let times = offsets.iter().chain(&[0, 599_999]).map(|it| format!("{},/v1/chat", 1_768_467_600_000 + it));
         let log = format!("time,path\n{}", times.collect::<Vec<_>>().join("\n"));
         let demand = read_with(log, &DemandOptions::default()).unwrap();
-        let total: f64 = demand.series.samples().filter_map(foresail::internal::series::Sample::rate).map(|rate| rate * 60.0).sum();
+        let total: f64 = demand.series.samples().filter_map(foresail::internal::units::Sample::rate).map(|rate| rate * 60.0).sum();
         prop_assert_eq!((demand.series.len(), total.round() as usize), (10, offsets.len() + 2));
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use foresail::internal::{forecast::ModelFile, series::MINUTE};
+use foresail::internal::{forecast::ModelFile, units::MINUTE};
 use serde_json::Value;
 
 use super::traffic::Folder;

@@ -4,12 +4,16 @@
 //! That swallows small moves, and during a rollout it adopts the surge pods. An HPA that Foresail
 //! owns is fenced so that neither can happen. Anyone else's can only be given a larger metric.
 
+use std::ops::RangeInclusive;
+
+use crate::spec::MOST_REPLICAS;
+
 /// The band of a cluster that ignores the HPA's own `tolerance`, unless its operator changed it.
 const DEFAULT_TOLERANCE: f64 = 0.1;
 
 /// A workload's /scale subresource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fleet {
+pub struct Size {
     /// `spec.replicas`.
     pub asked: u32,
     /// `status.replicas`, which counts a rollout's surge.
@@ -39,7 +43,7 @@ impl HpaLimits {
     /// For a cluster that does not: the HPA may move only towards the plan, and a move that the band
     /// would swallow is made by a bound. At rest the bounds are the user's again, so that scaling by
     /// hand still works if Foresail is down.
-    pub fn fenced(self, plan: u32, fleet: Fleet) -> Self {
+    pub fn fenced(self, plan: u32, fleet: Size) -> Self {
         let (may_grow, may_shrink) = (plan > fleet.asked, plan < fleet.asked);
         let swallowed = [fleet.asked, fleet.existing].into_iter().any(|size| in_band(plan, size, DEFAULT_TOLERANCE));
         if swallowed && plan != fleet.asked {
@@ -50,9 +54,42 @@ impl HpaLimits {
     }
 }
 
+/// The HPA that follows a workload's plan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Follower {
+    /// Foresail's own.
+    Managed { honours_tolerance: bool },
+    /// Someone else's, with its own `tolerance` if it has one.
+    Foreign { tolerance: Option<f64>, max_replicas: u32 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Actuation {
+    /// What to publish.
+    pub metric: u32,
+    /// What to write to a managed HPA.
+    pub limits: HpaLimits,
+}
+
+/// What gets a workload of this `size` onto `plan`. `bounds` are the user's own.
+pub fn actuate(plan: u32, size: Size, bounds: RangeInclusive<u32>, follower: Follower) -> Actuation {
+    let open = HpaLimits::open(plan, *bounds.start(), *bounds.end());
+    match follower {
+        Follower::Managed { honours_tolerance: true } => Actuation { metric: plan, limits: open },
+        Follower::Managed { honours_tolerance: false } => {
+            Actuation { metric: plan, limits: open.fenced(plan.max(1), size) }
+        }
+        Follower::Foreign { tolerance, max_replicas } => {
+            // The push may pass maxReplicas only where that HPA will stop at it.
+            let most = if max_replicas <= *bounds.end() { MOST_REPLICAS } else { *bounds.end() };
+            Actuation { metric: published_for_foreign_hpa(plan, size, tolerance, most), limits: open }
+        }
+    }
+}
+
 /// The smallest metric that leaves the fleet at or above the plan, up to `most`, for an HPA that
 /// Foresail does not own. `tolerance` is that HPA's own, if it has one.
-pub fn published_for_foreign_hpa(plan: u32, fleet: Fleet, tolerance: Option<f64>, most: u32) -> u32 {
+pub fn published_for_foreign_hpa(plan: u32, fleet: Size, tolerance: Option<f64>, most: u32) -> u32 {
     let tolerance = tolerance.unwrap_or(DEFAULT_TOLERANCE);
     // Pods that are asked for and about to exist need no push.
     if plan <= fleet.existing.max(fleet.asked) {
@@ -71,7 +108,7 @@ mod tests {
     use super::*;
 
     /// One sync of an HPA on `AverageValue: 1` with the default band.
-    fn sync(metric: u32, fleet: Fleet, limits: HpaLimits) -> u32 {
+    fn sync(metric: u32, fleet: Size, limits: HpaLimits) -> u32 {
         if !(limits.min_replicas..=limits.max_replicas).contains(&fleet.asked) {
             return fleet.asked.clamp(limits.min_replicas, limits.max_replicas);
         }
@@ -86,7 +123,7 @@ mod tests {
     fn a_fenced_hpa_lands_exactly_in_one_sync_even_during_a_rollout() {
         for (asked, plan) in (1..120).flat_map(|asked| (1..120).map(move |plan| (asked, plan))) {
             for existing in [asked, asked + 1, asked + asked / 4, (asked - 1).max(1)] {
-                let fleet = Fleet { asked, existing };
+                let fleet = Size { asked, existing };
                 let limits = HpaLimits::open(plan, 1, 200).fenced(plan, fleet);
                 assert_eq!(sync(plan, fleet, limits), plan, "{fleet:?}");
             }
@@ -98,7 +135,7 @@ mod tests {
         for (start, plan) in (1..200).flat_map(|start| (1..200).map(move |plan| (start, plan))) {
             let mut size = start;
             for _ in 0..3 {
-                let fleet = Fleet { asked: size, existing: size };
+                let fleet = Size { asked: size, existing: size };
                 size = sync(published_for_foreign_hpa(plan, fleet, None, 999), fleet, HpaLimits::open(plan, 1, 999));
                 assert!(size >= plan && size * 100 <= plan * 112, "{start} to {plan} gave {size}");
             }

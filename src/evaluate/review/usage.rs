@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{series::Series, spec::CapacityType};
+use crate::{spec::CapacityType, units::Series};
 
 /// Tells one pool's usage from another's. Text that the source does not give is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -145,7 +145,7 @@ impl PoolUsage {
     /// Over the hours of the grid that were observed. Steps without a count are taken at the mean of the others.
     pub(super) fn requests(&self, observed_hours: f64) -> Option<f64> {
         let series = self.measures.get(&Measure::RequestsPerSecond).filter(|series| series.known() > 0)?;
-        let sum: f64 = series.samples().filter_map(crate::series::Sample::rate).sum();
+        let sum: f64 = series.samples().filter_map(crate::units::Sample::rate).sum();
         Some(sum / series.known() as f64 * observed_hours * 3600.0)
     }
 }

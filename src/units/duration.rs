@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 /// The forms that the CRD lets through.
-pub(super) const PATTERN: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+$";
+pub const DURATION_PATTERN: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+$";
 
 /// A day is 24 hours.
 pub fn parse_duration(text: &str) -> Result<SignedDuration, String> {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::{Grid, Measure, PoolId, PoolUsage, Usage, usage::Totals};
 use crate::{
-    cost::{Offer, Requirement, cheapest_mix},
-    series::Series,
+    allocate::{Offer, Requirement, cheapest_mix},
     spec::{CapacityType, MOST_REPLICAS, Pool, Settings},
+    units::Series,
 };
 
 /// `total` counts replicas like those of [`Settings::as_one_pool`].

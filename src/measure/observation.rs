@@ -2,21 +2,33 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::spec::{Bound, ByBound};
+
 /// The interval that ends at `at`. Values are as reported: the core rejects impossible ones.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observation {
     pub at: Timestamp,
+    pub traffic: Traffic,
+    /// Fewer replicas reported than are ready, so the traffic is a lower bound.
+    pub partial: bool,
+    /// History is still being read, so a forecast that calls for the present fleet may be about to appear.
+    pub history_pending: bool,
+    /// A plain target is one pool.
+    pub pools: Vec<PoolObservation>,
+}
+
+/// The whole service, with rates over about the last minute.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Traffic {
+    /// Those that were refused, dropped or abandoned included.
     pub arrivals_per_second: Option<f64>,
-    /// Requests that outwaited the objective.
-    pub late_per_second: Option<f64>,
+    /// Requests that missed each bound. One that was refused, dropped or abandoned missed the wait and the first token.
+    /// Where only the first token is bounded, `queue_wait` counts those whose wait alone was longer than that.
+    pub misses_per_second: ByBound<Option<f64>>,
     pub waiting: Option<f64>,
     pub running: Option<f64>,
     /// The interactive part of the arrivals, known behind the sidecar.
     pub interactive_per_second: Option<f64>,
-    /// Fewer replicas reported than are ready, so the values above are lower bounds.
-    pub partial: bool,
-    /// A plain target is one pool.
-    pub pools: Vec<PoolObservation>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,6 +74,8 @@ pub struct ReplicaReading {
     pub waiting: Option<f64>,
     /// The mean number running over the same window as the rates.
     pub running: Option<f64>,
+    /// The share of the KV cache in use now, from 0 to 1.
+    pub cache_usage: Option<f64>,
     pub completed_per_second: Option<f64>,
     pub input_tokens_per_second: Option<f64>,
     pub output_tokens_per_second: Option<f64>,
@@ -70,4 +84,14 @@ pub struct ReplicaReading {
     /// Mean seconds to the first token, without the wait in the queue.
     pub first_token_seconds: Option<f64>,
     pub inter_token_seconds: Option<f64>,
+}
+
+impl Traffic {
+    /// Where first tokens are not timed, those whose wait alone was too long are the ones known to have missed.
+    pub fn misses(&self, bound: Bound) -> Option<f64> {
+        match bound {
+            Bound::TimeToFirstToken => self.misses_per_second[bound].or(self.misses_per_second.queue_wait),
+            Bound::QueueWait | Bound::InterTokenLatency => self.misses_per_second[bound],
+        }
+    }
 }

@@ -1,0 +1,3 @@
+//! Judging what happened, or would have.
+
+pub mod review;

@@ -1,0 +1,11 @@
+//! Quantities, durations and series of them.
+
+mod demand;
+mod duration;
+mod quantities;
+mod series;
+
+pub use demand::{Demand, Tokens};
+pub use duration::{DURATION_PATTERN, format_duration, parse_duration};
+pub use quantities::{Gpus, Money, Rate, Work, significant};
+pub use series::*;
