@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use serde_json::Value;
 
 use super::{FileError, read_text};
-use crate::spec::{ScalerSpec, Settings};
+use crate::spec::{ScalerSpec, Settings, check_form};
 
 const LIMIT_MIB: u64 = 16;
 const KIND: &str = "PredictiveScaler";
@@ -36,9 +36,11 @@ fn parse(text: &str) -> Result<ScalerFile, String> {
         return Err("spec: is missing".to_owned());
     }
     let metadata = &scaler["metadata"];
-    let settings = ScalerSpec::from_json(&without_nulls(&scaler["spec"]))
+    let spec = without_nulls(&scaler["spec"]);
+    let settings = ScalerSpec::from_json(&spec)
         .and_then(|spec| Settings::new(&spec, &strings(&metadata["annotations"])))
         .map_err(|error| error.to_string())?;
+    check_form(&spec).map_err(|error| error.to_string())?;
     Ok(ScalerFile {
         name: metadata["name"].as_str().ok_or("metadata.name: is missing")?.to_owned(),
         namespace: metadata["namespace"].as_str().map(str::to_owned),

@@ -4,6 +4,7 @@ mod controls;
 mod fields;
 mod objective;
 mod pools;
+mod schema;
 mod settings;
 mod validate;
 
@@ -11,6 +12,7 @@ pub use controls::*;
 pub use fields::*;
 pub use objective::*;
 pub use pools::*;
+pub use schema::check_form;
 pub use settings::*;
 
 /// A field that cannot be used, by its path in the resource.

@@ -1,4 +1,4 @@
-//! From fields to settings. It repeats the CRD's checks, since a file never meets the API server.
+//! From fields to settings. It repeats the CRD's ranges and rules, since a file never meets the API server.
 
 use std::{
     collections::BTreeMap,
