@@ -8,6 +8,7 @@ mod allocate;
 mod cli;
 mod cluster;
 mod control;
+mod doctor;
 mod evaluate;
 mod files;
 mod forecast;

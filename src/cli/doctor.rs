@@ -1,15 +1,13 @@
-mod installation;
-mod scaler;
-
 use std::process::ExitCode;
-
-use serde::Serialize;
 
 use super::{
     connect::{PrometheusArgs, block_on},
     output::{Format, print, print_json},
 };
-use crate::cluster::{self, Key, Scalers};
+use crate::{
+    cluster::{self, Key, Scalers},
+    doctor::{self, Check, Findings, Outcome},
+};
 
 /// Check an installation or one scaler, and say how to mend each fault
 ///
@@ -38,94 +36,41 @@ fn account(text: &str) -> Result<Key, String> {
     text.split_once('/').map(|(namespace, name)| Key::new(namespace, name)).ok_or("expected NAMESPACE/NAME".to_owned())
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Outcome {
-    Ok,
-    /// It could not be checked, or may be intended.
-    Warning,
-    Fault,
-}
-
-#[derive(Serialize)]
-struct Entry {
-    check: String,
-    outcome: Outcome,
-    finding: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    remedy: Option<String>,
-}
-
-#[derive(Default, Serialize)]
-struct Findings {
-    checks: Vec<Entry>,
-}
-
-impl Findings {
-    fn ok(&mut self, check: &str, finding: impl Into<String>) {
-        self.checks.push(Entry { check: check.into(), outcome: Outcome::Ok, finding: finding.into(), remedy: None });
-    }
-
-    fn warn(&mut self, check: &str, finding: impl Into<String>, remedy: impl Into<String>) {
-        self.checks.push(Entry {
-            check: check.into(),
-            outcome: Outcome::Warning,
-            finding: finding.into(),
-            remedy: Some(remedy.into()),
-        });
-    }
-
-    fn fault(&mut self, check: &str, finding: impl Into<String>, remedy: impl Into<String>) {
-        self.checks.push(Entry {
-            check: check.into(),
-            outcome: Outcome::Fault,
-            finding: finding.into(),
-            remedy: Some(remedy.into()),
-        });
-    }
-
-    /// What was read, or a warning that the check could not be made.
-    fn read<T>(&mut self, check: &str, read: Result<T, cluster::ClusterError>) -> Option<T> {
-        read.map_err(|error| self.warn(check, format!("not checked: {error}"), "run this with more rights")).ok()
-    }
-
-    fn text(&self) -> String {
-        let line = |check: &Entry| {
-            let outcome = match check.outcome {
-                Outcome::Ok => "ok",
-                Outcome::Warning => "warn",
-                Outcome::Fault => "FAULT",
-            };
-            let remedy = check.remedy.as_ref().map_or(String::new(), |remedy| format!("\n{:19}to mend: {remedy}", ""));
-            format!("{outcome:<6}{:<13}{}{remedy}", check.check, check.finding)
-        };
-        self.checks.iter().map(line).collect::<Vec<_>>().join("\n")
-    }
+fn line(check: &Check) -> String {
+    let outcome = match check.outcome {
+        Outcome::Ok => "ok",
+        Outcome::Warning => "warn",
+        Outcome::Fault => "FAULT",
+    };
+    let remedy = check.remedy.as_ref().map_or(String::new(), |remedy| {
+        format!(
+            "
+{:19}to mend: {remedy}",
+            ""
+        )
+    });
+    format!("{outcome:<6}{:<13}{}{remedy}", check.subject, check.finding)
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let findings = block_on(Box::pin(self.examine()))?;
         match self.output {
-            Format::Text => print(&findings.text())?,
+            Format::Text => print(&findings.checks.iter().map(line).collect::<Vec<_>>().join("\n"))?,
             Format::Json => print_json(&findings)?,
         }
-        let faulty = findings.checks.iter().any(|check| check.outcome == Outcome::Fault);
-        Ok(if faulty { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        Ok(if findings.has_fault() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
     async fn examine(&self) -> anyhow::Result<Findings> {
-        let (client, mut findings) = (cluster::connect().await?, Findings::default());
+        let client = cluster::connect().await?;
         cluster::call(client.apiserver_version()).await?;
         let prometheus = self.prometheus.url.is_some().then(|| self.prometheus.connect()).transpose()?;
-        match &self.name {
-            None => installation::check(&client, &self.service_account, prometheus.as_ref(), &mut findings).await,
-            Some(name) => {
-                let key = Key::new(self.namespace.as_deref().unwrap_or(client.default_namespace()), name);
-                let object = Scalers(client.clone()).get(&key).await?;
-                scaler::check(client, object, prometheus.as_ref(), &mut findings).await?;
-            }
-        }
-        Ok(findings)
+        let Some(name) = &self.name else {
+            return Ok(doctor::examine_installation(&client, &self.service_account, prometheus.as_ref()).await);
+        };
+        let key = Key::new(self.namespace.as_deref().unwrap_or(client.default_namespace()), name);
+        let object = Scalers(client.clone()).get(&key).await?;
+        Ok(doctor::examine_scaler(&client, &object, prometheus.as_ref()).await)
     }
 }

@@ -70,9 +70,35 @@ pub struct Args {
     #[arg(long, value_name = "TYPE", help_heading = "Nodes")]
     interruption_condition: Vec<String>,
     #[command(flatten)]
-    grpc: grpc::Options,
+    grpc: GrpcArgs,
     #[command(flatten)]
     prometheus: PrometheusArgs,
+}
+
+#[derive(clap::Args)]
+#[group(id = "grpc")]
+#[command(next_help_heading = "gRPC", group = clap::ArgGroup::new("grpc_access").requires("grpc_listen"))]
+struct GrpcArgs {
+    /// Serve the gRPC API and KEDA's external scaler here
+    #[arg(long = "grpc-listen", id = "grpc_listen", value_name = "ADDR", requires = "grpc_access")]
+    listen: Option<SocketAddr>,
+    /// Use the serving certificate, and admit only callers with a certificate from these PEM authorities
+    #[arg(long = "grpc-client-ca", value_name = "FILE", group = "grpc_access")]
+    client_ca: Option<PathBuf>,
+    /// Use no TLS, and let anyone who reaches the port see every scaler's traffic
+    #[arg(long = "grpc-plaintext", group = "grpc_access")]
+    plaintext: bool,
+}
+
+impl GrpcArgs {
+    fn access(self, identity: Option<Identity>) -> anyhow::Result<grpc::Access> {
+        if self.plaintext {
+            return Ok(grpc::Access::Anyone);
+        }
+        let (authorities, identity) =
+            self.client_ca.zip(identity).context("TLS for gRPC needs a serving certificate and --grpc-client-ca")?;
+        Ok(grpc::Access::Certified { authorities, identity })
+    }
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -115,11 +141,11 @@ impl Args {
         let given = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
         let given = given.map(|(certificate, key)| Identity::from_files(certificate, key)).transpose()?;
         let (metrics_api, own_metrics) = (bind(self.metrics_api_listen).await?, bind(self.metrics_listen).await?);
-        let grpc_port = bind(self.grpc.grpc_listen).await?;
+        let grpc_port = bind(self.grpc.listen).await?;
         let status_page = bind(self.status_listen).await?;
         let client = cluster::connect().await?;
         let identity = match given {
-            None if metrics_api.is_some() || self.grpc.grpc_client_ca.is_some() => Some(
+            None if metrics_api.is_some() || self.grpc.client_ca.is_some() => Some(
                 serve::issue_own_certificate(OwnCertificate { client: client.clone(), service: self.service }).await?,
             ),
             given => given,
@@ -142,7 +168,7 @@ impl Args {
         tracing::info!(version = env!("CARGO_PKG_VERSION"), identity = options.identity, "starting");
         let controller = Controller::start(client.clone(), prometheus, options).await;
         if let Some(listener) = grpc_port {
-            grpc::serve(listener, &self.grpc, identity.clone(), controller.control()).await?;
+            grpc::serve(listener, self.grpc.access(identity.clone())?, controller.control()).await?;
         }
         if let Some((listener, identity)) = metrics_api.zip(identity) {
             serve::serve_metrics_api(listener, identity, client, controller.control()).await;

@@ -35,6 +35,7 @@ pub fn definition() -> Value {
                     column("Max", "integer", ".spec.maxReplicas"),
                     column("Reason", "string", ".status.decision.reason"),
                     column("State", "string", &condition("Ready")),
+                    wide("Late%", "number", ".status.decision.latePercent"),
                     wide("Metrics", "string", &condition("MetricsAvailable")),
                     wide("Forecast", "string", &condition("ForecastReady")),
                     column("Age", "date", ".metadata.creationTimestamp"),

@@ -35,6 +35,17 @@ impl Hpa {
     pub fn scales(&self, target: &TargetRef) -> bool {
         self.target_kind == target.kind && self.target_name == target.name
     }
+
+    pub fn belongs_to(&self, scaler: &ScalerObject) -> bool {
+        self.owner.as_ref() == Some(&scaler.uid)
+    }
+
+    /// Those of `hpas` that keep `scaler` from having its own. `hpas` are all that scale any of its workloads.
+    pub fn rivals<'a>(scaler: &ScalerObject, hpas: impl Iterator<Item = &'a Self> + Clone) -> Vec<&'a Self> {
+        let has_own = hpas.clone().any(|hpa| hpa.belongs_to(scaler));
+        // Another scaler's HPA beside this one's own is about to be withdrawn.
+        hpas.filter(|hpa| hpa.owner.is_none() || !has_own).collect()
+    }
 }
 
 impl From<HorizontalPodAutoscaler> for Hpa {

@@ -184,7 +184,7 @@ pub struct StartupPhases {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DecisionStatus {
-    /// When it was made. An unchanged decision is written again every 5 minutes.
+    /// When it was made. It is written again when a count, a reason or a figure has moved, and at least every 5 minutes.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub time: Timestamp,
     /// What set the count.
@@ -197,9 +197,46 @@ pub struct DecisionStatus {
     /// What present load and the queue call for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<QueueTerm>,
-    /// The recent percentage of late requests.
+    /// Each rule that changed the count, in the order applied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adjustments: Vec<Adjustment>,
+    /// The readings of the last 5 minutes that were not believed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Doubt>,
+    /// The percentage of requests that missed the worst-kept bound of the objective. Absent where it is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub late_percent: Option<f64>,
+    /// That bound, by its name under spec.objective.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late_bound: Option<String>,
+    /// About how much traffic the percentage is taken over. It grows to a day, and older requests fade.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late_window: Option<String>,
+    /// The last reading that counted towards the percentage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub late_measured_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Adjustment {
+    /// The rule.
+    pub reason: String,
+    /// The count before it.
+    pub from: u32,
+    /// The count after it.
+    pub to: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Doubt {
+    /// The kind of doubt, in one word.
+    pub reason: String,
+    /// What was read, and what speaks against it.
+    pub message: String,
+    /// When it was read.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,8 +1,11 @@
 //! A scaler's conditions: what stands between it and scaling well, and what to do about it.
 
-use super::{ScalerView, entry::Entry};
+use super::{
+    ScalerView, count_of_replicas,
+    entry::{Entry, FIRST_SCRAPES},
+};
 use crate::{
-    cluster::{Key, MetricsApi},
+    cluster::{Key, MetricsApi, Replica, ReplicaState, status::Condition},
     scaler::{Reading, Shortage},
     spec::{CapacityType, HpaOwnership, Mode, SpecError},
     units::format_duration,
@@ -12,9 +15,19 @@ pub const READY: &str = "Ready";
 pub const METRICS_AVAILABLE: &str = "MetricsAvailable";
 pub const FORECAST_READY: &str = "ForecastReady";
 const CAPACITY_AVAILABLE: &str = "CapacityAvailable";
+const SCALING_EFFECTIVE: &str = "ScalingEffective";
 const MODELS_LOADED: &str = "ModelsLoaded";
 const POOLS_PLACED: &str = "PoolsPlaced";
+
 pub(super) const SHADOW: &str = "Shadow";
+pub const FIRST_POD: &str = "WaitingForFirstPod";
+const LOADING: &str = "Loading";
+const LITTLE_HISTORY: &str = "LittleHistory";
+
+/// Whether someone has to act. Every new scaler goes through the other states, and they pass by themselves.
+pub fn is_fault(condition: &Condition) -> bool {
+    !condition.holds() && ![FIRST_POD, LOADING, LITTLE_HISTORY].contains(&condition.reason.as_str())
+}
 
 /// A condition without its times.
 pub(super) struct Finding {
@@ -49,7 +62,7 @@ pub(super) fn invalid(error: &SpecError) -> Finding {
 pub(super) fn of(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -> Vec<Finding> {
     let mut findings = vec![ready(entry, obstacle, metrics_api)];
     if let Some(view) = &entry.view {
-        findings.extend([metrics(entry, view), forecast(entry, view), capacity(view)]);
+        findings.extend([metrics(entry, view), forecast(entry, view), capacity(view), effectiveness(view)]);
         findings.extend(models(entry, view));
         findings.extend(entry.settings.has_pools().then(|| placement(entry)));
     }
@@ -135,18 +148,32 @@ fn metrics(entry: &Entry, view: &ScalerView) -> Finding {
         }
         (Reading::Complete, Some(problem)) => bad(METRICS_AVAILABLE, "Partial", problem),
         (_, problem) if view.observation.traffic.arrivals_per_second.is_none() => {
-            bad(METRICS_AVAILABLE, "Missing", held(problem.as_deref().unwrap_or("arrivals are unknown")))
+            if awaits_first_pod(entry, view) {
+                return bad(METRICS_AVAILABLE, FIRST_POD, "waiting for the first pod to be ready and report");
+            }
+            let problem = problem.as_deref().unwrap_or("arrivals are unknown");
+            bad(METRICS_AVAILABLE, "Missing", held(problem))
         }
         (_, Some(problem)) => bad(METRICS_AVAILABLE, "Partial", held(problem)),
         (_, None) => good(METRICS_AVAILABLE, "Fresh", "readings are fresh"),
     }
 }
 
+/// No replica is ready and one is on its way, or the first has only just turned ready.
+fn awaits_first_pod(entry: &Entry, view: &ScalerView) -> bool {
+    let ready = entry.pools.iter().flat_map(|pool| pool.in_state(ReplicaState::Ready));
+    let Some(first_ready) = ready.filter_map(Replica::ready_since).min() else {
+        return view.observation.pools.iter().any(|pool| pool.starting > Some(pool.failing));
+    };
+    let before = entry.object.status.condition(METRICS_AVAILABLE);
+    before.is_some_and(|condition| condition.reason == FIRST_POD) && view.observation.at < first_ready + FIRST_SCRAPES
+}
+
 fn forecast(entry: &Entry, view: &ScalerView) -> Finding {
     let history = format_duration(view.health.history);
     match (&view.forecast, &entry.backfill.error) {
         _ if entry.is_warming_up() && entry.backfill.error.is_none() => {
-            bad(FORECAST_READY, "Loading", "reading history and training; until then the fleet will not shrink")
+            bad(FORECAST_READY, LOADING, "reading history and training; until then the fleet will not shrink")
         }
         (Some(_), _) => good(FORECAST_READY, "Forecasting", format!("forecasting from {history} of history")),
         (None, Some(error)) => {
@@ -154,7 +181,7 @@ fn forecast(entry: &Entry, view: &ScalerView) -> Finding {
         }
         (None, None) => bad(
             FORECAST_READY,
-            "LittleHistory",
+            LITTLE_HISTORY,
             format!("reacting to the queue only: {history} of history is too little"),
         ),
     }
@@ -166,14 +193,21 @@ fn capacity(view: &ScalerView) -> Finding {
         Some(Shortage::MaxReplicas) => {
             bad(CAPACITY_AVAILABLE, "AtMaxReplicas", "demand calls for more than maxReplicas")
         }
-        Some(Shortage::Unschedulable(count)) => bad(
-            CAPACITY_AVAILABLE,
-            "NoGpus",
-            format!("{count} replicas cannot be scheduled: no node has room for them"),
-        ),
-        Some(Shortage::NotStarting(count)) => {
-            bad(CAPACITY_AVAILABLE, "NotStarting", format!("{count} replicas fail to start or are long overdue"))
+        Some(Shortage::Unschedulable(count)) => {
+            bad(CAPACITY_AVAILABLE, "NoGpus", format!("no node has room for {}", count_of_replicas(count)))
         }
+        Some(Shortage::NotStarting(count)) => bad(
+            CAPACITY_AVAILABLE,
+            "NotStarting",
+            format!("starting has failed or is long overdue for {}", count_of_replicas(count)),
+        ),
+    }
+}
+
+fn effectiveness(view: &ScalerView) -> Finding {
+    match view.decision.futility {
+        None => good(SCALING_EFFECTIVE, "Effective", "nothing is seen that more replicas could not mend"),
+        Some(futility) => bad(SCALING_EFFECTIVE, futility.name(), futility.to_string()),
     }
 }
 
@@ -183,11 +217,11 @@ fn placement(entry: &Entry) -> Finding {
     match lasting.find(|pool| pool.usage.on_spot_nodes > 0) {
         None => good(POOLS_PLACED, "AsDeclared", "only Spot pools run on spot nodes"),
         Some(pool) => {
-            let (name, count) = (&pool.reference.name, pool.usage.on_spot_nodes);
+            let (name, count) = (&pool.reference.name, count_of_replicas(pool.usage.on_spot_nodes));
             bad(
                 POOLS_PLACED,
                 "OnSpotNodes",
-                format!("pool {name} is not Spot, but has {count} replicas on spot nodes; check its nodeSelector"),
+                format!("pool {name} is not Spot, but has {count} on spot nodes; check its nodeSelector"),
             )
         }
     }

@@ -1,10 +1,17 @@
 //! Everything that a replica keeps about one valid scaler.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Lineage, Moment, ScalerView, hardware::Hardware, history::Backfill, models::ModelSlot, pool::Pool};
+use super::{
+    ChartPoint, Lineage, ScalerView,
+    announce::{self, Announcement},
+    hardware::Hardware,
+    history::Backfill,
+    models::ModelSlot,
+    pool::Pool,
+};
 use crate::{
     cluster::{ReplicaState, ScalerObject, status::FormerTarget},
     measure::Observation,
@@ -14,7 +21,7 @@ use crate::{
 };
 
 /// A replica that has just turned ready needs two scrapes before it reports. That is no fault.
-const FIRST_SCRAPES: SignedDuration = SignedDuration::from_secs(150);
+pub(super) const FIRST_SCRAPES: SignedDuration = SignedDuration::from_secs(150);
 const MOST_FORMER_TARGETS: usize = 16;
 
 pub(super) struct Entry {
@@ -35,7 +42,9 @@ pub(super) struct Entry {
     pub view: Option<Arc<ScalerView>>,
     pub reading_problem: Option<String>,
     pub write_problem: Option<String>,
-    timeline: Arc<Vec<Moment>>,
+    /// Each pool's last change of capacity, which only one decision tells of, until its Event is written.
+    pub unannounced: BTreeMap<String, Announcement>,
+    chart: Arc<Vec<ChartPoint>>,
 }
 
 impl Entry {
@@ -55,7 +64,8 @@ impl Entry {
             view: None,
             reading_problem: None,
             write_problem: None,
-            timeline: Arc::default(),
+            unannounced: BTreeMap::new(),
+            chart: Arc::default(),
         };
         entry.adopt_checkpoint();
         entry.note_former_targets(now);
@@ -80,6 +90,8 @@ impl Entry {
 
     /// Takes over the margin, budget and holds of whoever last held the Lease.
     pub fn adopt_checkpoint(&mut self) {
+        // What this replica saw as a follower, the holder has announced.
+        self.unannounced.clear();
         let Some(raw) = &self.object.status.checkpoint else { return };
         match serde_json::from_str::<Checkpoint>(&raw.0) {
             Ok(checkpoint) => self.core.restore(&checkpoint),
@@ -151,17 +163,14 @@ impl Entry {
         };
         self.backfill.note_ready(at, observation.pools.iter().filter_map(|pool| pool.ready).sum());
         let (decision, job) = self.core.step(&observation);
-        let forecast = self.core.forecast().cloned();
-        Moment::record(&mut self.timeline, &observation, &decision, forecast.as_ref());
-        self.view = Some(Arc::new(ScalerView {
-            settings: Arc::clone(&self.settings),
-            observation,
-            decision,
-            forecast,
-            health: self.core.forecast_health(),
-            usage: self.pools.iter().map(|pool| pool.usage.clone()).collect(),
-            timeline: Arc::clone(&self.timeline),
-        }));
+        for (pool, decided) in self.pools.iter().zip(&decision.pools) {
+            if let Some(change) = decided.capacity_change {
+                self.unannounced.insert(pool.reference.name.clone(), announce::capacity_change(pool.name(), change));
+            }
+        }
+        let view = ScalerView::record(Arc::clone(&self.settings), &self.core, observation, decision, &mut self.chart);
+        let usage = self.pools.iter().map(|pool| pool.usage.clone()).collect();
+        self.view = Some(Arc::new(ScalerView { usage, ..view }));
         job
     }
 

@@ -1,11 +1,15 @@
 //! The loop that `serve` runs, and the handle through which requests read its results from memory.
 
+mod actuation;
+mod announce;
 mod conditions;
 mod entry;
 mod fitter;
 mod hardware;
 mod history;
+mod lateness;
 mod models;
+mod news;
 mod pool;
 mod publish;
 mod status;
@@ -20,10 +24,11 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-pub use conditions::{FORECAST_READY, READY};
+pub use conditions::{FIRST_POD, FORECAST_READY, METRICS_AVAILABLE, READY, is_fault};
 pub use fitter::Fitter;
 pub use hardware::PoolUsage;
 pub use history::Lineage;
+pub use lateness::StatedLateness;
 pub use pool::{find_replicas, shown_name};
 pub use status::describe;
 pub use tick::Controller;
@@ -31,12 +36,17 @@ use tokio::{
     sync::{mpsc, watch},
     time::Instant,
 };
-pub use view::{Moment, ScalerView};
+pub use view::{ChartPoint, ScalerView};
 
 use crate::{
     cluster::{Key, Leadership, NodeSigns, ScalerObject, Store},
     spec::Mode,
 };
+
+/// As in "1 replica" and "3 replicas".
+pub fn count_of_replicas(count: u32) -> String {
+    format!("{count} replica{}", if count == 1 { "" } else { "s" })
+}
 
 /// The operator's choices.
 #[derive(Clone, Debug)]

@@ -9,19 +9,20 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::{
-    Control, READY,
+    Control, actuation,
+    announce::{self, Announcement},
     conditions::{self, Obstacle},
     entry::Entry,
+    news::is_news,
     pool::Pool,
     status,
 };
 use crate::{
-    actuate::HpaLimits,
     cluster::{
         ClusterError, Events, Hpa, HpaWish, Hpas, Key, MetricsApi, ScalerObject, Scalers, Store, Targets,
         status::Status,
     },
-    spec::{HpaOwnership, Mode, SpecError},
+    spec::{Mode, SpecError},
 };
 
 pub(super) const CALLS_AT_ONCE: usize = 16;
@@ -69,7 +70,7 @@ impl Publisher {
         entries.sort_by_key(|entry| (!has_own_hpa(entry), entry.object.created));
         let mut planned: Vec<_> = (entries.into_iter())
             .map(|entry| {
-                let obstacle = wants_hpa(entry).then(|| self.obstacle(entry, &mut claims)).flatten();
+                let obstacle = entry.settings.manages_hpa().then(|| self.obstacle(entry, &mut claims)).flatten();
                 let status = status::of(entry, conditions::of(entry, obstacle.as_ref(), metrics_api), now);
                 (ownership(entry, obstacle.as_ref(), metrics_api), status, entry)
             })
@@ -87,15 +88,16 @@ impl Publisher {
                 self.control.counters.failed_writes.fetch_add(1, Relaxed);
             }
             if written {
-                self.announce(&object, &status).await;
+                self.announce_changes(&object, &status).await;
             }
+            self.announce_capacity(entry).await;
         };
         stream::iter(planned).for_each_concurrent(CALLS_AT_ONCE, each).await;
 
         let each = async |(object, error): &(Arc<ScalerObject>, SpecError)| {
             let status = status::undecided(object, vec![conditions::invalid(error)], now);
             if self.write_status(object, &status).await == Some(true) {
-                self.announce(object, &status).await;
+                self.announce_changes(object, &status).await;
             }
         };
         stream::iter(refused).for_each_concurrent(CALLS_AT_ONCE, each).await;
@@ -103,6 +105,7 @@ impl Publisher {
 
     fn obstacle(&self, entry: &Entry, claims: &mut HashMap<(Key, String), Key>) -> Option<Obstacle> {
         let scaler = &entry.object;
+        let rivals = Hpa::rivals(scaler, hpas_of(entry));
         entry.pools.iter().find_map(|pool| {
             let target = &pool.reference.target;
             let claim = (Key::new(&scaler.key.namespace, &target.name), target.kind.clone());
@@ -110,14 +113,11 @@ impl Publisher {
             if *claimant != scaler.key {
                 return Some(Obstacle::RivalScaler(claimant.clone()));
             }
-            let is_foreign = |hpa: &Hpa| hpa.owner.as_ref() != Some(&scaler.uid);
-            // Another scaler's HPA beside this one's own is about to be withdrawn.
-            let is_rival = |hpa: &Hpa| is_foreign(hpa) && (hpa.owner.is_none() || !has_own_hpa(entry));
-            if let Some(rival) = pool.hpas.iter().find(|hpa| is_rival(hpa)) {
+            if let Some(rival) = rivals.iter().find(|hpa| hpa.scales(target)) {
                 return Some(Obstacle::RivalHpa(rival.key.clone()));
             }
             let name = hpa_key(scaler, pool);
-            self.watched_hpas.get(&name).filter(|hpa| is_foreign(hpa)).map(|_| Obstacle::NameTaken(name))
+            self.watched_hpas.get(&name).filter(|hpa| !hpa.belongs_to(scaler)).map(|_| Obstacle::NameTaken(name))
         })
     }
 
@@ -126,7 +126,8 @@ impl Publisher {
         if !self.control.leadership().is_held() {
             return None;
         }
-        if !status::is_news(&object.status, status) {
+        let allowed_share = object.settings.as_ref().map_or(0.0, |settings| settings.objective.allowed_share());
+        if !is_news(&object.status, status, allowed_share) {
             return Some(false);
         }
         match self.scalers.write_status(object, status).await {
@@ -152,9 +153,9 @@ impl Publisher {
             return Ok(());
         }
         let wanted =
-            |hpa: &Hpa| ownership == Ownership::Keep && entry.pools.iter().any(|it| hpa_key(scaler, it) == hpa.key);
+            |hpa: &Hpa| ownership == Ownership::Keep && entry.pools.iter().any(|pool| hpa_key(scaler, pool) == hpa.key);
         for hpa in self.watched_hpas.starting_with(&scaler.key.namespace, &HpaWish::name_for(&scaler.key.name, None)) {
-            if hpa.owner.as_ref() == Some(&scaler.uid) && !wanted(&hpa) {
+            if hpa.belongs_to(scaler) && !wanted(&hpa) {
                 self.hpas.delete(&hpa).await?;
             }
         }
@@ -173,17 +174,16 @@ impl Publisher {
         plan: u32,
         min_replicas: u32,
     ) -> Result<(), ClusterError> {
-        let (Ok(scale), key) = (&pool.scale, hpa_key(scaler, pool)) else { return Ok(()) };
-        let (reference, fleet, existing) = (&pool.reference, scale.fleet, self.watched_hpas.get(&key));
-        let open = HpaLimits::open(plan, if pool.name().is_some() { 1 } else { min_replicas }, reference.max_replicas);
-        let honours_tolerance = existing.as_ref().is_some_and(|hpa| hpa.tolerance.is_some());
+        let Some(actuation) = actuation::of(pool, plan, min_replicas) else { return Ok(()) };
+        let (reference, asked, key) = (&pool.reference, pool.asked(), hpa_key(scaler, pool));
+        let existing = self.watched_hpas.get(&key);
         let wish = HpaWish {
             name: key.name,
             target: reference.target.clone(),
             pool: pool.name().map(str::to_owned),
-            limits: if honours_tolerance { open } else { open.fenced(plan.max(1), fleet) },
+            limits: actuation.limits,
         };
-        pool.moving = plan != fleet.asked;
+        pool.moving = plan != asked;
         let in_place = pool
             .applied
             .as_ref()
@@ -194,32 +194,30 @@ impl Publisher {
             pool.applied = Some((wish, digest));
         }
         // An HPA neither takes a workload to zero nor wakes one. A plain target at zero was put there by a person.
-        if pool.name().is_some() && (plan == 0) != (fleet.asked == 0) {
+        if pool.name().is_some() && (plan == 0) != (asked == 0) {
             self.targets.resize(&scaler.key.namespace, &reference.target, plan).await?;
         }
         Ok(())
     }
 
-    async fn announce(&self, object: &ScalerObject, status: &Status) {
-        for condition in &status.conditions {
-            let before = object.status.condition(&condition.kind);
-            // At first, only readiness and faults are news. Waiting for history is no fault.
-            let is_fault = !condition.holds() && !matches!(condition.reason.as_str(), "Loading" | "LittleHistory");
-            if before.map_or(is_fault || condition.kind == READY, |before| before.reason != condition.reason) {
-                tracing::info!(scaler = %object.key, condition = condition.kind, reason = condition.reason, "{}", condition.message);
-                self.events.publish(object, is_fault, &condition.reason, &condition.message).await;
-            }
+    async fn announce_changes(&self, object: &ScalerObject, status: &Status) {
+        for announcement in announce::changes(&object.status, status) {
+            self.announce(object, &announcement).await;
         }
-        if let (Some(from), Some(to), Some(decision)) =
-            (object.status.desired_replicas, status.desired_replicas, &status.decision)
-            && from != to
-        {
-            tracing::info!(scaler = %object.key, from, to, reason = decision.reason, "{}", decision.message);
-            let reason = if to > from { "PlanRaised" } else { "PlanLowered" };
-            self.events
-                .publish(object, false, reason, &format!("From {from} to {to} replicas. {}", decision.message))
-                .await;
+    }
+
+    /// Each is forgotten only once it is written, since the tick may run out of time.
+    async fn announce_capacity(&self, entry: &mut Entry) {
+        while let Some(first) = entry.unannounced.first_entry() {
+            self.announce(&entry.object, first.get()).await;
+            first.remove();
         }
+    }
+
+    async fn announce(&self, object: &ScalerObject, announcement: &Announcement) {
+        let Announcement { is_warning, reason, note } = announcement;
+        tracing::info!(scaler = %object.key, reason, "{note}");
+        self.events.publish(object, *is_warning, reason, note).await;
     }
 }
 
@@ -227,17 +225,17 @@ fn hpa_key(scaler: &ScalerObject, pool: &Pool) -> Key {
     Key::new(&scaler.key.namespace, &HpaWish::name_for(&scaler.key.name, pool.name()))
 }
 
-fn wants_hpa(entry: &Entry) -> bool {
-    entry.settings.mode == Mode::Active && entry.settings.hpa == HpaOwnership::Managed
+fn hpas_of(entry: &Entry) -> impl Iterator<Item = &Hpa> + Clone {
+    entry.pools.iter().flat_map(|pool| &pool.hpas).map(Arc::as_ref)
 }
 
 fn has_own_hpa(entry: &Entry) -> bool {
-    entry.pools.iter().flat_map(|pool| &pool.hpas).any(|hpa| hpa.owner.as_ref() == Some(&entry.object.uid))
+    hpas_of(entry).any(|hpa| hpa.belongs_to(&entry.object))
 }
 
 fn ownership(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -> Ownership {
     match metrics_api {
-        _ if !wants_hpa(entry) || obstacle.is_some() => Ownership::Remove,
+        _ if !entry.settings.manages_hpa() || obstacle.is_some() => Ownership::Remove,
         MetricsApi::OtherAdapter => Ownership::Remove,
         _ if entry.view.is_none() => Ownership::Leave,
         MetricsApi::Foresail => Ownership::Keep,

@@ -1,26 +1,27 @@
-//! From a decision to a status, and whether that is worth writing.
+//! From a decision to a status.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{READY, ScalerView, conditions::Finding, entry::Entry, pool::Pool};
+use super::{
+    ScalerView, actuation,
+    conditions::Finding,
+    entry::Entry,
+    news::{REFRESH, same_wording},
+};
 use crate::{
-    actuate::published_for_foreign_hpa,
     allocate::PoolAllocation,
     cluster::{
         ScalerObject,
         status::{
-            Condition, DecisionStatus, ForecastStatus, ForecastTerm, PoolStatus, QueueTerm, RawCheckpoint,
-            ReplicaStatus, Score, Sourced, StartupPhases, Status, Weight,
+            Adjustment, Condition, DecisionStatus, Doubt, ForecastStatus, ForecastTerm, PoolStatus, QueueTerm,
+            RawCheckpoint, ReplicaStatus, Score, Sourced, StartupPhases, Status, Weight,
         },
     },
     forecast::{self, Health},
-    scaler::{self, Decision, Reason, ReplicaEstimate},
-    spec::{MOST_REPLICAS, Mode, Settings},
-    units::format_duration,
+    scaler::{self, Decision, ReplicaEstimate},
+    spec::{Mode, Settings},
+    units::{format_duration, significant},
 };
-
-/// How old the figures and the checkpoint of an unchanged decision may grow.
-const REFRESH: SignedDuration = SignedDuration::from_mins(5);
 
 /// Keeps what a later decision will need, and withdraws the last one.
 pub(super) fn undecided(object: &ScalerObject, findings: Vec<Finding>, now: Timestamp) -> Status {
@@ -76,13 +77,13 @@ pub(super) fn of(entry: &Entry, findings: Vec<Finding>, now: Timestamp) -> Statu
     let mut status = describe(view);
     if entry.settings.mode == Mode::Active {
         for (status, pool) in status.pools.iter_mut().zip(&entry.pools) {
-            status.published_replicas = published(pool, status.desired_replicas);
+            if let Some(actuation) = actuation::of(pool, status.desired_replicas, entry.settings.min_replicas) {
+                status.published_replicas = actuation.metric;
+            }
         }
     }
-    let only_warming_up =
-        view.decision.reason == Reason::NoData && entry.is_warming_up() && entry.reading_problem.is_none();
-    if let Some(decision) = status.decision.as_mut().filter(|_| only_warming_up) {
-        "Keeping the present size until history is read and the forecast is trained.".clone_into(&mut decision.message);
+    if let Some(decision) = &mut status.decision {
+        keep_recent_doubts(decision, &entry.object.status);
     }
     Status {
         observed_generation: bare.observed_generation,
@@ -93,31 +94,14 @@ pub(super) fn of(entry: &Entry, findings: Vec<Finding>, now: Timestamp) -> Statu
     }
 }
 
-/// Figures that move at every tick do not count, or each scaler would cost a write at every tick.
-pub(super) fn is_news(before: &Status, after: &Status) -> bool {
-    fn essence(status: &Status) -> impl PartialEq {
-        let conditions =
-            status.conditions.iter().map(|it| (&it.kind, &it.reason, (it.kind == READY).then_some(&it.message)));
-        let pools =
-            status.pools.iter().map(|it| (&it.name, it.desired_replicas, it.published_replicas, it.ready_replicas));
-        (
-            status.observed_generation,
-            conditions.collect::<Vec<_>>(),
-            pools.collect::<Vec<_>>(),
-            status.decision.as_ref().map(|decision| &decision.reason),
-            status.forecast.as_ref().map(|it| (&it.model, it.trained_time, it.candidate.is_some())),
-        )
+/// Adds the doubts of `before` that are recent and are not repeated. Most last one tick, too short for anyone to see.
+fn keep_recent_doubts(decision: &mut DecisionStatus, before: &Status) {
+    for earlier in before.decision.iter().flat_map(|before| &before.doubts) {
+        let is_repeated = decision.doubts.iter().any(|doubt| same_wording(&doubt.message, &earlier.message));
+        if !is_repeated && decision.time.duration_since(earlier.time) < REFRESH {
+            decision.doubts.push(earlier.clone());
+        }
     }
-    let age = before.decision.as_ref().zip(after.decision.as_ref()).map(|(old, new)| new.time.duration_since(old.time));
-    essence(before) != essence(after) || age.is_some_and(|age| age.abs() >= REFRESH)
-}
-
-fn published(pool: &Pool, plan: u32) -> u32 {
-    let (Some(hpa), Ok(scale)) = (pool.hpas.iter().find(|hpa| hpa.owner.is_none()), &pool.scale) else { return plan };
-    // The push may pass maxReplicas only where that HPA will stop at it.
-    let most = pool.reference.max_replicas;
-    let most = if hpa.limits.max_replicas <= most { MOST_REPLICAS } else { most };
-    published_for_foreign_hpa(plan, scale.fleet, hpa.tolerance, most)
 }
 
 fn weight(allocation: &PoolAllocation) -> Weight {
@@ -135,25 +119,29 @@ fn weight(allocation: &PoolAllocation) -> Weight {
 }
 
 fn replica(estimate: &ReplicaEstimate) -> ReplicaStatus {
-    let figure = |it: scaler::Sourced<f64>| Sourced { value: rounded(it.value), source: it.source.name().into() };
-    let seconds = |duration: SignedDuration| format_duration(SignedDuration::from_secs(duration.as_secs()));
+    let figure =
+        |figure: scaler::Sourced<f64>| Sourced { value: rounded(figure.value), source: figure.source.name().into() };
     let startup = estimate.startup_time;
     ReplicaStatus {
         concurrency: estimate.concurrency.map(figure),
         max_requests_per_second: estimate.max_requests_per_second.map(figure),
-        startup_time: Some(Sourced { value: seconds(startup.value), source: startup.source.name().into() }),
+        startup_time: Some(Sourced { value: in_whole_seconds(startup.value), source: startup.source.name().into() }),
         startup_phases: estimate.startup_phases.map(|phases| StartupPhases {
-            scheduling: seconds(phases.scheduling),
-            image: seconds(phases.image),
-            load: seconds(phases.load),
+            scheduling: in_whole_seconds(phases.scheduling),
+            image: in_whole_seconds(phases.image),
+            load: in_whole_seconds(phases.load),
             new_node: phases.new_node,
         }),
     }
 }
 
 fn decision(decision: &Decision, settings: &Settings) -> DecisionStatus {
+    let (time, lateness) = (whole_seconds(decision.at), decision.lateness);
+    let adjustment =
+        |step: &scaler::Adjustment| Adjustment { reason: step.reason.name().into(), from: step.from, to: step.to };
+    let doubt = |doubt: &scaler::Doubt| Doubt { reason: doubt.name().into(), message: doubt.to_string(), time };
     DecisionStatus {
-        time: whole_seconds(decision.at),
+        time,
         reason: decision.reason.name().into(),
         message: decision.explain(settings),
         forecast: decision.forecast.map(|term| ForecastTerm {
@@ -167,15 +155,20 @@ fn decision(decision: &Decision, settings: &Settings) -> DecisionStatus {
             arrivals_per_second: term.arrivals_per_second.map(rounded),
             waiting: term.waiting.map(rounded),
         }),
-        late_percent: decision.lateness.map(|lateness| lateness.share).map(|share| rounded(100.0 * share)),
+        adjustments: decision.adjustments.iter().map(adjustment).collect(),
+        doubts: decision.doubts.iter().map(doubt).collect(),
+        late_percent: lateness.map(|lateness| rounded(100.0 * lateness.share)),
+        late_bound: lateness.map(|lateness| lateness.bound.name().into()),
+        late_window: lateness.map(|lateness| in_whole_seconds(lateness.window)),
+        late_measured_time: lateness.map(|lateness| whole_seconds(lateness.measured_at)),
     }
 }
 
 fn health(health: &Health) -> ForecastStatus {
-    let score = |it: &forecast::Score| Score {
-        loss: rounded(it.loss),
-        p90_coverage: rounded(it.p90_coverage),
-        forecasts: it.forecasts,
+    let score = |score: &forecast::Score| Score {
+        loss: rounded(score.loss),
+        p90_coverage: rounded(score.p90_coverage),
+        forecasts: score.forecasts,
     };
     ForecastStatus {
         model: health.model.clone(),
@@ -186,9 +179,13 @@ fn health(health: &Health) -> ForecastStatus {
     }
 }
 
-/// To four significant digits. JSON has no NaN, and one would make the whole status unwritable.
+/// To four significant digits and six decimals. A mean that fades would otherwise never reach 0.
 fn rounded(value: f64) -> f64 {
-    format!("{value:.3e}").parse().ok().filter(|it: &f64| it.is_finite()).unwrap_or(0.0)
+    significant((value * 1e6).round() / 1e6, 4)
+}
+
+fn in_whole_seconds(duration: SignedDuration) -> String {
+    format_duration(SignedDuration::from_secs(duration.as_secs()))
 }
 
 fn whole_seconds(time: Timestamp) -> Timestamp {

@@ -8,12 +8,12 @@ use super::PoolUsage;
 use crate::{
     forecast::{Forecast, Health},
     measure::Observation,
-    scaler::Decision,
-    spec::Settings,
+    scaler::{Decision, Scaler},
+    spec::{Bound, Mode, Settings},
 };
 
 /// How many minutes of a scaler's past are kept for display.
-const TIMELINE_MINUTES: usize = 180;
+const CHART_MINUTES: usize = 180;
 
 #[derive(Clone, Debug)]
 pub struct ScalerView {
@@ -26,12 +26,43 @@ pub struct ScalerView {
     /// Of each pool.
     pub usage: Vec<PoolUsage>,
     /// One a minute, oldest first.
-    pub timeline: Arc<Vec<Moment>>,
+    pub chart: Arc<Vec<ChartPoint>>,
 }
 
-/// NaN is unknown.
+impl ScalerView {
+    /// The view after a step of `core`, with no usage. The step is added to `chart`.
+    pub fn record(
+        settings: Arc<Settings>,
+        core: &Scaler,
+        observation: Observation,
+        decision: Decision,
+        chart: &mut Arc<Vec<ChartPoint>>,
+    ) -> Self {
+        let (forecast, health) = (core.forecast().cloned(), core.forecast_health());
+        ChartPoint::record(chart, &observation, &decision, forecast.as_ref());
+        Self { settings, observation, decision, forecast, health, usage: Vec::new(), chart: Arc::clone(chart) }
+    }
+
+    /// Requests a second that miss each stated bound, of those bounds for which that is known.
+    pub fn misses_per_second(&self) -> impl Iterator<Item = (Bound, f64)> {
+        self.settings.objective.stated().filter_map(|(bound, _)| {
+            let misses = self.observation.traffic.misses_per_second[bound]?;
+            (misses.is_finite() && misses >= 0.0).then_some((bound, misses))
+        })
+    }
+
+    /// Those that miss the worst-kept bound.
+    pub fn late_per_second(&self) -> Option<f64> {
+        // In Shadow the decision's lateness is not the real fleet's.
+        let lateness = self.decision.lateness.filter(|_| self.settings.mode == Mode::Active);
+        let is_worst = |bound: Bound| lateness.is_none_or(|lateness| lateness.bound == bound);
+        self.misses_per_second().filter(|(bound, _)| is_worst(*bound)).map(|(_, misses)| misses).reduce(f64::max)
+    }
+}
+
+/// One minute of the status page's charts. Each scaler keeps hours of them, so they are small, and NaN is unknown.
 #[derive(Clone, Copy, Debug)]
-pub struct Moment {
+pub struct ChartPoint {
     pub at: Timestamp,
     pub arrivals_per_second: f32,
     /// The forecast for the minute that starts here.
@@ -42,21 +73,16 @@ pub struct Moment {
     pub desired: f32,
 }
 
-impl Moment {
-    /// Adds the first observation of each minute to `timeline`, and drops the oldest.
-    pub fn record(
-        timeline: &mut Arc<Vec<Self>>,
-        observation: &Observation,
-        decision: &Decision,
-        forecast: Option<&Forecast>,
-    ) {
+impl ChartPoint {
+    /// Adds the first observation of each minute to `chart`, and drops the oldest.
+    fn record(chart: &mut Arc<Vec<Self>>, observation: &Observation, decision: &Decision, forecast: Option<&Forecast>) {
         let minute = |time: Timestamp| time.as_second().div_euclid(60);
-        if timeline.last().is_some_and(|last| minute(last.at) == minute(observation.at)) {
+        if chart.last().is_some_and(|last| minute(last.at) == minute(observation.at)) {
             return;
         }
         let known = |value: Option<f64>| value.map_or(f32::NAN, |value| value as f32);
         let next = forecast.and_then(|forecast| forecast.steps.first());
-        let moment = Self {
+        let point = Self {
             at: observation.at,
             arrivals_per_second: known(observation.traffic.arrivals_per_second),
             p50: known(next.map(|step| step.p50)),
@@ -65,7 +91,7 @@ impl Moment {
             ready: known(observation.pools.iter().map(|pool| pool.ready.map(f64::from)).sum()),
             desired: decision.desired_replicas as f32,
         };
-        let kept = &timeline[timeline.len().saturating_sub(TIMELINE_MINUTES - 1)..];
-        *timeline = Arc::new([kept, &[moment]].concat());
+        let kept = &chart[chart.len().saturating_sub(CHART_MINUTES - 1)..];
+        *chart = Arc::new([kept, &[point]].concat());
     }
 }

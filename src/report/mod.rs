@@ -11,4 +11,4 @@ mod svg;
 
 pub use chart::{Chart, Colour, at};
 pub use format::{escape, minute, number, percent};
-pub use page::{Page, STYLE, Table, Tile, Tone};
+pub use page::{Link, Page, STYLE, Table, Tile, Tone};

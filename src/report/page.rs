@@ -1,6 +1,6 @@
 //! The shell that every page shares. All text is escaped here.
 
-use super::{Chart, escape};
+use super::{Chart, Colour, escape};
 
 /// For a page that builds its own document.
 pub const STYLE: &str = include_str!("style.css");
@@ -35,6 +35,15 @@ impl Tile {
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct Link(String);
+
+impl Link {
+    pub fn new(text: &str, address: &str) -> Self {
+        Self(format!("<a href=\"{}\">{}</a>", escape(address), escape(text)))
+    }
+}
+
 /// The first column is text, and the others are aligned as numbers.
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -49,6 +58,13 @@ impl Table {
 
     pub fn row(&mut self, cells: &[impl AsRef<str>]) -> &mut Self {
         self.rows.push(format!("<tr>{}</tr>", elements("td", cells)));
+        self
+    }
+
+    /// A row that starts with a link and ends with a coloured state.
+    pub fn linked_row(&mut self, link: &Link, cells: &[impl AsRef<str>], state: &str, colour: Colour) -> &mut Self {
+        let (link, cells, state, colour) = (&link.0, elements("td", cells), escape(state), colour.class());
+        self.rows.push(format!("<tr><td>{link}</td>{cells}<td class=\"{colour}\">{state}</td></tr>"));
         self
     }
 
@@ -77,6 +93,10 @@ impl Page {
 
     pub fn paragraph(&mut self, text: &str) -> &mut Self {
         self.html(element("p", text))
+    }
+
+    pub fn link(&mut self, link: &Link) -> &mut Self {
+        self.html(format!("<p>{}</p>", link.0))
     }
 
     /// Small print.
@@ -150,7 +170,6 @@ fn elements(tag: &str, texts: &[impl AsRef<str>]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::Colour;
 
     #[test]
     fn text_from_a_users_file_cannot_become_markup() {
@@ -159,6 +178,7 @@ mod tests {
         let mut page = Page::new(name, name);
         page.banner(Tone::Bad, name, &[name]).facts(&[(name, name)]).tiles([Tile::new(name, name, name)]);
         page.table(Table::new(&[name]).row(&[name])).chart(&chart.marker(0.0, name).label(0.0, 1.0, name));
+        page.table(Table::new(&[name]).linked_row(&Link::new(name, name), &[name], name, Colour::Blue));
         assert!(!page.finish().contains("<script"));
     }
 }

@@ -7,6 +7,7 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
+use jiff::Timestamp;
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, NoLabelSet, text},
@@ -16,7 +17,7 @@ use prometheus_client::{
 
 use crate::{
     cluster::ScalerObject,
-    control::{Control, PoolUsage, ScalerView},
+    control::{Control, PoolUsage, ScalerView, StatedLateness},
     scaler::ReplicaEstimate,
     spec::{CapacityType, Mode, TEAM_LABEL},
 };
@@ -51,38 +52,36 @@ type OfScaler = fn(&ScalerView) -> Option<f64>;
 type OfPool = fn(&PoolView) -> Option<f64>;
 
 const PER_SCALER: [(&str, &str, OfScaler); 17] = [
-    ("arrivals_per_second", "Requests arriving", |it| it.observation.traffic.arrivals_per_second),
-    ("late_per_second", "Requests that outwaited the objective", |it| {
-        it.observation.traffic.misses_per_second.queue_wait
+    ("arrivals_per_second", "Requests arriving", |view| view.observation.traffic.arrivals_per_second),
+    ("late_per_second", "Requests that miss the worst-kept bound", ScalerView::late_per_second),
+    ("waiting_requests", "Requests in the queue", |view| view.observation.traffic.waiting),
+    ("running_requests", "Requests being served", |view| view.observation.traffic.running),
+    ("objective_attainment", "The share of requests that must not be late", |view| {
+        Some(view.settings.objective.attainment)
     }),
-    ("waiting_requests", "Requests in the queue", |it| it.observation.traffic.waiting),
-    ("running_requests", "Requests being served", |it| it.observation.traffic.running),
-    ("objective_attainment", "The share of requests that must not be late", |it| {
-        Some(it.settings.objective.attainment)
+    ("max_replicas", "The scaler's maxReplicas", |view| Some(view.settings.max_replicas.into())),
+    ("forecast_term_replicas", "Replicas that the forecast calls for", |view| {
+        Some(view.decision.forecast?.replicas.into())
     }),
-    ("max_replicas", "The scaler's maxReplicas", |it| Some(it.settings.max_replicas.into())),
-    ("forecast_term_replicas", "Replicas that the forecast calls for", |it| {
-        Some(it.decision.forecast?.replicas.into())
+    ("expected_peak_per_second", "The median forecast at its peak within the lead", |view| {
+        Some(view.decision.forecast?.expected_rate)
     }),
-    ("expected_peak_per_second", "The median forecast at its peak within the lead", |it| {
-        Some(it.decision.forecast?.expected_rate)
+    ("planned_per_second", "The same with the margin", |view| Some(view.decision.forecast?.planned_rate)),
+    ("queue_term_replicas", "Replicas that present load calls for", |view| Some(view.decision.queue?.replicas.into())),
+    ("forecast_loss", "Live pinball loss over mean demand", |view| Some(view.health.live.as_ref()?.loss)),
+    ("forecast_p90_coverage", "Share of minutes within the P90 forecast", |view| {
+        Some(view.health.live.as_ref()?.p90_coverage)
     }),
-    ("planned_per_second", "The same with the margin", |it| Some(it.decision.forecast?.planned_rate)),
-    ("queue_term_replicas", "Replicas that present load calls for", |it| Some(it.decision.queue?.replicas.into())),
-    ("forecast_loss", "Live pinball loss over mean demand", |it| Some(it.health.live.as_ref()?.loss)),
-    ("forecast_p90_coverage", "Share of minutes within the P90 forecast", |it| {
-        Some(it.health.live.as_ref()?.p90_coverage)
+    ("candidate_loss", "The same loss for the candidate", |view| Some(view.health.candidate.as_ref()?.loss)),
+    ("candidate_p90_coverage", "The same share for the candidate", |view| {
+        Some(view.health.candidate.as_ref()?.p90_coverage)
     }),
-    ("candidate_loss", "The same loss for the candidate", |it| Some(it.health.candidate.as_ref()?.loss)),
-    ("candidate_p90_coverage", "The same share for the candidate", |it| {
-        Some(it.health.candidate.as_ref()?.p90_coverage)
+    ("shadow_ready_replicas", "Ready replicas of the simulated fleet", |view| {
+        Some(view.decision.shadow.as_ref()?.ready.into())
     }),
-    ("shadow_ready_replicas", "Ready replicas of the simulated fleet", |it| {
-        Some(it.decision.shadow.as_ref()?.ready.into())
-    }),
-    ("shadow_waiting_requests", "The simulated fleet's queue", |it| Some(it.decision.shadow.as_ref()?.waiting)),
-    ("shadow_late_per_second", "The simulated fleet's late requests", |it| {
-        Some(it.decision.shadow.as_ref()?.late_per_second)
+    ("shadow_waiting_requests", "The simulated fleet's queue", |view| Some(view.decision.shadow.as_ref()?.waiting)),
+    ("shadow_late_per_second", "The simulated fleet's late requests", |view| {
+        Some(view.decision.shadow.as_ref()?.late_per_second)
     }),
 ];
 
@@ -106,25 +105,27 @@ impl PoolView<'_> {
 }
 
 const PER_POOL: [(&str, &str, OfPool); 10] = [
-    ("ready_replicas", "Replicas that are ready", |it| it.scaler.observation.pools[it.index].ready.map(f64::from)),
-    ("starting_replicas", "Replicas asked for and not ready", |it| {
-        it.scaler.observation.pools[it.index].starting.map(f64::from)
+    ("ready_replicas", "Replicas that are ready", |pool| {
+        pool.scaler.observation.pools[pool.index].ready.map(f64::from)
     }),
-    ("replica_capacity_per_second", "What one saturated replica completes", |it| {
-        Some(it.replica().max_requests_per_second?.value)
+    ("starting_replicas", "Replicas asked for and not ready", |pool| {
+        pool.scaler.observation.pools[pool.index].starting.map(f64::from)
     }),
-    ("replica_concurrency", "Requests that one replica runs at once", |it| Some(it.replica().concurrency?.value)),
-    ("replica_startup_seconds", "How long a replica takes to start", |it| {
-        Some(it.replica().startup_time.value.as_secs_f64())
+    ("replica_capacity_per_second", "What one saturated replica completes", |pool| {
+        Some(pool.replica().max_requests_per_second?.value)
     }),
-    ("pool_gpus", "GPUs that the pool's replicas hold", |it| Some(it.usage().gpus.into())),
-    ("pool_busy_gpus", "The sum of those GPUs' utilisation", |it| it.usage().busy_gpus),
-    ("pool_reserved_replicas", "Replicas that are paid for in advance", |it| {
-        (it.settings().capacity_type == CapacityType::Reserved).then(|| it.settings().max_replicas.into())
+    ("replica_concurrency", "Requests that one replica runs at once", |pool| Some(pool.replica().concurrency?.value)),
+    ("replica_startup_seconds", "How long a replica takes to start", |pool| {
+        Some(pool.replica().startup_time.value.as_secs_f64())
     }),
-    ("pool_price_per_replica_hour", "The pool's stated price", |it| it.settings().price_per_hour),
-    ("pool_spend_per_hour", "What the pool costs now", |it| {
-        it.settings().spend_per_hour(it.usage().replicas, it.usage().watts_per_replica)
+    ("pool_gpus", "GPUs that the pool's replicas hold", |pool| Some(pool.usage().gpus.into())),
+    ("pool_busy_gpus", "The sum of those GPUs' utilisation", |pool| pool.usage().busy_gpus),
+    ("pool_reserved_replicas", "Replicas that are paid for in advance", |pool| {
+        (pool.settings().capacity_type == CapacityType::Reserved).then(|| pool.settings().max_replicas.into())
+    }),
+    ("pool_price_per_replica_hour", "The pool's stated price", |pool| pool.settings().price_per_hour),
+    ("pool_spend_per_hour", "What the pool costs now", |pool| {
+        pool.settings().spend_per_hour(pool.usage().replicas, pool.usage().watts_per_replica)
     }),
 ];
 
@@ -142,6 +143,7 @@ impl Collector for Gauges {
         let scalers: Vec<_> = scalers.iter().map(AsRef::as_ref).collect();
         self.process(&mut encoder)?;
         self.statuses(&mut encoder, &scalers)?;
+        self.lateness(&mut encoder, &scalers)?;
         self.views(&mut encoder, &scalers)
     }
 }
@@ -178,7 +180,8 @@ impl Gauges {
     fn statuses(&self, encoder: &mut DescriptorEncoder, scalers: &[&ScalerObject]) -> fmt::Result {
         let fresh = self.0.leadership().is_fresh();
         let decided = || scalers.iter().filter(move |scaler| fresh && scaler.status.decision.is_some());
-        let in_shadow = |scaler: &ScalerObject| scaler.settings.as_ref().is_ok_and(|it| it.mode == Mode::Shadow);
+        let in_shadow =
+            |scaler: &ScalerObject| scaler.settings.as_ref().is_ok_and(|settings| settings.mode == Mode::Shadow);
         let pools = || decided().flat_map(|scaler| scaler.status.pools.iter().map(move |pool| (*scaler, pool)));
         let desired = pools().filter_map(|(scaler, pool)| {
             let answer = self.0.answer(&scaler.key, Some(&pool.name)).ok()?;
@@ -196,16 +199,35 @@ impl Gauges {
         gauge(encoder, "decision_info", "What set the count, and the model in use", reasons)?;
         let conditions = scalers.iter().flat_map(|scaler| {
             let conditions = scaler.status.conditions.iter();
-            conditions
-                .map(|it| (labels(scaler, &[("condition", &it.kind), ("reason", &it.reason)]), f64::from(it.holds())))
+            conditions.map(|condition| {
+                let labels = labels(scaler, &[("condition", &condition.kind), ("reason", &condition.reason)]);
+                (labels, f64::from(condition.holds()))
+            })
         });
         gauge(encoder, "condition", "Whether each condition of the status is True", conditions)
+    }
+
+    /// The status's figure, so it too is the same on every replica.
+    fn lateness(&self, encoder: &mut DescriptorEncoder, scalers: &[&ScalerObject]) -> fmt::Result {
+        let now = Timestamp::now();
+        let known = scalers.iter().filter_map(|scaler| Some((*scaler, StatedLateness::of(&scaler.status)?)));
+        let known: Vec<_> = if self.0.leadership().is_fresh() { known.collect() } else { Vec::new() };
+        let shares = known.iter().map(|(scaler, lateness)| {
+            (labels(scaler, &[("bound", lateness.bound.unwrap_or_default())]), lateness.share)
+        });
+        gauge(encoder, "late_share", "The share of requests that missed the worst-kept bound", shares)?;
+        let windows =
+            known.iter().filter_map(|(scaler, lateness)| Some((labels(scaler, &[]), lateness.window?.as_secs_f64())));
+        gauge(encoder, "late_share_window_seconds", "About how much traffic that share is taken over", windows)?;
+        let ages = known.iter().map(|(scaler, lateness)| (labels(scaler, &[]), lateness.age(now).as_secs_f64()));
+        gauge(encoder, "late_share_age_seconds", "The time since the last reading that counted towards it", ages)
     }
 
     /// What this replica measured and forecast.
     fn views(&self, encoder: &mut DescriptorEncoder, scalers: &[&ScalerObject]) -> fmt::Result {
         let snapshot = self.0.snapshot();
-        let views: Vec<_> = scalers.iter().filter_map(|it| Some((*it, &**snapshot.scalers.get(&it.key)?))).collect();
+        let views: Vec<_> =
+            scalers.iter().filter_map(|scaler| Some((*scaler, &**snapshot.scalers.get(&scaler.key)?))).collect();
         for (name, help, read) in PER_SCALER {
             gauge(
                 encoder,
@@ -214,6 +236,10 @@ impl Gauges {
                 views.iter().filter_map(|(scaler, view)| Some((labels(scaler, &[]), read(view)?))),
             )?;
         }
+        let misses = views.iter().flat_map(|(scaler, view)| {
+            view.misses_per_second().map(|(bound, misses)| (labels(scaler, &[("bound", bound.name())]), misses))
+        });
+        gauge(encoder, "misses_per_second", "Requests that miss each stated bound", misses)?;
         let forecasts = views.iter().filter_map(|(scaler, view)| Some((scaler, view.forecast.as_ref()?)));
         let forecasts = forecasts.flat_map(|(scaler, forecast)| {
             let ends = [("next", forecast.steps.first()), ("horizon", forecast.steps.last())];

@@ -153,7 +153,7 @@ pub struct Queries {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub arrivals_per_second: Option<String>,
-    /// Requests each second that waited longer than the objective.
+    /// Requests each second that waited longer than the objective allows, or were refused, dropped or abandoned.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub late_per_second: Option<String>,

@@ -30,6 +30,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whether Foresail is to keep an HPA of its own for each workload.
+    pub fn manages_hpa(&self) -> bool {
+        self.mode == Mode::Active && self.hpa == HpaOwnership::Managed
+    }
+
     /// False for a plain `scaleTargetRef`.
     pub fn has_pools(&self) -> bool {
         self.pools.iter().any(|pool| !pool.name.is_empty())

@@ -21,7 +21,7 @@ groups:
         annotations:
           summary: "{{ $labels.scaler_namespace }}/{{ $labels.scaler }} is not scaling: {{ $labels.reason }}."
       - alert: ForesailMetricsMissing
-        expr: max by (scaler_namespace, scaler) (foresail_condition{condition="MetricsAvailable"}) == 0
+        expr: max by (scaler_namespace, scaler) (foresail_condition{condition="MetricsAvailable", reason!="WaitingForFirstPod"}) == 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -32,11 +32,27 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.scaler_namespace }}/{{ $labels.scaler }} cannot get the replicas it needs: {{ $labels.reason }}."
+      - alert: ForesailScalingIneffective
+        expr: max by (scaler_namespace, scaler, reason) (foresail_condition{condition="ScalingEffective"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "More replicas would not help {{ $labels.scaler_namespace }}/{{ $labels.scaler }}: {{ $labels.reason }}."
+      - alert: ForesailObjectiveMissed
+        expr: |
+          max by (scaler_namespace, scaler) (foresail_late_share)
+            > 1 - max by (scaler_namespace, scaler) (foresail_objective_attainment)
+          unless on (scaler_namespace, scaler) foresail_shadow_replicas
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the requests to {{ $labels.scaler_namespace }}/{{ $labels.scaler }} are late, which is more than may be."
       - alert: ForesailObjectiveBurning
         expr: |
           max by (scaler_namespace, scaler) (
-            sum_over_time(foresail_late_per_second[1h]) / sum_over_time(foresail_arrivals_per_second[1h])
-              / (1 - foresail_objective_attainment)
+            sum_over_time(foresail_misses_per_second[1h])
+              / ignoring (bound) group_left () sum_over_time(foresail_arrivals_per_second[1h])
+              / ignoring (bound) group_left () (1 - foresail_objective_attainment)
           ) > 6
         for: 10m
         labels: {severity: critical}

@@ -31,6 +31,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: State
       type: string
+    - jsonPath: .status.decision.latePercent
+      name: Late%
+      priority: 1
+      type: number
     - jsonPath: .status.conditions[?(@.type=="MetricsAvailable")].reason
       name: Metrics
       priority: 1
@@ -204,7 +208,9 @@ spec:
                         minLength: 1
                         type: string
                       latePerSecond:
-                        description: Requests each second that waited longer than the objective.
+                        description: >-
+                          Requests each second that waited longer than the objective allows, or were
+                          refused, dropped or abandoned.
                         maxLength: 4096
                         minLength: 1
                         type: string
@@ -236,31 +242,31 @@ spec:
               objective:
                 default:
                   attainment: 0.99
-                  queueWait: 5s
                 description: The service level to meet.
                 properties:
                   attainment:
                     default: 0.99
-                    description: The share of requests that must not be late.
+                    description: >-
+                      The share of requests for which each bound must hold. One that is refused,
+                      dropped or abandoned is late.
                     format: double
                     maximum: 0.9999
                     minimum: 0.5
                     type: number
                   interTokenLatency:
-                    description: Concurrency at which the mean time between tokens exceeds this is not capacity.
+                    description: A request whose mean time between tokens is longer than this is late.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+$
                     type: string
                   queueWait:
-                    default: 5s
-                    description: A request that waits longer than this in the queue is late.
+                    description: >-
+                      A request that waits longer than this in the queue is late. It is 5s unless
+                      timeToFirstToken is given.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+$
                     type: string
                   timeToFirstToken:
-                    description: >-
-                      Concurrency at which the mean time to the first token exceeds this is not
-                      capacity.
+                    description: A request whose first token takes longer than this, its wait included, is late.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+$
                     type: string
@@ -617,6 +623,47 @@ spec:
               decision:
                 description: Why the plan is what it is.
                 properties:
+                  adjustments:
+                    description: Each rule that changed the count, in the order applied.
+                    items:
+                      properties:
+                        from:
+                          description: The count before it.
+                          minimum: 0
+                          type: integer
+                        reason:
+                          description: The rule.
+                          type: string
+                        to:
+                          description: The count after it.
+                          minimum: 0
+                          type: integer
+                      required:
+                      - from
+                      - reason
+                      - to
+                      type: object
+                    type: array
+                  doubts:
+                    description: The readings of the last 5 minutes that were not believed.
+                    items:
+                      properties:
+                        message:
+                          description: What was read, and what speaks against it.
+                          type: string
+                        reason:
+                          description: The kind of doubt, in one word.
+                          type: string
+                        time:
+                          description: When it was read.
+                          format: date-time
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - time
+                      type: object
+                    type: array
                   forecast:
                     description: What the forecast calls for.
                     properties:
@@ -642,10 +689,24 @@ spec:
                     - plannedPerSecond
                     - replicas
                     type: object
+                  lateBound:
+                    description: That bound, by its name under spec.objective.
+                    type: string
+                  lateMeasuredTime:
+                    description: The last reading that counted towards the percentage.
+                    format: date-time
+                    type: string
                   latePercent:
-                    description: The recent percentage of late requests.
+                    description: >-
+                      The percentage of requests that missed the worst-kept bound of the objective.
+                      Absent where it is unknown.
                     format: double
                     type: number
+                  lateWindow:
+                    description: >-
+                      About how much traffic the percentage is taken over. It grows to a day, and
+                      older requests fade.
+                    type: string
                   message:
                     description: The reason as a sentence.
                     type: string
@@ -671,7 +732,9 @@ spec:
                     description: What set the count.
                     type: string
                   time:
-                    description: When it was made. An unchanged decision is written again every 5 minutes.
+                    description: >-
+                      When it was made. It is written again when a count, a reason or a figure has
+                      moved, and at least every 5 minutes.
                     format: date-time
                     type: string
                 required:

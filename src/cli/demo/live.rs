@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use crate::{
     cli::connect::block_on,
     cluster::Key,
-    control::{Moment, ScalerView, describe},
+    control::{ChartPoint, ScalerView, describe},
     report::{Tone, minute},
     scaler::Scaler,
     serve::{Listing, PageSource, page_routes, serve_http},
@@ -24,7 +24,7 @@ struct Run {
     key: Key,
     settings: Arc<Settings>,
     simulation: Simulation<Shadowable>,
-    timeline: Arc<Vec<Moment>>,
+    chart: Arc<Vec<ChartPoint>>,
 }
 
 /// In Shadow the core decides, and the fleet stays as it is.
@@ -42,24 +42,15 @@ impl Run {
         scaler.merge_history(&workload.history.clone().into());
         let simulation =
             Simulation::new(fleet, Shadowable(Foresail::new(scaler, fleet)), workload.start(), SHADOWED_REPLICAS);
-        Self { key: Key::new("demo", name), settings: Arc::new(settings), simulation, timeline: Arc::default() }
+        Self { key: Key::new("demo", name), settings: Arc::new(settings), simulation, chart: Arc::default() }
     }
 
     fn run_minute(&mut self, rate: f64) -> Option<Listing> {
         let observation =
             (0..60 / TICK_SECONDS).map(|_| self.simulation.tick(rate).observation).fold(None, |_, last| Some(last))?;
         let rule = &self.simulation.rule.0;
-        let (decision, forecast) = (rule.decision()?.clone(), rule.scaler().forecast().cloned());
-        Moment::record(&mut self.timeline, &observation, &decision, forecast.as_ref());
-        let view = ScalerView {
-            settings: Arc::clone(&self.settings),
-            observation,
-            decision,
-            forecast,
-            health: rule.scaler().forecast_health(),
-            usage: Vec::new(),
-            timeline: Arc::clone(&self.timeline),
-        };
+        let (settings, decision) = (Arc::clone(&self.settings), rule.decision()?.clone());
+        let view = ScalerView::record(settings, rule.scaler(), observation, decision, &mut self.chart);
         Some(Listing { key: self.key.clone(), status: describe(&view), view: Some(Arc::new(view)) })
     }
 }

@@ -4,7 +4,7 @@ mod api;
 mod keda;
 mod proto;
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use axum::{
     Router,
@@ -27,39 +27,27 @@ const MOST_REQUEST_BYTES: usize = 64 << 10;
 /// Answers come from memory, so this only ends a call whose request never finishes arriving.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug, clap::Args)]
-#[group(id = "grpc")]
-#[command(next_help_heading = "gRPC", group = clap::ArgGroup::new("grpc_access").requires("grpc_listen"))]
-pub struct Options {
-    /// Serve the gRPC API and KEDA's external scaler here
-    #[arg(long, value_name = "ADDR", requires = "grpc_access")]
-    pub grpc_listen: Option<SocketAddr>,
-    /// Use the serving certificate, and admit only callers with a certificate from these PEM authorities
-    #[arg(long, value_name = "FILE", group = "grpc_access")]
-    pub grpc_client_ca: Option<PathBuf>,
-    /// Use no TLS, and let anyone who reaches the port see every scaler's traffic
-    #[arg(long, group = "grpc_access")]
-    grpc_plaintext: bool,
+/// Who may call.
+pub enum Access {
+    /// Whoever reaches the port, with no TLS.
+    Anyone,
+    /// Callers with a certificate from the PEM authorities in this file. `identity` is the serving certificate.
+    Certified { authorities: PathBuf, identity: Identity },
 }
 
-/// Serves the port in the background. `identity` is the serving certificate, which TLS needs.
-pub async fn serve(
-    listener: TcpListener,
-    options: &Options,
-    identity: Option<Identity>,
-    control: Control,
-) -> Result<(), TlsError> {
+/// Serves the port in the background.
+pub async fn serve(listener: TcpListener, access: Access, control: Control) -> Result<(), TlsError> {
     let routes = routes(control).await;
-    if options.grpc_plaintext {
-        tracing::warn!("the gRPC port is open to anyone who reaches it");
-        tokio::spawn(serve_http(listener, routes));
-        return Ok(());
+    match access {
+        Access::Anyone => {
+            tracing::warn!("the gRPC port is open to anyone who reaches it");
+            tokio::spawn(serve_http(listener, routes));
+        }
+        Access::Certified { authorities, identity } => {
+            let config = follow_files([authorities], move |pem| identity.server_config(Some(&pem[0])))?;
+            tokio::spawn(serve_https(listener, routes, move || Some(config.load_full())));
+        }
     }
-    let (Some(authorities), Some(identity)) = (options.grpc_client_ca.clone(), identity) else {
-        return Err(TlsError::new("TLS for gRPC", "it needs a serving certificate and --grpc-client-ca"));
-    };
-    let config = follow_files([authorities], move |pem| identity.server_config(Some(&pem[0])))?;
-    tokio::spawn(serve_https(listener, routes, move || Some(config.load_full())));
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{Listing, known};
 use crate::{
     cluster::status::{PoolStatus, Sourced, Status},
-    control::{Moment, ScalerView},
+    control::{ChartPoint, ScalerView, StatedLateness, is_fault},
     report::{Chart, Colour, Page, Table, Tile, Tone, at, minute, number, percent},
 };
 
@@ -14,8 +14,9 @@ const LEAST_PAST: SignedDuration = SignedDuration::from_mins(30);
 
 pub(super) fn fill(page: &mut Page, listing: &Listing) {
     let status = &listing.status;
-    for fault in listing.faults() {
-        page.banner(Tone::Warning, &fault.reason, &[&fault.message]);
+    for condition in listing.unmet_conditions() {
+        let tone = if is_fault(condition) { Tone::Warning } else { Tone::Plain };
+        page.banner(tone, &condition.reason, &[&condition.message]);
     }
     let Some(decision) = &status.decision else { return };
     let shadow = listing.in_shadow();
@@ -24,9 +25,10 @@ pub(super) fn fill(page: &mut Page, listing: &Listing) {
         shadow.then_some("In Shadow mode: this is what it would do, and nothing is scaled."),
     ];
     page.banner(Tone::Plain, &decision.reason, &lines.into_iter().flatten().collect::<Vec<_>>());
+    for doubt in &decision.doubts {
+        page.banner(Tone::Warning, "Doubted", &[format!("At {}, {}.", minute(doubt.time), doubt.message)]);
+    }
     if let Some(view) = &listing.view {
-        let late = view.decision.lateness.map(|lateness| lateness.share).map_or("unknown".to_owned(), percent);
-        let allowed = percent(1.0 - view.settings.objective.attainment);
         page.tiles([
             Tile::new(
                 if shadow { "Would have planned" } else { "Replicas planned" },
@@ -43,7 +45,7 @@ pub(super) fn fill(page: &mut Page, listing: &Listing) {
                 &known(view.observation.traffic.waiting),
                 &format!("{} running", known(view.observation.traffic.running)),
             ),
-            Tile::new(if shadow { "Late, simulated" } else { "Late requests" }, &late, &format!("{allowed} allowed")),
+            late_tile(status, view, shadow),
         ]);
         page.charts(&charts(view, shadow));
     }
@@ -51,8 +53,18 @@ pub(super) fn fill(page: &mut Page, listing: &Listing) {
     page.heading("Forecaster").facts(&forecaster(status));
 }
 
+fn late_tile(status: &Status, view: &ScalerView, shadow: bool) -> Tile {
+    let label = if shadow { "Late, simulated" } else { "Late requests" };
+    match StatedLateness::of(status) {
+        Some(lateness) => {
+            Tile::new(label, &percent(lateness.share), &lateness.basis(&view.settings, view.observation.at))
+        }
+        None => Tile::new(label, "unknown", &format!("{} may be", percent(view.settings.objective.allowed_share()))),
+    }
+}
+
 fn charts(view: &ScalerView, shadow: bool) -> [Chart; 3] {
-    let (now, past) = (view.observation.at, &view.timeline);
+    let (now, past) = (view.observation.at, &view.chart);
     let start = past.first().map_or(now, |first| first.at).min(now - LEAST_PAST);
     let ahead = view.forecast.iter().flat_map(|forecast| {
         forecast.steps.iter().zip(1..).map(|(step, index)| (forecast.start + forecast.step * index, step))
@@ -60,19 +72,23 @@ fn charts(view: &ScalerView, shadow: bool) -> [Chart; 3] {
     let ahead = ahead.filter(|(end, _)| *end > now);
     let end = ahead.clone().map(|(end, _)| end).max().unwrap_or(now + view.settings.forecast.horizon);
     let chart = |title| Chart::over_time(title, start..end);
-    let series = |read: fn(&Moment) -> f32| past.iter().map(move |moment| (at(moment.at), f64::from(read(moment))));
-    let band = past.iter().map(|it| (at(it.at), f64::from(it.p50), f64::from(it.p90)));
+    let series = |read: fn(&ChartPoint) -> f32| past.iter().map(move |point| (at(point.at), f64::from(read(point))));
+    let band = past.iter().map(|point| (at(point.at), f64::from(point.p50), f64::from(point.p90)));
     let band = band.chain(ahead.map(|(time, step)| (at(time), step.p50, step.p90)));
     [
         (chart("Demand").unit("requests a second").band("forecast, P50 to P90", Colour::Blue, band))
-            .line("actual", Colour::Ink, series(|it| it.arrivals_per_second))
+            .line("actual", Colour::Ink, series(|point| point.arrivals_per_second))
             .marker(at(now), "now"),
-        (chart("Replicas").area("ready", Colour::Green, series(|it| it.ready))).steps(
+        (chart("Replicas").area("ready", Colour::Green, series(|point| point.ready))).steps(
             if shadow { "would have planned" } else { "planned" },
             Colour::Blue,
-            series(|it| it.desired),
+            series(|point| point.desired),
         ),
-        chart("Queue").unit("requests waiting").height(110).area("waiting", Colour::Orange, series(|it| it.waiting)),
+        chart("Queue").unit("requests waiting").height(110).area(
+            "waiting",
+            Colour::Orange,
+            series(|point| point.waiting),
+        ),
     ]
 }
 

@@ -13,9 +13,12 @@ use axum::{
 };
 
 use crate::{
-    cluster::{Key, status::Status},
-    control::{Control, ScalerView},
-    report::{Page, Tile, Tone, escape, number},
+    cluster::{
+        Key,
+        status::{Condition, Status},
+    },
+    control::{Control, ScalerView, StatedLateness, is_fault},
+    report::{Colour, Link, Page, Table, Tile, Tone, number, percent},
     spec::Mode,
 };
 
@@ -40,8 +43,17 @@ impl Listing {
         self.view.as_ref().is_some_and(|view| view.settings.mode == Mode::Shadow)
     }
 
-    fn faults(&self) -> impl Iterator<Item = &crate::cluster::status::Condition> {
+    fn unmet_conditions(&self) -> impl Iterator<Item = &Condition> {
         self.status.conditions.iter().filter(|condition| !condition.holds())
+    }
+
+    /// Why it needs attention, if it does.
+    fn trouble(&self) -> Option<String> {
+        if let Some(fault) = self.unmet_conditions().find(|condition| is_fault(condition)) {
+            return Some(named(fault));
+        }
+        let (lateness, view) = (StatedLateness::of(&self.status)?, self.view.as_ref()?);
+        (lateness.misses_objective(&view.settings) && !self.in_shadow()).then(|| "Objective missed".to_owned())
     }
 }
 
@@ -83,7 +95,7 @@ async fn one(State(source): State<Arc<dyn PageSource>>, Path((namespace, name)):
         let key = Key { namespace, name };
         let listing = source.scalers().into_iter().find(|listing| listing.key == key)?;
         let mut page = start(&key.to_string(), source);
-        detail::fill(page.html("<p><a href=\"../../\">All scalers</a></p>".to_owned()), &listing);
+        detail::fill(page.link(&Link::new("All scalers", "../../")), &listing);
         Some(page)
     })
     .await
@@ -123,43 +135,49 @@ fn overview(source: &dyn PageSource) -> Page {
         page.paragraph("There are no PredictiveScalers yet.");
         return page;
     }
-    scalers.sort_by_key(|listing| listing.faults().next().is_none());
+    scalers.sort_by_key(|listing| listing.trouble().is_none());
     let active = || scalers.iter().filter(|listing| !listing.in_shadow());
     let total = |read: fn(&Status) -> Option<u32>| active().filter_map(|listing| read(&listing.status)).sum::<u32>();
-    let troubled = scalers.iter().filter(|listing| listing.faults().next().is_some()).count();
+    let troubled = scalers.iter().filter(|listing| listing.trouble().is_some()).count();
     page.tiles([
         Tile::new("Scalers", &scalers.len().to_string(), &format!("{} in Shadow", scalers.len() - active().count())),
         Tile::new(
             "Replicas planned",
-            &total(|it| it.desired_replicas).to_string(),
-            &format!("{} ready", total(|it| it.ready_replicas)),
+            &total(|status| status.desired_replicas).to_string(),
+            &format!("{} ready", total(|status| status.ready_replicas)),
         ),
         Tile::new("Need attention", &troubled.to_string(), "listed first"),
     ]);
-    let header = ["Scaler", "Requests/s", "Waiting", "Ready", "Planned", "Reason", "State"]
-        .map(|name| format!("<th>{name}</th>"));
-    let rows: String = scalers.iter().map(row).collect();
-    page.html(format!("<div class=\"card\"><table><tr>{}</tr>{rows}</table></div>", header.concat()));
+    let mut table = Table::new(&["Scaler", "Requests/s", "Waiting", "Late", "Ready", "Planned", "Reason", "State"]);
+    for listing in &scalers {
+        add_row(&mut table, listing);
+    }
+    page.table(&table);
     page
 }
 
-fn row(listing: &Listing) -> String {
-    let (status, observed) = (&listing.status, listing.view.as_ref().map(|view| &view.observation));
+fn add_row(table: &mut Table, listing: &Listing) {
+    let (status, traffic) = (&listing.status, listing.view.as_ref().map(|view| &view.observation.traffic));
     let cells = [
-        known(observed.and_then(|it| it.traffic.arrivals_per_second)),
-        known(observed.and_then(|it| it.traffic.waiting)),
+        known(traffic.and_then(|traffic| traffic.arrivals_per_second)),
+        known(traffic.and_then(|traffic| traffic.waiting)),
+        StatedLateness::of(status).map_or("unknown".to_owned(), |lateness| percent(lateness.share)),
         known(status.ready_replicas),
         known(status.desired_replicas),
         status.decision.as_ref().map_or(String::new(), |decision| decision.reason.clone()),
     ];
-    let cells = cells.map(|cell| format!("<td>{}</td>", escape(&cell))).concat();
-    let (colour, state) = match listing.faults().map(|fault| format!("{}: {}", fault.kind, fault.reason)).next() {
-        Some(fault) => ("orange", fault),
-        None if listing.in_shadow() => ("grey", "Shadow".to_owned()),
-        None => ("green", "OK".to_owned()),
+    let (colour, state) = match (listing.trouble(), listing.unmet_conditions().next()) {
+        (Some(trouble), _) => (Colour::Orange, trouble),
+        (None, Some(passing)) => (Colour::Grey, named(passing)),
+        (None, None) if listing.in_shadow() => (Colour::Grey, "Shadow".to_owned()),
+        (None, None) => (Colour::Green, "OK".to_owned()),
     };
-    let (key, state) = (escape(&listing.key.to_string()), escape(&state));
-    format!("<tr><td><a href=\"scalers/{key}\">{key}</a></td>{cells}<td class=\"{colour}\">{state}</td></tr>")
+    let link = Link::new(&listing.key.to_string(), &format!("scalers/{}", listing.key));
+    table.linked_row(&link, &cells, &state, colour);
+}
+
+fn named(condition: &Condition) -> String {
+    format!("{}: {}", condition.kind, condition.reason)
 }
 
 fn known(value: Option<impl Into<f64>>) -> String {

@@ -10,6 +10,7 @@ mod presets;
 mod resource;
 mod scaling;
 mod security;
+mod status;
 mod validation;
 
 use std::sync::Arc;

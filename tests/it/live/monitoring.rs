@@ -80,7 +80,7 @@ fn every_dashboard_query_and_alert_works_on_what_serve_exports() {
         let scored = query.contains("_loss") || query.contains("_coverage");
         wait_until(&query, || prometheus.query(&query), |values| scored || !values.is_empty());
     }
-    for alert in ["ForesailScalerNotReady", "ForesailObjectiveBurning"] {
+    for alert in ["ForesailScalerNotReady", "ForesailObjectiveBurning", "ForesailObjectiveMissed"] {
         wait_until(alert, || prometheus.query(&format!("ALERTS{{alertname='{alert}'}}")), |pending| pending.len() == 1);
     }
     assert_eq!(prometheus.query("ALERTS{alertname=~'ForesailNotDeciding|ForesailWritesFailing'}"), [0.0; 0]);

@@ -10,8 +10,8 @@ use kube::{Api, Client, api::PostParams};
 use super::Findings;
 use crate::{
     cluster::{ClusterError, Key, LEASE, MetricsApi, ScalerObject, Scalers, call, find_metrics_api},
+    control::is_fault,
     observe::Prometheus,
-    spec::{HpaOwnership, Mode},
 };
 
 /// Group, resource and verbs, in every namespace.
@@ -25,27 +25,14 @@ const RIGHTS: [(&str, &str, &[&str]); 7] = [
     ("events.k8s.io", "events", &["create"]),
 ];
 
-pub(super) async fn check(client: &Client, account: &Key, prometheus: Option<&Prometheus>, findings: &mut Findings) {
-    let scalers = match Scalers(client.clone()).list(None).await {
-        Err(error) if error.is(404) => {
-            findings.fault(
-                "CRD",
-                "it is not installed",
-                "install the chart, or `foresail crd | kubectl apply --server-side -f -`",
-            );
-            Vec::new()
-        }
-        listed => findings
-            .read("CRD", listed)
-            .inspect(|all| findings.ok("CRD", format!("{} scalers", all.len())))
-            .unwrap_or_default(),
-    };
-    let wants_api = |scaler: &ScalerObject| {
-        scaler.settings.as_ref().is_ok_and(|it| it.mode == Mode::Active && it.hpa == HpaOwnership::Managed)
-    };
-    let api = metrics_api(client, scalers.iter().any(wants_api), findings).await;
-    rights(client, account, api == MetricsApi::Foresail, findings).await;
-    lease(client, &account.namespace, findings).await;
+/// `account` is the one that `serve` runs as.
+pub async fn examine_installation(client: &Client, account: &Key, prometheus: Option<&Prometheus>) -> Findings {
+    let mut findings = Findings::default();
+    let scalers = list_scalers(client, &mut findings).await;
+    let needs_api = |scaler: &ScalerObject| scaler.settings.as_ref().is_ok_and(|settings| settings.manages_hpa());
+    let api = metrics_api(client, scalers.iter().any(needs_api), &mut findings).await;
+    rights(client, account, api == MetricsApi::Foresail, &mut findings).await;
+    lease(client, &account.namespace, &mut findings).await;
     if let Some(prometheus) = prometheus {
         match prometheus.instant("1", Timestamp::now()).await {
             Ok(_) => findings.ok("Prometheus", "it answers"),
@@ -55,15 +42,24 @@ pub(super) async fn check(client: &Client, account: &Key, prometheus: Option<&Pr
         }
     }
     for scaler in &scalers {
-        if let Some(fault) = scaler.status.conditions.iter().find(|condition| !condition.holds()) {
-            let Key { namespace, name } = &scaler.key;
-            findings.warn(
-                "scaler",
-                format!("{}: {}", scaler.key, fault.reason),
-                format!("foresail doctor {name} -n {namespace}"),
-            );
+        if let Some(fault) = scaler.status.conditions.iter().find(|condition| is_fault(condition)) {
+            let remedy = format!("foresail doctor {} -n {}", scaler.key.name, scaler.key.namespace);
+            findings.warn("scaler", format!("{}: {}", scaler.key, fault.reason), remedy);
         }
     }
+    findings
+}
+
+async fn list_scalers(client: &Client, findings: &mut Findings) -> Vec<ScalerObject> {
+    let listed = Scalers(client.clone()).list(None).await;
+    if listed.as_ref().is_err_and(|error| error.is(404)) {
+        let remedy = "install the chart, or `foresail crd | kubectl apply --server-side -f -`";
+        findings.fault("CRD", "it is not installed", remedy);
+        return Vec::new();
+    }
+    let Some(scalers) = findings.read("CRD", listed) else { return Vec::new() };
+    findings.ok("CRD", format!("{} scaler{}", scalers.len(), if scalers.len() == 1 { "" } else { "s" }));
+    scalers
 }
 
 pub(super) async fn metrics_api(client: &Client, needed: bool, findings: &mut Findings) -> MetricsApi {

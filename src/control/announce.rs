@@ -1,0 +1,50 @@
+//! What is worth an Event.
+
+use super::{READY, is_fault};
+use crate::{cluster::status::Status, report::number, scaler::CapacityChange};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Announcement {
+    pub is_warning: bool,
+    pub reason: String,
+    pub note: String,
+}
+
+/// The changes of condition, and of the plan.
+pub(super) fn changes(before: &Status, after: &Status) -> Vec<Announcement> {
+    let mut announcements = Vec::new();
+    for condition in &after.conditions {
+        let is_change = match before.condition(&condition.kind) {
+            Some(before) => before.reason != condition.reason,
+            // At first, only readiness and faults are news.
+            None => is_fault(condition) || condition.kind == READY,
+        };
+        if is_change {
+            let (reason, note) = (condition.reason.clone(), condition.message.clone());
+            announcements.push(Announcement { is_warning: is_fault(condition), reason, note });
+        }
+    }
+    announcements.extend(plan_change(before, after));
+    announcements
+}
+
+fn plan_change(before: &Status, after: &Status) -> Option<Announcement> {
+    let (from, to) = (before.desired_replicas?, after.desired_replicas?);
+    let why = &after.decision.as_ref()?.message;
+    (from != to).then(|| Announcement {
+        is_warning: false,
+        reason: if to > from { "PlanRaised" } else { "PlanLowered" }.to_owned(),
+        note: format!("From {from} to {}. {why}", super::count_of_replicas(to)),
+    })
+}
+
+/// `pool` is `None` for a plain target.
+pub(super) fn capacity_change(pool: Option<&str>, change: CapacityChange) -> Announcement {
+    let replica = pool.map_or("A replica".to_owned(), |name| format!("A replica of pool {name}"));
+    let (from, to) = (number(change.from.0), number(change.to.0));
+    Announcement {
+        is_warning: false,
+        reason: "CapacityChanged".to_owned(),
+        note: format!("{replica} now serves {to} requests a second, where it served {from}."),
+    }
+}

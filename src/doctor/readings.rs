@@ -1,0 +1,112 @@
+//! What Prometheus has of a scaler's traffic, read as `serve` reads it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Findings, scaler::Subject, workload::Workload};
+use crate::{
+    control::{FIRST_POD, Lineage, METRICS_AVAILABLE},
+    observe::{LiveReading, Prometheus, Source, read_live},
+    report::number,
+    spec::{Bound, ByBound},
+    units::{MINUTE, format_duration},
+};
+
+const QUERY_DEADLINE: Duration = Duration::from_secs(10);
+const CHECK_SCRAPING: &str =
+    "check metrics.engine, and that Prometheus scrapes the pods and gives them namespace and pod labels";
+
+pub(super) async fn examine(
+    scaler: &Subject<'_>,
+    workloads: &[Workload],
+    prometheus: &Prometheus,
+    findings: &mut Findings,
+) {
+    let names = workloads.iter().filter_map(|workload| workload.pod_names.clone()).collect();
+    let source = Source::new(&scaler.object.key.namespace, scaler.settings, names);
+    let reading = read_live(prometheus, &[&source], Timestamp::now(), QUERY_DEADLINE, QUERY_DEADLINE).await.remove(0);
+    let ready = workloads.iter().map(|workload| workload.ready).sum();
+    if reading.arrivals_per_second.is_none() && awaits_first_pod(scaler, workloads) {
+        findings.ok("queries", "waiting for the first pod to be ready and report");
+    } else {
+        queries(&reading, ready, findings);
+        signals(scaler, &reading, findings);
+    }
+    let lineage = Lineage { source, former: scaler.object.status.former_targets.clone() };
+    history(scaler, &lineage, prometheus, findings).await;
+}
+
+fn awaits_first_pod(scaler: &Subject<'_>, workloads: &[Workload]) -> bool {
+    if workloads.iter().all(|workload| workload.ready == 0) {
+        return workloads.iter().any(|workload| workload.on_their_way > 0);
+    }
+    // `serve` knows whether the first one has had time to be scraped.
+    scaler.object.status.condition(METRICS_AVAILABLE).is_some_and(|condition| condition.reason == FIRST_POD)
+}
+
+fn queries(reading: &LiveReading, ready: u32, findings: &mut Findings) {
+    let reporting = reading.pods.len() as u32;
+    let Some(problem) = &reading.problem else {
+        if reading.summed_over_pods && reporting < ready {
+            findings.fault("queries", format!("only {reporting} of {ready} ready replicas report"), CHECK_SCRAPING);
+        }
+        return;
+    };
+    let remedy = if problem.starts_with("spec.") { "give or correct that query" } else { CHECK_SCRAPING };
+    findings.fault("queries", problem, remedy);
+}
+
+fn signals(scaler: &Subject<'_>, reading: &LiveReading, findings: &mut Findings) {
+    let traffic = reading;
+    for (name, value, consequence, query) in [
+        ("arrivals", traffic.arrivals_per_second, "nothing can be forecast", "arrivalsPerSecond"),
+        ("waiting", traffic.waiting, "a backlog orders nothing", "waiting"),
+        ("running", traffic.running, "a replica cannot be measured", "running"),
+    ] {
+        match value {
+            Some(value) => signal(name, value, "", findings),
+            None => findings.warn(
+                name,
+                format!("unknown, so {consequence}"),
+                format!("scrape the engine's metric, or give metrics.queries.{query}"),
+            ),
+        }
+    }
+    let misses = ByBound { queue_wait: reading.late_per_second, ..ByBound::default() };
+    for (bound, _) in scaler.settings.objective.stated() {
+        let Some(misses) = misses[bound] else {
+            let or_query = if bound == Bound::QueueWait { ", or give metrics.queries.latePerSecond" } else { "" };
+            let finding = format!("unknown for {}, so it cannot be told whether that bound is kept", bound.name());
+            findings.warn("misses", finding, format!("scrape the engine's histogram of it{or_query}"));
+            continue;
+        };
+        signal("misses", misses, &format!(" a second for {}, over the last minute", bound.name()), findings);
+    }
+}
+
+fn signal(name: &str, value: f64, meaning: &str, findings: &mut Findings) {
+    if value.is_finite() && value >= 0.0 {
+        findings.ok(name, number(value) + meaning);
+    } else {
+        findings.fault(name, format!("{value}{meaning}"), "correct the query or the metric; this value is rejected");
+    }
+}
+
+async fn history(scaler: &Subject<'_>, lineage: &Lineage, prometheus: &Prometheus, findings: &mut Findings) {
+    let (wanted, now) = (scaler.settings.forecast.history, Timestamp::now());
+    let known = match lineage.read(prometheus, now - wanted..now).await {
+        Ok(series) => MINUTE * series.known() as i32,
+        Err(error) => {
+            let remedy = "check Prometheus's query limits, or shorten forecast.history";
+            findings.fault("history", error.to_string(), remedy);
+            return;
+        }
+    };
+    let finding = format!("{} of {}", format_duration(known), format_duration(wanted));
+    if known * 10 >= wanted * 9 {
+        findings.ok("history", finding);
+    } else {
+        findings.warn("history", finding, "wait for it to grow, or raise Prometheus's retention");
+    }
+}

@@ -1,0 +1,89 @@
+//! One scaler: its status first, then its workloads, then its readings.
+
+use jiff::Timestamp;
+use kube::Client;
+
+use super::{Findings, installation, readings, workload};
+use crate::{
+    cluster::{Hpa, Hpas, ScalerObject},
+    control::{StatedLateness, is_fault},
+    observe::Prometheus,
+    spec::{Controls, Settings},
+};
+
+/// A scaler whose spec is valid.
+pub(super) struct Subject<'a> {
+    pub client: &'a Client,
+    pub object: &'a ScalerObject,
+    pub settings: &'a Settings,
+}
+
+pub async fn examine_scaler(client: &Client, object: &ScalerObject, prometheus: Option<&Prometheus>) -> Findings {
+    let mut findings = Findings::default();
+    match &object.settings {
+        Ok(settings) => examine(&Subject { client, object, settings }, prometheus, &mut findings).await,
+        Err(error) => findings.fault("spec", error.to_string(), format!("correct {}", error.field)),
+    }
+    findings
+}
+
+async fn examine(scaler: &Subject<'_>, prometheus: Option<&Prometheus>, findings: &mut Findings) {
+    status(scaler, findings);
+    lateness(scaler, findings);
+    installation::metrics_api(scaler.client, scaler.settings.manages_hpa(), findings).await;
+    let hpas = hpas_of(scaler, findings).await;
+    let mut workloads = Vec::new();
+    for pool in &scaler.settings.pools {
+        workloads.extend(workload::examine(scaler, pool, &hpas, findings).await);
+    }
+    match prometheus {
+        None => findings.warn("queries", "not checked", "give --prometheus-url"),
+        Some(prometheus) if workloads.len() == scaler.settings.pools.len() => {
+            readings::examine(scaler, &workloads, prometheus, findings).await;
+        }
+        Some(_) => {}
+    }
+}
+
+async fn hpas_of(scaler: &Subject<'_>, findings: &mut Findings) -> Vec<Hpa> {
+    let listed = Hpas(scaler.client.clone()).list(&scaler.object.key.namespace).await;
+    let mut hpas = findings.read("HPA", listed).unwrap_or_default();
+    hpas.retain(|hpa| scaler.settings.pools.iter().any(|pool| hpa.scales(&pool.target)));
+    hpas
+}
+
+fn status(scaler: &Subject<'_>, findings: &mut Findings) {
+    let status = &scaler.object.status;
+    if status.observed_generation == Some(scaler.object.generation) {
+        findings.ok("status", "it describes the present spec");
+    } else {
+        let remedy = "run `foresail doctor` to check the installation";
+        findings.fault("status", "`serve` has not acted on the present spec", remedy);
+    }
+    for condition in status.conditions.iter().filter(|condition| !condition.holds()) {
+        let finding = format!("{} is False: {}", condition.kind, condition.reason);
+        if is_fault(condition) {
+            findings.warn("condition", finding, &condition.message);
+        } else {
+            findings.ok("condition", format!("{finding}, which passes by itself"));
+        }
+    }
+    if scaler.settings.controls != Controls::default() {
+        let remedy = "remove the foresail.dev/ annotation when done";
+        findings.warn("controls", "it is paused, pinned or kept from shrinking", remedy);
+    }
+}
+
+fn lateness(scaler: &Subject<'_>, findings: &mut Findings) {
+    let Some(lateness) = StatedLateness::of(&scaler.object.status) else {
+        // Whether that will last is for the check of the readings to say.
+        findings.ok("late", "unknown");
+        return;
+    };
+    let finding = lateness.describe(scaler.settings, Timestamp::now());
+    if lateness.misses_objective(scaler.settings) {
+        findings.warn("late", finding, "see with `foresail report` when they were late, and what fell short");
+    } else {
+        findings.ok("late", finding);
+    }
+}
