@@ -163,15 +163,20 @@ impl Entry {
         };
         self.backfill.note_ready(at, observation.pools.iter().filter_map(|pool| pool.ready).sum());
         let (decision, job) = self.core.step(&observation);
-        for (pool, decided) in self.pools.iter().zip(&decision.pools) {
+        let view = ScalerView::record(Arc::clone(&self.settings), &self.core, observation, decision, &mut self.chart);
+        self.show(view);
+        job
+    }
+
+    /// Makes `view` what the status, the Events and the gauges are made of.
+    pub fn show(&mut self, view: ScalerView) {
+        for (pool, decided) in self.pools.iter().zip(&view.decision.pools) {
             if let Some(change) = decided.capacity_change {
                 self.unannounced.insert(pool.reference.name.clone(), announce::capacity_change(pool.name(), change));
             }
         }
-        let view = ScalerView::record(Arc::clone(&self.settings), &self.core, observation, decision, &mut self.chart);
         let usage = self.pools.iter().map(|pool| pool.usage.clone()).collect();
         self.view = Some(Arc::new(ScalerView { usage, ..view }));
-        job
     }
 
     /// The ready replicas that are missing from a sum over pods, and since when each is ready.

@@ -13,6 +13,8 @@ mod news;
 mod pool;
 mod publish;
 mod status;
+#[cfg(test)]
+mod tests;
 mod tick;
 mod view;
 mod work;

@@ -46,7 +46,7 @@ impl ScalerView {
     /// Requests a second that miss each stated bound, of those bounds for which that is known.
     pub fn misses_per_second(&self) -> impl Iterator<Item = (Bound, f64)> {
         self.settings.objective.stated().filter_map(|(bound, _)| {
-            let misses = self.observation.traffic.misses_per_second[bound]?;
+            let misses = self.observation.traffic.misses(bound)?;
             (misses.is_finite() && misses >= 0.0).then_some((bound, misses))
         })
     }
