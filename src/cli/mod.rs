@@ -13,6 +13,7 @@ mod forecast;
 mod history;
 mod log;
 mod output;
+mod reading;
 mod replay;
 mod report;
 mod serve;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use super::{
-    Demand, FileError, Unit,
+    DemandFile, FileError, Unit,
     table::{Table, TableOptions},
     write_atomically_with,
 };
@@ -29,7 +29,7 @@ pub fn write_forecasts(path: &Path, forecasts: &[Forecast], unit: Unit) -> Resul
 }
 
 /// Someone's own forecasts of `demand`, in order of origin. The file has no P99, so P95 stands in.
-pub fn read_forecasts(path: &Path, options: &TableOptions, demand: &Demand) -> Result<Vec<Forecast>, FileError> {
+pub fn read_forecasts(path: &Path, options: &TableOptions, demand: &DemandFile) -> Result<Vec<Forecast>, FileError> {
     let table = Table::read(path, options, &COLUMNS)?;
     let [origin, timestamp, p50, p90, p95] = COLUMNS.map(|name| {
         let missing = || table.error(format!("it has no column {name:?}; forecasts have {}", COLUMNS.join(",")));

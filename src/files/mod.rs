@@ -8,11 +8,12 @@ mod requests;
 mod scaler;
 pub mod table;
 mod text;
+mod token_columns;
 mod write;
 
 use std::path::{Path, PathBuf};
 
-pub use demand::{Demand, DemandOptions, Duplicates, Unit, Values, read_demand, read_demand_if_any};
+pub use demand::{DemandFile, DemandOptions, Duplicates, LONGEST_STEP, Unit, Values, read_demand, read_demand_if_any};
 pub use forecasts::{read_forecasts, write_forecasts};
 pub use model::read_model;
 pub use requests::read_lengths;
@@ -33,9 +34,5 @@ pub struct FileError {
 impl FileError {
     pub fn new(path: &Path, problem: impl Into<String>) -> Self {
         Self { path: path.to_owned(), line: None, problem: problem.into() }
-    }
-
-    pub fn at_line(path: &Path, line: usize, problem: impl Into<String>) -> Self {
-        Self { line: Some(line), ..Self::new(path, problem) }
     }
 }

@@ -9,7 +9,7 @@ use anyhow::bail;
 use jiff::SignedDuration;
 
 use crate::{
-    files::{self, Demand, DemandOptions},
+    files::{self, DemandFile, DemandOptions},
     forecast::{
         ModelKind,
         backtest::{Baseline, Forecaster},
@@ -51,7 +51,7 @@ impl SettingsArgs {
 }
 
 /// Reads a demand file, and says on stderr how it was understood.
-pub fn read_demand(path: &Path, options: &DemandOptions) -> anyhow::Result<Demand> {
+pub fn read_demand(path: &Path, options: &DemandOptions) -> anyhow::Result<DemandFile> {
     let demand = files::read_demand(path, options)?;
     for note in &demand.notes {
         eprintln!("note: {}: {note}", path.display());

@@ -1,6 +1,6 @@
 //! Which column is the demand, and what its values mean.
 
-use super::{DemandOptions, Values, grid::Spacing};
+use super::{DemandOptions, Values, grid::Spacing, tokens::mentions_tokens};
 use crate::files::{
     FileError,
     table::{Quantities, Table, words},
@@ -27,44 +27,71 @@ const SATURATED: &str = "saturated";
 /// No export of real traffic comes near this, so a larger value is a fault in the source.
 const LARGEST: f64 = 1e18;
 
-pub struct DemandColumn {
+/// A column's values, one a row.
+pub struct Column {
     pub name: String,
     pub kind: Values,
     pub values: Vec<Option<f64>>,
-    pub saturated: Vec<bool>,
 }
 
-/// `None` for a request log, whose rows are counted.
+impl Column {
+    /// `stated` is what `--values` says.
+    pub fn of_requests(table: &Table, column: usize, stated: Option<Values>) -> Result<Self, FileError> {
+        let quantities = amounts(table, column, "requests")?;
+        let kind = stated.unwrap_or_else(|| judge(&table.header()[column], &quantities));
+        Ok(Self { name: table.names([column]), kind, values: quantities.values })
+    }
+
+    /// Tokens are summed over the step, unless their column or `--values` says otherwise.
+    pub fn of_tokens(
+        table: &Table,
+        column: usize,
+        stated: Option<Values>,
+        kind_of_requests: Values,
+    ) -> Result<Self, FileError> {
+        let quantities = amounts(table, column, "tokens")?;
+        let header = &table.header()[column];
+        let is_counter =
+            (kind_of_requests == Values::Counter || says(header, &["total"])) && climbs(&quantities.values);
+        let judged = if is_counter { Values::Counter } else { Values::Counts };
+        let kind = named_rate(header, &quantities).or(stated).unwrap_or(judged);
+        Ok(Self { name: table.names([column]), kind, values: quantities.values })
+    }
+}
+
+fn amounts(table: &Table, column: usize, things: &str) -> Result<Quantities, FileError> {
+    let quantities = table.quantities(column)?;
+    let impossible = |value: &Option<f64>| value.is_some_and(|value| !(0.0..LARGEST).contains(&value));
+    if let Some(row) = quantities.values.iter().position(impossible) {
+        let problem = format!("cannot be a number of {things}; leave the cell empty for a gap");
+        return Err(table.cell_error(row, column, &problem));
+    }
+    Ok(quantities)
+}
+
+/// The column of demand. `None` for a request log, whose rows are counted.
 pub fn find(
     table: &Table,
     time_column: usize,
     spacing: &Spacing,
     options: &DemandOptions,
-) -> Result<Option<DemandColumn>, FileError> {
-    let column = match (&options.column, options.values) {
-        (_, Some(Values::Log)) => None,
-        (Some(name), _) => Some(table.chosen_column("--column", name)?),
-        (None, stated) => choose(table, time_column, stated.is_none() && spacing.like_a_log)?,
-    };
-    let Some(column) = column else { return Ok(None) };
-    let quantities = table.quantities(column)?;
-    let impossible = |value: &Option<f64>| value.is_some_and(|value| !(0.0..LARGEST).contains(&value));
-    if let Some(row) = quantities.values.iter().position(impossible) {
-        return Err(table.cell_error(row, column, "cannot be a number of requests; leave the cell empty for a gap"));
+) -> Result<Option<usize>, FileError> {
+    match (&options.column, options.values) {
+        (_, Some(Values::Log)) => Ok(None),
+        (Some(name), _) => table.chosen_column("--column", name).map(Some),
+        (None, stated) => choose(table, time_column, stated.is_none() && spacing.like_a_log),
     }
-    Ok(Some(DemandColumn {
-        name: table.names([column]),
-        kind: options.values.unwrap_or_else(|| judge(&table.header()[column], &quantities)),
-        values: quantities.values,
-        saturated: saturated(table)?,
-    }))
 }
 
 fn choose(table: &Table, time_column: usize, like_a_log: bool) -> Result<Option<usize>, FileError> {
     let name = |column: usize| words(&table.header()[column]);
     let others = (0..table.header().len()).filter(|&column| column != time_column && name(column) != SATURATED);
     let by_name: Vec<usize> = others.clone().filter(|&column| DEMAND_NAMES.contains(&name(column).as_str())).collect();
-    let numeric: Vec<usize> = others.filter(|&column| table.is_numeric(column) && !is_index(table, column)).collect();
+    let mut numeric: Vec<usize> =
+        others.filter(|&column| table.is_numeric(column) && !is_index(table, column)).collect();
+    if !numeric.iter().all(|&column| mentions_tokens(table, column)) {
+        numeric.retain(|&column| !mentions_tokens(table, column));
+    }
     let several = |columns: &[usize]| {
         let names = table.names(columns.iter().copied());
         let advice = "choose one with --column, or pass --values log to count the rows";
@@ -85,20 +112,33 @@ fn is_index(table: &Table, column: usize) -> bool {
 }
 
 fn judge(header: &str, quantities: &Quantities) -> Values {
-    let name = format!(" {} ", words(&header.replace('/', " per ")));
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| name.contains(&format!(" {phrase} ")));
-    match quantities.per_seconds {
-        Some(1) => Values::PerSecond,
-        Some(60) => Values::PerMinute,
-        Some(_) => Values::PerHour,
-        None if says(&["rpm", "qpm", "per minute", "per min"]) => Values::PerMinute,
-        None if says(&["rph", "per hour", "per h"]) => Values::PerHour,
-        None if says(&["rps", "qps", "rate", "irate", "per second", "per sec", "per s"]) => Values::PerSecond,
-        None if says(&["total"]) && climbs(&quantities.values) => Values::Counter,
-        None if says(&["requests", "count", "increase", "arrivals"]) => Values::Counts,
-        None if quantities.values.iter().flatten().all(|value| value.fract() == 0.0) => Values::Counts,
+    let all_whole = || quantities.values.iter().flatten().all(|value| value.fract() == 0.0);
+    match named_rate(header, quantities) {
+        Some(rate) => rate,
+        None if says(header, &["total"]) && climbs(&quantities.values) => Values::Counter,
+        None if says(header, &["requests", "count", "increase", "arrivals"]) || all_whole() => Values::Counts,
         None => Values::PerSecond,
     }
+}
+
+/// The rate that the cells or the header name.
+fn named_rate(header: &str, quantities: &Quantities) -> Option<Values> {
+    match quantities.per_seconds {
+        Some(1) => Some(Values::PerSecond),
+        Some(60) => Some(Values::PerMinute),
+        Some(_) => Some(Values::PerHour),
+        None if says(header, &["rpm", "qpm", "per minute", "per min"]) => Some(Values::PerMinute),
+        None if says(header, &["rph", "per hour", "per h"]) => Some(Values::PerHour),
+        None if says(header, &["rps", "qps", "rate", "irate", "per second", "per sec", "per s"]) => {
+            Some(Values::PerSecond)
+        }
+        None => None,
+    }
+}
+
+fn says(header: &str, phrases: &[&str]) -> bool {
+    let name = format!(" {} ", words(&header.replace('/', " per ")));
+    phrases.iter().any(|phrase| name.contains(&format!(" {phrase} ")))
 }
 
 /// A running total falls only when it restarts, while demand falls about as often as it rises.
@@ -108,7 +148,7 @@ fn climbs(values: &[Option<f64>]) -> bool {
     rises >= 10 * (1 + changes.filter(|(before, after)| after < before).count())
 }
 
-fn saturated(table: &Table) -> Result<Vec<bool>, FileError> {
+pub fn saturated(table: &Table) -> Result<Vec<bool>, FileError> {
     let Some(column) = table.column(&[SATURATED]) else { return Ok(vec![false; table.len()]) };
     let flag = |(row, cell): (usize, &str)| match cell.to_lowercase().as_str() {
         "true" | "yes" | "1" => Ok(true),

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Demand, DemandOptions, Duplicates, Unit, Values, columns::DemandColumn};
+use super::{Unit, Values, points::Point};
 use crate::{
     files::{FileError, table::Table},
     units::{Sample, Series, format_duration},
@@ -75,134 +75,99 @@ pub fn empty_series(table: &Table, first: i64, last: i64, step: i64) -> Result<S
     Ok(Series::empty(start, SignedDuration::from_secs(step)))
 }
 
-#[derive(Clone, Copy)]
-struct Point {
-    /// Unix milliseconds.
-    time: i64,
-    value: f64,
-    saturated: bool,
-    row: usize,
+/// The steps that a file's rows are put in. Times are Unix milliseconds.
+pub struct Grid {
+    start: i64,
+    step: i64,
+    /// Whether several rows go into each step, because of `--step`.
+    gathered: bool,
+    /// The step of the rows themselves, if that is steady and shorter.
+    own_step: Option<i64>,
+    /// As long as the file, and all gaps.
+    blank: Series,
 }
 
-pub fn arrange(
-    table: &Table,
-    times: &[Timestamp],
-    spacing: &Spacing,
-    column: &DemandColumn,
-    options: &DemandOptions,
-) -> Result<Demand, FileError> {
-    let mut points = distinct_points(table, times, column, options.duplicates)?;
-    let known = column.values.iter().flatten().count();
-    let repeated = known - points.len();
-    let uneven = || table.error("its rows are under a second apart; gather them with --step 1m, or pass --values log");
-    let step = options.step.map(|step| step.as_secs() * 1000).or(spacing.step).ok_or_else(uneven)?;
-    if column.kind == Values::Counter {
-        points = rates_of_counter(&points);
-    }
-    if points.is_empty() {
-        return Err(table.error(format!("column {} has no values", column.name)));
-    }
+impl Grid {
+    /// The grid of a column whose values are of this `kind`, or of `chosen_step` from `--step`.
+    pub fn new(
+        table: &Table,
+        spacing: &Spacing,
+        points: &[Point],
+        kind: Values,
+        chosen_step: Option<SignedDuration>,
+    ) -> Result<Self, FileError> {
+        let uneven =
+            || table.error("its rows are under a second apart; gather them with --step 1m, or pass --values log");
+        let step = chosen_step.map(|step| step.as_secs() * 1000).or(spacing.step).ok_or_else(uneven)?;
 
-    // Times on a grid of their own keep it. Times that wander a little around the clock's take that.
-    let gathered = options.step.is_some() && spacing.step != Some(step);
-    let exact = points.iter().all(|point| (point.time - spacing.first) % step == 0);
-    let start = match round(spacing.first, step) {
-        _ if gathered => spacing.first - spacing.first.rem_euclid(step),
-        on_clock if !exact && (on_clock - spacing.first).abs() <= step / 10 => on_clock,
-        _ => round(spacing.first, 1000),
-    };
-    let index = |time: i64| (if gathered { time - start } else { round(time - start, step) } / step) as usize;
-    let mut series = empty_series(table, start / 1000, spacing.last / 1000, step / 1000)?;
-    let off_grid =
-        |point: &&Point| (round(point.time - start, step) - (point.time - start)).abs() > (step / 4).max(500);
-    if let (None, Some(point)) = (options.step, points.iter().find(off_grid)) {
-        let step = format_duration(series.step());
-        let problem =
-            format!("{} is off the {step} steps of the other rows; gather them with --step", times[point.row]);
-        return Err(table.error_at(point.row, problem));
-    }
-
-    let unit = match column.kind {
-        Values::PerSecond => Unit(SignedDuration::from_secs(1)),
-        Values::PerMinute => Unit(SignedDuration::from_mins(1)),
-        Values::PerHour => Unit(SignedDuration::from_hours(1)),
-        Values::Counts | Values::Counter | Values::Log => Unit(series.step()),
-    };
-    // Counts with a step of their own are averaged as rates, so that a missing row is not taken for zero.
-    let own_step = spacing.step.filter(|own| *own < step && !spacing.like_a_log);
-    for rows in points.chunk_by(|a, b| index(a.time) == index(b.time)) {
-        let sum: f64 = rows.iter().map(|point| point.value).sum();
-        let mean = sum / rows.len() as f64;
-        let rate = match (column.kind, own_step) {
-            (Values::Counter, _) => mean,
-            (Values::Counts, Some(own)) => mean / (own / 1000) as f64,
-            (Values::Counts, None) if gathered => unit.to_rate(sum),
-            _ => unit.to_rate(mean),
+        // Times on a grid of their own keep it. Times that wander a little around the clock's take that.
+        let gathered = chosen_step.is_some() && spacing.step != Some(step);
+        let exact = points.iter().all(|point| (point.time - spacing.first) % step == 0);
+        let start = match round(spacing.first, step) {
+            _ if gathered => spacing.first - spacing.first.rem_euclid(step),
+            on_clock if !exact && (on_clock - spacing.first).abs() <= step / 10 => on_clock,
+            _ => round(spacing.first, 1000),
         };
-        let saturated = rows.iter().any(|point| point.saturated);
-        series.set(index(rows[0].time), if saturated { Sample::AtLeast(rate) } else { Sample::Measured(rate) });
-    }
-    // Rows with no value still mark how far the file reaches.
-    if column.kind != Values::Counter && index(spacing.last) >= series.len() {
-        series.set(index(spacing.last), Sample::Missing);
-    }
-    let notes = notes(column, &series, unit, repeated);
-    Ok(Demand { series, notes, unit })
-}
+        let own_step = spacing.step.filter(|own| *own < step && !spacing.like_a_log);
+        let blank = empty_series(table, start / 1000, spacing.last / 1000, step / 1000)?;
+        let mut grid = Self { start, step, gathered, own_step, blank };
+        if chosen_step.is_none() {
+            grid.refuse_strays(table, points)?;
+        }
 
-fn notes(column: &DemandColumn, series: &Series, unit: Unit, repeated: usize) -> Vec<String> {
-    let meaning = match column.kind {
-        Values::Counts | Values::Log => format!("counts of requests in each {}", format_duration(series.step())),
-        Values::Counter => "a running total of requests".to_owned(),
-        Values::PerSecond | Values::PerMinute | Values::PerHour => format!("rates, in {unit}"),
-    };
-    let gaps = series.len() - series.known();
-    let notes = [
-        Some(format!("column {} taken as {meaning} (--values changes that)", column.name)),
-        (gaps > 0).then(|| format!("gaps, which are not taken as zero: {gaps} of {} steps", series.len())),
-        (repeated > 0).then(|| format!("rows merged with another of the same time: {repeated}")),
-    ];
-    notes.into_iter().flatten().collect()
-}
+        // Rows with no value still mark how far the file reaches, but a counter's last reading begins no step.
+        let end = points.last().filter(|_| kind == Values::Counter).map_or(spacing.last, |point| point.time);
+        grid.blank.set(grid.index(end), Sample::Missing);
+        Ok(grid)
+    }
 
-/// The rows with a value, in order of time, one for each time.
-fn distinct_points(
-    table: &Table,
-    times: &[Timestamp],
-    column: &DemandColumn,
-    rule: Option<Duplicates>,
-) -> Result<Vec<Point>, FileError> {
-    let point = |row: usize| {
-        let (time, saturated) = (times[row].as_millisecond(), column.saturated[row]);
-        column.values[row].map(|value| Point { time, value, saturated, row })
-    };
-    let mut points: Vec<Point> = (0..times.len()).filter_map(point).collect();
-    points.sort_by_key(|point| point.time);
-    let merge = |same: &[Point]| {
-        let (first, last) = (same[0], same[same.len() - 1]);
-        let saturated = same.iter().any(|point| point.saturated);
-        match (rule, same.iter().find(|point| point.value.total_cmp(&first.value).is_ne())) {
-            (Some(Duplicates::Sum), _) => Ok(Point { value: same.iter().map(|it| it.value).sum(), saturated, ..last }),
-            (Some(Duplicates::Last), _) => Ok(last),
-            (None, None) => Ok(Point { saturated, ..last }),
-            (None, Some(other)) => {
-                let place = table.line(first.row).map(|line| format!(" on line {line}")).unwrap_or_default();
-                let problem = format!(
-                    "{} has the value {} here and {}{place}; pass --duplicates sum or --duplicates last, \
-                     --time-zone if the clocks went back, or --values log if each row is one request",
-                    times[first.row], other.value, first.value
-                );
-                Err(table.error_at(other.row, problem))
+    fn refuse_strays(&self, table: &Table, points: &[Point]) -> Result<(), FileError> {
+        for point in points {
+            let since_start = point.time - self.start;
+            if (round(since_start, self.step) - since_start).abs() > (self.step / 4).max(500) {
+                let time = Timestamp::from_millisecond(point.time).unwrap_or_default();
+                let step = format_duration(self.blank.step());
+                let problem = format!("{time} is off the {step} steps of the other rows; gather them with --step");
+                return Err(table.error_at(point.row, problem));
             }
         }
-    };
-    points.chunk_by(|a, b| a.time == b.time).map(merge).collect()
-}
+        Ok(())
+    }
 
-/// Requests a second from each reading to the next. A fall is a restart, across which nothing is known.
-fn rates_of_counter(readings: &[Point]) -> Vec<Point> {
-    let rate = |pair: &[Point]| (pair[1].value - pair[0].value) * 1000.0 / (pair[1].time - pair[0].time) as f64;
-    readings.windows(2).map(|pair| Point { value: rate(pair), ..pair[0] }).filter(|point| point.value >= 0.0).collect()
+    fn index(&self, time: i64) -> usize {
+        let since_start = if self.gathered { time - self.start } else { round(time - self.start, self.step) };
+        (since_start / self.step) as usize
+    }
+
+    pub fn unit(&self, kind: Values) -> Unit {
+        match kind {
+            Values::PerSecond => Unit(SignedDuration::from_secs(1)),
+            Values::PerMinute => Unit(SignedDuration::from_mins(1)),
+            Values::PerHour => Unit(SignedDuration::from_hours(1)),
+            Values::Counts | Values::Counter | Values::Log => Unit(self.blank.step()),
+        }
+    }
+
+    /// The points as rates a second. Every series of one grid has the same length.
+    pub fn series(&self, points: &[Point], kind: Values) -> Series {
+        let unit = self.unit(kind);
+        let mut series = self.blank.clone();
+        for rows in points.chunk_by(|a, b| self.index(a.time) == self.index(b.time)) {
+            let sum: f64 = rows.iter().map(|point| point.value).sum();
+            let mean = sum / rows.len() as f64;
+            let rate = match (kind, self.own_step) {
+                (Values::Counter, _) => mean,
+                // Averaged as rates, so that a missing row is not taken for zero.
+                (Values::Counts, Some(own)) => mean / (own / 1000) as f64,
+                (Values::Counts, None) if self.gathered => unit.to_rate(sum),
+                _ => unit.to_rate(mean),
+            };
+            let saturated = rows.iter().any(|point| point.saturated);
+            series
+                .set(self.index(rows[0].time), if saturated { Sample::AtLeast(rate) } else { Sample::Measured(rate) });
+        }
+        series.slice(0..self.blank.len())
+    }
 }
 
 fn round(number: i64, unit: i64) -> i64 {

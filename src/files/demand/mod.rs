@@ -3,64 +3,54 @@
 mod columns;
 mod grid;
 mod log;
+mod points;
 mod prometheus;
+mod steps;
+mod tokens;
 
 use std::path::Path;
 
 use jiff::SignedDuration;
 
+pub use grid::LONGEST_STEP;
+use tokens::TokenColumns;
+
 use super::{
     FileError, read_text,
     table::{LIMIT_MIB, Table, TableOptions},
 };
-use crate::units::{MINUTE, Series, format_duration, parse_duration};
+use crate::units::{Demand, MINUTE, Series, Tokens, format_duration};
 
 /// How to read a demand file, where it cannot be told from the file.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
 pub struct DemandOptions {
-    /// The column of demand, by name or number
-    #[arg(long, value_name = "COLUMN", help_heading = "Reading files")]
+    /// The column of demand, by name or number.
     pub column: Option<String>,
-    /// What the values are [default: judged from the file, and stated]
-    #[arg(long, value_name = "KIND", help_heading = "Reading files")]
     pub values: Option<Values>,
-    /// Gather the rows into steps of this length, such as 1m
-    #[arg(long, value_name = "DURATION", value_parser = step, help_heading = "Reading files")]
+    /// Gathers the rows into steps of this length: whole seconds, up to [`LONGEST_STEP`].
     pub step: Option<SignedDuration>,
-    /// What to do with different values for one time
-    #[arg(long, value_name = "RULE", help_heading = "Reading files")]
     pub duplicates: Option<Duplicates>,
-    #[command(flatten)]
     pub table: TableOptions,
 }
 
-fn step(text: &str) -> Result<SignedDuration, String> {
-    let step = parse_duration(text)?;
-    let usable = step.subsec_nanos() == 0 && (1..=grid::LONGEST_STEP).contains(&step.as_secs());
-    if usable { Ok(step) } else { Err("must be whole seconds, from 1s to 1d".to_owned()) }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// What a column's values are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Values {
-    /// Requests in the step that starts at the row's time
+    /// The sum over the step that starts at the row's time.
     Counts,
-    /// Requests a second
     PerSecond,
-    /// Requests a minute
     PerMinute,
-    /// Requests an hour
     PerHour,
-    /// A running total, which may restart from zero
+    /// A running total, which may restart from zero.
     Counter,
-    /// Each row is one request
+    /// Each row is one request.
     Log,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// What to do with different values for one time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duplicates {
-    /// Add them, as for a row for each pod
     Sum,
-    /// Keep the last, as for exports that overlap
     Last,
 }
 
@@ -92,20 +82,28 @@ impl std::fmt::Display for Unit {
 }
 
 #[derive(Clone, Debug)]
-pub struct Demand {
-    /// At the file's own step, with at least one known value.
+pub struct DemandFile {
+    /// Requests a second, at the file's own step, with at least one known value.
     pub series: Series,
+    /// A second, on the grid of `series` and as long.
+    pub tokens: Option<Tokens>,
     /// What was assumed or left out, for stderr. The first says what the values were taken as.
     pub notes: Vec<String>,
     pub unit: Unit,
 }
 
-pub fn read_demand(path: &Path, options: &DemandOptions) -> Result<Demand, FileError> {
+impl DemandFile {
+    pub fn into_demand(self) -> Demand {
+        Demand { requests: self.series, tokens: self.tokens }
+    }
+}
+
+pub fn read_demand(path: &Path, options: &DemandOptions) -> Result<DemandFile, FileError> {
     read_demand_if_any(path, options)?.ok_or_else(|| FileError::new(path, "it has no rows of data"))
 }
 
 /// As [`read_demand`], for a caller that can start from nothing: a header alone gives `None`.
-pub fn read_demand_if_any(path: &Path, options: &DemandOptions) -> Result<Option<Demand>, FileError> {
+pub fn read_demand_if_any(path: &Path, options: &DemandOptions) -> Result<Option<DemandFile>, FileError> {
     let table = {
         let text = read_text(path, LIMIT_MIB)?;
         if text.trim_start().starts_with('{') {
@@ -120,10 +118,15 @@ pub fn read_demand_if_any(path: &Path, options: &DemandOptions) -> Result<Option
     }
     let times = table.times(time_column)?;
     let spacing = grid::Spacing::of(&table, &times.values)?;
-    let mut demand = match columns::find(&table, time_column, &spacing, options)? {
-        Some(column) => grid::arrange(&table, &times.values, &spacing, &column, options)?,
-        None => log::count(&table, &times.values, options.step.unwrap_or(MINUTE))?,
+    let requests = columns::find(&table, time_column, &spacing, options)?;
+    let token_columns = TokenColumns::find(&table, requests);
+    let mut file = match requests {
+        Some(column) => steps::arrange(&table, &times.values, &spacing, column, token_columns, options)?,
+        None => log::count(&table, &times.values, options.step.unwrap_or(MINUTE), token_columns)?,
     };
-    demand.notes.extend(times.note);
-    Ok(Some(demand))
+    if token_columns.is_none() {
+        file.notes.extend(tokens::note_on_unpaired(&table, requests));
+    }
+    file.notes.extend(times.note);
+    Ok(Some(file))
 }

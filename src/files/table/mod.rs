@@ -22,33 +22,23 @@ pub const TIME_NAMES: &[&str] =
     &["timestamp", "datetime", "time", "ts", "date", "ds", "time utc", "arrival", "arrival s", "offset s", "start"];
 
 /// How a file writes its times and numbers, where it cannot be told from the file.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
 pub struct TableOptions {
-    /// The column of times, by name or number
-    #[arg(long, value_name = "COLUMN", help_heading = "Reading files")]
+    /// By name or number.
     pub time_column: Option<String>,
-    /// The IANA zone of times that the file gives with none [default: UTC]
-    #[arg(long, value_name = "ZONE", value_parser = zone, help_heading = "Reading files")]
+    /// The zone of times that the file gives with none. UTC if there is none here either.
     pub time_zone: Option<TimeZone>,
-    /// How to read a date such as 03/04/2026
-    #[arg(long, value_name = "ORDER", help_heading = "Reading files")]
     pub date_order: Option<DateOrder>,
-    /// The decimal mark, for a number such as 1,234
-    #[arg(long, value_name = "MARK", help_heading = "Reading files")]
     pub decimal: Option<Decimal>,
 }
 
-fn zone(name: &str) -> Result<TimeZone, &'static str> {
-    TimeZone::get(name).map_err(|_| "not an IANA time zone such as Europe/Berlin")
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DateOrder {
     DayFirst,
     MonthFirst,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decimal {
     Point,
     Comma,

@@ -8,5 +8,6 @@ mod notebook;
 mod pinning;
 mod reading;
 mod reading_properties;
+mod reading_tokens;
 mod traffic;
 mod train;

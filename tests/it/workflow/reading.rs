@@ -4,7 +4,7 @@ use std::io::Write;
 
 use foresail::internal::{
     files::{
-        Demand, DemandOptions, Duplicates, FileError, Values, read_demand,
+        DemandFile, DemandOptions, Duplicates, FileError, Values, read_demand,
         table::{DateOrder, Decimal, TableOptions},
     },
     units::{MINUTE, Sample},
@@ -14,14 +14,14 @@ use jiff::tz::TimeZone;
 const CLEAN: &str = "timestamp,requests\n\
     2026-01-15T09:00:00Z,1200\n2026-01-15T09:01:00Z,90\n2026-01-15T09:02:00Z,0\n2026-01-15T09:04:00Z,30\n";
 
-pub fn read_with(bytes: impl AsRef<[u8]>, options: &DemandOptions) -> Result<Demand, FileError> {
+pub fn read_with(bytes: impl AsRef<[u8]>, options: &DemandOptions) -> Result<DemandFile, FileError> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
     read_demand(file.path(), options)
 }
 
 #[track_caller]
-fn read(bytes: impl AsRef<[u8]>) -> Demand {
+fn read(bytes: impl AsRef<[u8]>) -> DemandFile {
     read_with(bytes, &DemandOptions::default()).unwrap()
 }
 
@@ -31,7 +31,7 @@ fn refusal(text: &str) -> String {
 }
 
 /// Each step's value in the file's own unit.
-fn values(demand: &Demand) -> Vec<Option<f32>> {
+fn values(demand: &DemandFile) -> Vec<Option<f32>> {
     demand.series.samples().map(|sample| Some(demand.unit.express(sample.rate()?) as f32)).collect()
 }
 
