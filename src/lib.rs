@@ -19,6 +19,7 @@ mod plan;
 mod report;
 mod scaler;
 mod serve;
+mod server;
 mod sidecar;
 mod simulate;
 mod spec;

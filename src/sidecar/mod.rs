@@ -1,11 +1,10 @@
 //! The proxy in front of a model server.
 //!
-//! A request passes through `connection`, `proxy`, `intake`, `gate` and `upstream`, and its response
+//! A request passes through `proxy`, `intake`, `gate` and `upstream`, and its response
 //! comes back through `relay`. Whatever it holds on the way is released on drop, so a client that
 //! leaves needs no handling of its own.
 
 mod config;
-mod connection;
 mod gate;
 mod headers;
 mod intake;
@@ -18,9 +17,10 @@ mod socket;
 mod upstream;
 mod warm_up;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc};
 
 pub use config::{Config, UpstreamUrl};
+use hyper::service::service_fn;
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
@@ -28,11 +28,14 @@ use tokio::{
 };
 pub use warm_up::{Sample, SampleError};
 
-use self::proxy::Proxy;
+use self::{proxy::Proxy, socket::Socket};
+use crate::server::{self, ConnectionLimits, ShutdownNotice};
 
 /// The usual 128 would drop part of a burst before it could be counted.
 const LISTEN_BACKLOG: u32 = 4096;
-const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+/// The most of its body that a waiting gRPC call can have sent.
+const STREAM_WINDOW: u32 = 256 << 10;
+const MOST_STREAMS: u32 = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SidecarError {
@@ -61,19 +64,19 @@ pub async fn run(config: Config) -> Result<(), SidecarError> {
     tracing::info!(%address, upstream = %config.upstream, concurrency = config.policy.concurrency, "listening");
 
     let proxy = Arc::new(Proxy::new(config));
-    let (drain, _) = watch::channel(());
+    let (shutdown, _) = watch::channel(());
     let lifetime = async {
         stop_signal().await;
         tracing::info!("draining");
         proxy.start_draining();
-        drain.send_replace(());
+        shutdown.send_replace(());
         tokio::select! {
-            () = drain.closed() => Ok(()),
+            () = shutdown.closed() => Ok(()),
             () = stop_signal() => Err(SidecarError::Interrupted),
         }
     };
     let background = async {
-        tokio::join!(warm_up::run(&proxy), proxy.gate.shed_log.flush_regularly(), accept(&listener, &proxy, &drain))
+        tokio::join!(warm_up::run(&proxy), proxy.gate.shed_log.flush_regularly(), accept(&listener, &proxy, &shutdown))
     };
     let outcome = tokio::select! {
         outcome = lifetime => outcome,
@@ -93,17 +96,23 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 
 /// Goes on during a drain, for probes and scrapes. Those connections get no work, so the exit does
 /// not wait for them.
-async fn accept(listener: &TcpListener, proxy: &Arc<Proxy>, drain: &watch::Sender<()>) {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                let drain = (!proxy.is_draining()).then(|| drain.subscribe());
-                tokio::spawn(connection::serve(stream, Arc::clone(proxy), drain));
-            }
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-            }
-        }
-    }
+async fn accept(listener: &TcpListener, proxy: &Arc<Proxy>, shutdown: &watch::Sender<()>) {
+    let client_timeout = proxy.config.client_timeout;
+    let limits = ConnectionLimits {
+        header_timeout: client_timeout,
+        ping_interval: client_timeout,
+        ping_timeout: client_timeout,
+        most_streams: MOST_STREAMS,
+        stream_window: STREAM_WINDOW,
+        // Room for every stream, so that unread bodies in the queue never block a running call.
+        connection_window: STREAM_WINDOW * MOST_STREAMS,
+        adds_date: false,
+    };
+    let handle = |stream| {
+        let notice = if proxy.is_draining() { ShutdownNotice::NEVER } else { ShutdownNotice::from_sender(shutdown) };
+        let proxy = Arc::clone(proxy);
+        let service = service_fn(move |request| Arc::clone(&proxy).handle(request));
+        server::serve_connection(Socket::new(stream, client_timeout), service, limits, notice)
+    };
+    server::accept(listener, None, handle).await;
 }

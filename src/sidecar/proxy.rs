@@ -152,7 +152,7 @@ impl Proxy {
 
     async fn forward(&self, head: Parts, body: Payload, permit: Option<Permit>) -> Result<Response<Reply>, Rejection> {
         let client_version = head.version;
-        let (mut response, lease) = match self.upstream.send(head, body).await {
+        let (mut response, connection) = match self.upstream.send(head, body).await {
             Ok(answered) => answered,
             Err(error) => {
                 let rejection = error.into();
@@ -164,7 +164,7 @@ impl Proxy {
         };
         headers::remove_hop_by_hop(response.headers_mut());
         *response.version_mut() = client_version;
-        Ok(Relay::new(response, lease, permit).map(|relay| match client_version {
+        Ok(Relay::new(response, connection, permit).map(|relay| match client_version {
             Version::HTTP_2 => relay.pumped(self.config.client_timeout),
             _ => Reply::Relayed(relay),
         }))

@@ -16,7 +16,7 @@ use tokio::{sync::mpsc, time::timeout};
 use super::{
     gate::{Outcome, Permit},
     headers,
-    upstream::{Lease, UpstreamError},
+    upstream::{BusyConnection, UpstreamError},
 };
 
 /// Ends a response abruptly, so that the client cannot take it for a whole one.
@@ -32,17 +32,17 @@ pub(super) struct Relay {
     /// How the request will have ended, if nothing goes wrong from here.
     outcome: Outcome,
     /// Gone once the response has ended.
-    lease: Option<Lease>,
+    connection: Option<BusyConnection>,
     /// A request that skipped the queue has none.
     permit: Option<Permit>,
 }
 
 impl Relay {
-    pub fn new(response: Response<Incoming>, lease: Lease, permit: Option<Permit>) -> Response<Self> {
+    pub fn new(response: Response<Incoming>, connection: BusyConnection, permit: Option<Permit>) -> Response<Self> {
         let failed = response.status().as_u16() >= 400 || headers::has_grpc_error(response.headers());
         let outcome = if failed { Outcome::ErrorStatus } else { Outcome::Served };
         response.map(|body| {
-            let mut relay = Self { body, outcome, lease: Some(lease), permit };
+            let mut relay = Self { body, outcome, connection: Some(connection), permit };
             // An empty body is never polled.
             if relay.body.is_end_stream() {
                 relay.complete();
@@ -76,8 +76,8 @@ impl Relay {
 
     fn complete(&mut self) {
         // In this order, so that the next request in the queue finds the connection.
-        if let Some(lease) = self.lease.take() {
-            lease.keep_for_reuse();
+        if let Some(connection) = self.connection.take() {
+            connection.keep_for_reuse();
         }
         if let Some(permit) = self.permit.take() {
             permit.end(self.outcome);
@@ -85,7 +85,7 @@ impl Relay {
     }
 
     fn fail(&mut self, error: UpstreamError) -> CutShort {
-        self.lease = None;
+        self.connection = None;
         if let Some(permit) = self.permit.take() {
             permit.end_with_failure(&error.into());
         }
@@ -98,8 +98,8 @@ impl Body for Relay {
     type Error = CutShort;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<NextFrame> {
-        let Self { body, lease: Some(lease), .. } = &mut *self else { return Poll::Ready(None) };
-        Poll::Ready(match ready!(lease.silence().watch(context, |context| Pin::new(body).poll_frame(context))) {
+        let Self { body, connection: Some(connection), .. } = &mut *self else { return Poll::Ready(None) };
+        Poll::Ready(match ready!(connection.silence().watch(context, |context| Pin::new(body).poll_frame(context))) {
             None => Some(Err(self.fail(UpstreamError::Silent))),
             Some(Some(Err(error))) => Some(Err(self.fail(error.into()))),
             Some(Some(Ok(frame))) => {
@@ -120,7 +120,7 @@ impl Body for Relay {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.lease.is_none() && self.body.is_end_stream()
+        self.connection.is_none() && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -93,13 +93,13 @@ impl Pool {
     }
 }
 
-/// A connection in use. It closes when dropped.
-pub(super) struct Lease {
+/// It closes when dropped.
+pub(super) struct BusyConnection {
     link: Link,
     pool: Arc<Pool>,
 }
 
-impl Lease {
+impl BusyConnection {
     pub fn silence(&mut self) -> &mut Watchdog {
         &mut self.link.silence
     }
@@ -122,7 +122,11 @@ impl Upstream {
         Self { url, silence_limit, http1: Arc::default(), http2: Arc::default() }
     }
 
-    pub async fn send(&self, mut head: Parts, body: Payload) -> Result<(Response<Incoming>, Lease), UpstreamError> {
+    pub async fn send(
+        &self,
+        mut head: Parts,
+        body: Payload,
+    ) -> Result<(Response<Incoming>, BusyConnection), UpstreamError> {
         let http2 = self.url.always_http2 || headers::is_grpc(&head.headers);
         headers::remove_hop_by_hop(&mut head.headers);
         if http2 {
@@ -141,7 +145,7 @@ impl Upstream {
             let mut exchange = pin!(link.sender.send(request));
             let watched = poll_fn(|context| link.silence.watch(context, |context| exchange.as_mut().poll(context)));
             match watched.await.ok_or(UpstreamError::Silent)? {
-                Ok(response) => return Ok((response, Lease { link, pool: Arc::clone(pool) })),
+                Ok(response) => return Ok((response, BusyConnection { link, pool: Arc::clone(pool) })),
                 // A request comes back only if none of it was written, so none ever runs twice.
                 Err(mut failure) => match failure.take_message() {
                     Some(unsent) if reused => request = unsent,
@@ -154,7 +158,8 @@ impl Upstream {
     pub async fn connect(&self) -> Result<Socket, UpstreamError> {
         let connect = async {
             let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(self.url.host_and_port())).await??;
-            Socket::new(stream, self.silence_limit)
+            stream.set_nodelay(true)?;
+            Ok(Socket::new(stream, self.silence_limit))
         };
         connect.await.map_err(UpstreamError::Connect)
     }

@@ -138,8 +138,8 @@ fn head(method: Method, path: &PathAndQuery, headers: HeaderMap) -> Parts {
 }
 
 async fn exchange(proxy: &Proxy, head: Parts, body: Bytes) -> Result<(), ProbeError> {
-    let (response, lease) = proxy.upstream.send(head, body.into()).await?;
-    let mut response = Relay::new(response, lease, None);
+    let (response, connection) = proxy.upstream.send(head, body.into()).await?;
+    let mut response = Relay::new(response, connection, None);
     while response.frame().await.transpose()?.is_some() {}
     if response.status().is_success() { Ok(()) } else { Err(ProbeError::Status(response.status())) }
 }

@@ -15,7 +15,7 @@ const ROWS: [&[&str]; 14] = [
     &["simulate"],
     &["evaluate"],
     &["report"],
-    &["files", "observe", "cluster"],
+    &["files", "observe", "cluster", "server"],
     &["gpu", "sidecar"],
     &["control"],
     &["serve", "doctor"],

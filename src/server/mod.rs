@@ -1,0 +1,8 @@
+//! What every HTTP server here shares: accepting connections, and speaking HTTP/1 or HTTP/2 on each.
+
+mod accept;
+mod connection;
+mod protocol;
+
+pub use accept::accept;
+pub use connection::{ConnectionLimits, ShutdownNotice, serve_connection};
