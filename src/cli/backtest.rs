@@ -9,16 +9,17 @@ use jiff::{SignedDuration, Timestamp};
 use rayon::prelude::*;
 
 use super::{
-    forecast::inputs,
+    inputs,
     output::{self, Format},
 };
 use crate::{
+    evaluate::backtest::Comparison,
     files::{self, DemandOptions, table::parse_time},
     forecast::{
         Forecast, ModelKind,
         backtest::{self, Baseline, Forecaster},
     },
-    report::backtest::{Comparison, HEADER},
+    report::backtest::{BacktestReport, HEADER},
     spec::ForecastSettings,
     units::Series,
 };
@@ -84,7 +85,7 @@ impl Args {
         }
         entrants.extend(own);
 
-        let comparison = match Comparison::new(series, demand.unit.0, entrants) {
+        let comparison = match Comparison::new(series, entrants) {
             Ok(comparison) => comparison,
             // Forecasts into a gap or a saturated stretch are still worth having.
             Err(nothing) if self.only_writes_forecasts() && self.output == Format::Text => {
@@ -93,19 +94,20 @@ impl Args {
             }
             Err(nothing) => return Err(nothing.into()),
         };
+        let report = BacktestReport { comparison: &comparison, unit: demand.unit.0 };
         let unit = demand.unit.to_string();
         if let Some(path) = &self.html {
-            files::write_atomically(path, comparison.page(&self.file.display().to_string(), &unit).as_bytes())?;
+            files::write_atomically(path, report.page(&self.file.display().to_string(), &unit).as_bytes())?;
         }
         match self.output {
             Format::Json => output::print_json(&json::Backtest::new(&comparison, demand.unit))?,
             Format::Text => {
                 let header = HEADER.map(str::to_uppercase);
-                let table = output::table(&header.each_ref().map(String::as_str), &comparison.rows());
+                let table = output::table(&header.each_ref().map(String::as_str), &report.rows());
                 output::print(&format!(
                     "{}\n\n{table}\n\n{}",
-                    comparison.scope(),
-                    Comparison::legend(&unit).join("\n")
+                    report.scope(),
+                    BacktestReport::legend(&unit).join("\n")
                 ))?;
             }
         }

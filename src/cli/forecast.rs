@@ -1,14 +1,15 @@
 //! `foresail forecast`: what comes after the end of a demand file.
 
-pub mod inputs;
-
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::output::{self, Format};
+use super::{
+    inputs,
+    output::{self, Format},
+};
 use crate::{
     files::DemandOptions,
     forecast::{ModelKind, backtest},

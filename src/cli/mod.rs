@@ -11,6 +11,7 @@ mod doctor;
 mod explain;
 mod forecast;
 mod history;
+mod inputs;
 mod log;
 mod output;
 mod reading;

@@ -1,3 +1,4 @@
 //! Judging what happened, or would have.
 
+pub mod backtest;
 pub mod review;

@@ -70,7 +70,6 @@ pub struct Chart {
     pub(super) unit: String,
     pub(super) x_label: String,
     pub(super) x_scale: Scale,
-    pub(super) y_scale: Scale,
     pub(super) x_range: Option<Range<f64>>,
     pub(super) y_range: Option<Range<f64>>,
     pub(super) height: f64,
@@ -87,7 +86,6 @@ impl Chart {
             unit: String::new(),
             x_label: x_label.to_owned(),
             x_scale: Scale::Linear,
-            y_scale: Scale::Linear,
             x_range: None,
             y_range: None,
             height: 260.0,
@@ -124,10 +122,6 @@ impl Chart {
 
     pub fn log_x(self) -> Self {
         Self { x_scale: Scale::Log, ..self }
-    }
-
-    pub fn log_y(self) -> Self {
-        Self { y_scale: Scale::Log, ..self }
     }
 
     /// Any number of points: a long line is thinned, and keeps its peaks.

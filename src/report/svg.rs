@@ -73,7 +73,7 @@ impl Frame {
         };
         Self {
             x: axis(chart.x_scale, &chart.x_range, |point| point.0, 12.0),
-            y: axis(chart.y_scale, &chart.y_range, |point| point.1, (chart.height / 22.0).clamp(2.0, 8.0)),
+            y: axis(Scale::Linear, &chart.y_range, |point| point.1, (chart.height / 22.0).clamp(2.0, 8.0)),
             bottom: TOP + chart.height,
         }
     }

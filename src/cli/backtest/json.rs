@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{files::Unit, report::backtest::Comparison};
+use crate::{evaluate::backtest::Comparison, files::Unit};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

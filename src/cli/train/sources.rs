@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use crate::{
     cli::{
         connect::{LiveScaler, PrometheusArgs, block_on},
-        forecast::inputs::{SettingsArgs, read_demand},
         history,
+        inputs::{SettingsArgs, read_demand},
     },
     cluster::{self, Scalers},
     files::{DemandOptions, table::parse_time},

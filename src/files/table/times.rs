@@ -41,14 +41,21 @@ enum Written {
 /// A time on the command line: RFC 3339, Unix seconds, or a date that starts with its year, in UTC.
 pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     let unix = text.parse().ok().filter(|seconds| (EARLIEST_UNIX..1e11).contains(&(*seconds as f64)));
-    let year_first = text.bytes().take_while(u8::is_ascii_digit).count() == 4;
-    let time = match (unix, written(text, DateOrder::DayFirst)) {
-        (Some(seconds), _) => Timestamp::from_second(seconds).ok(),
-        (None, Some(Written::Instant(time))) if year_first => Some(time),
-        (None, Some(Written::Local(time))) if year_first => Offset::UTC.to_timestamp(time).ok(),
-        _ => None,
+    let time = match unix {
+        Some(seconds) => Timestamp::from_second(seconds).ok(),
+        None => match iso(text).or_else(|| spelled_year_first(text)) {
+            Some(Written::Instant(time)) => Some(time),
+            Some(Written::Local(time)) => Offset::UTC.to_timestamp(time).ok(),
+            None => None,
+        },
     };
     time.ok_or_else(|| format!("{text:?} {NOT_A_TIME}"))
+}
+
+/// Forms such as `2026/01/05 9:00`, which jiff does not read. In no other is the day told from the month.
+fn spelled_year_first(text: &str) -> Option<Written> {
+    let leading_digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    spelled(text, DateOrder::DayFirst).filter(|_| leading_digits == 4)
 }
 
 pub fn is_date(cell: &str) -> bool {
@@ -199,13 +206,18 @@ fn unix_seconds(number: f64) -> f64 {
 }
 
 fn written(cell: &str, order: DateOrder) -> Option<Written> {
-    // The ISO forms are by far the most common, and jiff reads them many times faster than the pattern.
-    if cell.as_bytes().get(4) == Some(&b'-') {
-        let iso = cell.parse().map(Written::Instant).or_else(|_| cell.parse().map(Written::Local));
-        if let Ok(time) = iso {
-            return Some(time);
-        }
+    iso(cell).or_else(|| spelled(cell, order))
+}
+
+/// By far the most common forms. Those with no dashes are left out, since they look like numbers.
+fn iso(text: &str) -> Option<Written> {
+    if text.as_bytes().get(4) != Some(&b'-') {
+        return None;
     }
+    text.parse().map(Written::Instant).or_else(|_| text.parse().map(Written::Local)).ok()
+}
+
+fn spelled(cell: &str, order: DateOrder) -> Option<Written> {
     let parts = SPELLED.captures(cell.trim_matches('"'))?;
     let local = date(&parts, order)?.to_datetime(clock(&parts)?);
     let offset = match (parts.name("offset"), parts.name("utc")) {
