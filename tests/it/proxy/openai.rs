@@ -27,25 +27,15 @@ fn python_client(sidecar: &Sidecar, retries: u32) -> mpsc::UnboundedReceiver<Str
     lines
 }
 
-/// Without the package the test is skipped, except in CI.
-fn have_openai() -> bool {
+fn require_openai() {
     let probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('openai'))";
     let found = Command::new("python3").args(["-c", probe]).status().is_ok_and(|status| status.success());
-    if !found {
-        let problem = "python3 has no openai package; scripts/test installs it";
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{problem}");
-        // Not eprintln, whose output the test runner hides.
-        std::io::Write::write_all(&mut std::io::stderr(), format!("SKIPPED proxy::openai: {problem}\n").as_bytes())
-            .unwrap();
-    }
-    found
+    assert!(found, "this test needs python3 with the openai package; scripts/test installs it");
 }
 
 #[tokio::test]
 async fn the_openai_client_reads_a_429_backs_off_for_as_long_as_told_and_then_streams() {
-    if !have_openai() {
-        return;
-    }
+    require_openai();
     let (sidecar, mut upstream) = stage("--concurrency 1 --queue-length 0").await;
     // A request of over 2 s makes Retry-After at least 3 s. Left to itself, the client waits 0.5 s.
     let (slow, call) = (sidecar.post("/", ""), upstream.next().await);

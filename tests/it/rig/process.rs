@@ -2,7 +2,6 @@
 
 use std::{
     fs::File,
-    io::Write,
     net::TcpListener,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -14,17 +13,14 @@ use std::{
     time::Duration,
 };
 
-/// Whether every program is on PATH. If not, says what is skipped; in CI that is a failure.
+/// Fails the test unless every program is on PATH.
 pub fn have(programs: &[&str]) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = |program: &&str| std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
-    let Some(missing) = programs.iter().find(|program| !found(program)) else { return true };
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "{missing} is not on PATH");
-    // Not eprintln, whose output the test runner hides.
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    let notice = format!("SKIPPED {test}: {missing} is not on PATH; scripts/test says how to get it\n");
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
-    false
+    for program in programs {
+        let found = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
+        assert!(found, "this test needs {program} on PATH; scripts/test installs it, or says how to");
+    }
+    true
 }
 
 /// A port below the ephemeral range, where no outgoing connection takes it before it is used.
