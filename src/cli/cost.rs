@@ -1,4 +1,3 @@
-mod demand;
 mod prometheus;
 
 use std::{
@@ -13,14 +12,14 @@ use super::{
     output,
 };
 use crate::{
-    evaluate::review::{self, Prices, Review, ReviewOptions, StatedPrice, Usage},
+    evaluate::review::{self, Prices, Review, ReviewOptions, Service, StatedPrice, Usage},
     files::{
         DemandOptions, ScalerFile,
         cost::{ListingChoice, UsageFiles, read_price_list, write_usage},
-        read_scaler, write_atomically, write_atomically_with,
+        read_demand, read_scaler, write_atomically, write_atomically_with,
     },
     report::cost as wording,
-    spec::{CapacityType, MOST_REPLICAS, parse_price},
+    spec::{CapacityType, MOST_REPLICAS, TEAM_LABEL},
     units::parse_duration,
 };
 
@@ -52,7 +51,7 @@ pub struct Args {
     html: Option<PathBuf>,
 
     /// Per GPU-hour, for reserved, on-demand or spot. A replica is one GPU unless the usage counts them
-    #[arg(long, value_name = "[GPU:]TYPE=PRICE", num_args = 1.., value_parser = stated_price, help_heading = "Prices")]
+    #[arg(long, value_name = "[GPU:]TYPE=PRICE", num_args = 1.., help_heading = "Prices")]
     price: Vec<StatedPrice>,
     /// A CSV of machines, with columns such as instance, gpu, gpus, region, on_demand, spot and commit_3y
     #[arg(long, value_name = "FILE", help_heading = "Prices")]
@@ -85,13 +84,6 @@ enum Format {
     Csv,
 }
 
-pub(super) fn stated_price(text: &str) -> Result<StatedPrice, String> {
-    let (name, price) = text.rsplit_once('=').ok_or("give TYPE=PRICE, such as on-demand=3.50")?;
-    let (scope, kind) = name.rsplit_once(':').map_or((None, name), |(scope, kind)| (Some(scope.to_owned()), kind));
-    let capacity_type = CapacityType::from_label(kind).ok_or(format!("{kind:?} is not reserved, on-demand or spot"))?;
-    Ok(StatedPrice { scope, capacity_type, price: parse_price(price)? })
-}
-
 fn committed(text: &str) -> Result<(Option<String>, u32), String> {
     let (gpu, nodes) = text.rsplit_once('=').map_or((None, text), |(gpu, nodes)| (Some(gpu.to_owned()), nodes));
     let count = nodes.parse().ok().filter(|count| *count <= MOST_REPLICAS);
@@ -99,7 +91,11 @@ fn committed(text: &str) -> Result<(Option<String>, u32), String> {
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
-    text.trim_end_matches('%').parse().ok().filter(|it| (0.0..=100.0).contains(it)).ok_or("must be from 0 to 100")
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|percent| (0.0..=100.0).contains(percent))
+        .ok_or("must be from 0 to 100")
 }
 
 impl Args {
@@ -129,32 +125,47 @@ impl Args {
     fn options(&self, scaler: Option<&ScalerFile>) -> anyhow::Result<ReviewOptions> {
         let listed = self.price_list.as_ref().map(|path| read_price_list(path, &self.listing, &self.files.table));
         let settings = scaler.map(|scaler| &scaler.settings);
-        let with_spot = settings.filter(|it| it.pools.iter().any(|pool| pool.capacity_type == CapacityType::Spot));
+        let with_spot =
+            settings.filter(|settings| settings.pools.iter().any(|pool| pool.capacity_type == CapacityType::Spot));
         let allowed = with_spot.map(|settings| settings.spot.most.min(1.0 - settings.spot.protected));
         Ok(ReviewOptions {
             prices: Prices { stated: self.price.clone(), listed: listed.transpose()?.unwrap_or_default() },
             committed: self.committed.clone(),
             gpus_per_node: self.gpus_per_node,
             spot_share: self.max_spot_percent.map(|percent| percent / 100.0).or(allowed).unwrap_or(0.0),
-            time_zone: self.files.table.time_zone.clone().or(settings.map(|it| it.forecast.time_zone.clone())),
+            time_zone: self
+                .files
+                .table
+                .time_zone
+                .clone()
+                .or(settings.map(|settings| settings.forecast.time_zone.clone())),
         })
     }
 
     fn read_usage(&self, scaler: Option<&ScalerFile>) -> anyhow::Result<Usage> {
-        let usage = match self.demand.as_deref().zip(scaler) {
-            Some((path, scaler)) => demand::simulate(path, &self.files, scaler)?,
-            None if self.usage.is_empty() => {
-                let advice = "give --usage FILE, or --demand FILE with --scaler FILE, or --prometheus-url";
-                anyhow::ensure!(self.prometheus.url.is_some(), advice);
-                anyhow::ensure!(scaler.is_none(), "--scaler goes with --demand or --usage, not with Prometheus");
-                return block_on(prometheus::read(&self.prometheus.connect()?, self.since));
-            }
-            None => self.read_files()?,
-        };
-        match scaler {
-            Some(scaler) => demand::with_pools_of(usage, scaler),
-            None => Ok(usage),
+        let service = scaler.map(service);
+        if let Some((path, service)) = self.demand.as_deref().zip(service.as_ref()) {
+            return self.simulate_usage(path, service);
         }
+        if self.usage.is_empty() {
+            let advice = "give --usage FILE, or --demand FILE with --scaler FILE, or --prometheus-url";
+            anyhow::ensure!(self.prometheus.url.is_some(), advice);
+            anyhow::ensure!(scaler.is_none(), "--scaler goes with --demand or --usage, not with Prometheus");
+            return block_on(prometheus::read(&self.prometheus.connect()?, self.since));
+        }
+        let recorded = self.read_files()?;
+        match service {
+            Some(service) => Ok(service.adopt(recorded)?),
+            None => Ok(recorded),
+        }
+    }
+
+    fn simulate_usage(&self, path: &Path, service: &Service) -> anyhow::Result<Usage> {
+        let file = read_demand(path, &self.files)?;
+        file.notes.iter().for_each(|note| eprintln!("note: {note}"));
+        let scenario = service.scenario(&file.into_demand())?;
+        eprintln!("simulating {:.0} requests", scenario.requests());
+        Ok(service.simulated_usage(&scenario))
     }
 
     fn read_files(&self) -> anyhow::Result<Usage> {
@@ -170,6 +181,14 @@ impl Args {
         files.notes.iter().for_each(|note| eprintln!("note: {note}"));
         Ok(files.usage)
     }
+}
+
+fn service(scaler: &ScalerFile) -> Service<'_> {
+    let name = match &scaler.namespace {
+        Some(namespace) => format!("{namespace}/{}", scaler.name),
+        None => scaler.name.clone(),
+    };
+    Service { name, team: scaler.labels.get(TEAM_LABEL).map(String::as_str), settings: &scaler.settings }
 }
 
 fn text(review: &Review) -> String {

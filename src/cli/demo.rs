@@ -4,11 +4,12 @@ use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use super::{
     output::Format,
-    simulate::{Presentation, describe, six_line_scaler, with_progress},
+    study::{Presentation, describe, six_line_scaler, with_progress},
 };
 use crate::{
+    evaluate::Study,
     report::acceptance::Caption,
-    simulate::{FleetModel, Peer, Study, Workload, synthetic},
+    simulate::{Blueprint, Peer, Scenario, synthetic},
 };
 
 const HISTORY_DAYS: usize = 7;
@@ -39,16 +40,16 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let trace = synthetic::office_hours(HISTORY_DAYS + 1, PEAK_REQUESTS_PER_SECOND, self.seed);
         let last_day = trace.time_at(HISTORY_DAYS * 1440);
-        let workload = Workload::from_trace(&trace, Some(last_day), None)?.with_drawn_history(self.seed);
+        let scenario = Scenario::from_trace(&trace.into(), Some(last_day), None)?.with_drawn_history(self.seed);
         let (settings, policy) = six_line_scaler(MAX_REPLICAS)?;
-        let fleet = FleetModel { seed: self.seed, ..FleetModel::described_by(&settings) };
+        let blueprint = Blueprint { seed: self.seed, ..Blueprint::described_by(&settings) };
         if let Some(address) = self.serve {
-            return live::serve(address, &settings, &fleet, &workload).map(|()| ExitCode::SUCCESS);
+            return live::serve(address, &settings, &blueprint, &scenario).map(|()| ExitCode::SUCCESS);
         }
-        let study = Study { settings, fleet, model: None, peers: vec![Peer::Hpa], tune: true };
+        let study = Study { settings, blueprint, model: None, peers: vec![Peer::Hpa], tune: true };
 
-        let acceptance = with_progress(|progress| study.compare(&workload, &progress));
-        let traffic = "synthetic: a daily pattern with random drift. For surprises, run `simulate --drill`".to_owned();
+        let acceptance = with_progress(|progress| study.compare(&scenario, &progress));
+        let traffic = "synthetic: a daily wave, office hours, a nightly batch job and one surprise a day".to_owned();
         let caption = Caption {
             title: "Foresail demo".to_owned(),
             nature: "The real scaler, with a week of synthetic traffic to learn from and a simulated fleet.".to_owned(),

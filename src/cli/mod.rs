@@ -20,6 +20,7 @@ mod report;
 mod serve;
 mod sidecar;
 mod simulate;
+mod study;
 mod train;
 
 use std::{io::ErrorKind, process::ExitCode};

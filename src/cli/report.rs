@@ -8,12 +8,13 @@ use jiff::{SignedDuration, Timestamp};
 use self::past::Past;
 use super::{
     connect::{LiveScaler, PrometheusArgs, block_on},
-    simulate::{PeerArgs, Presentation, check_size, describe, with_progress},
+    study::{PeerArgs, Presentation, describe, with_progress},
 };
 use crate::{
+    evaluate::{Acceptance, Judgement, Setup, Standing, Study},
     files::table::parse_time,
     report::acceptance::Caption,
-    simulate::{Acceptance, FleetModel, Judgement, Setup, Standing, Study, Workload},
+    simulate::{Blueprint, Scenario},
     spec::{Mode, Settings},
     units::{MINUTE, Series, floor_minute, parse_duration},
 };
@@ -57,7 +58,7 @@ impl Args {
             let prometheus = self.prometheus.connect()?;
             let scaler = LiveScaler::find(&self.name, self.namespace.as_deref()).await?;
             let key = &scaler.object.key;
-            let past = Past::read(&prometheus, key, window.clone()).await;
+            let past = Past::read(&prometheus, key, window.clone(), scaler.settings.objective).await;
             let past = past.with_context(|| format!("cannot read the past of {key}"))?;
             let history = scaler.history(&prometheus, window.start - PEERS_HISTORY..window.start).await?;
             Ok((scaler, past, history))
@@ -65,7 +66,7 @@ impl Args {
         let settings = &*scaler.settings;
         let in_shadow = past.shadow.missing_share() < past.active.missing_share()
             || (settings.mode == Mode::Shadow && past.active.missing_share() >= 1.0);
-        let mut acceptance = judge(&past, in_shadow, settings);
+        let mut acceptance = judge(&past, in_shadow);
 
         let fleet = match self.simulate_peers(&mut acceptance, past.replica(settings), &history, settings) {
             Ok(fleet) => format!("for the peers, {}", describe::fleet(&fleet)),
@@ -106,10 +107,10 @@ impl Args {
     fn simulate_peers(
         &self,
         acceptance: &mut Acceptance,
-        fleet: Option<FleetModel>,
+        fleet: Option<Blueprint>,
         history: &Series,
         settings: &Settings,
-    ) -> anyhow::Result<FleetModel> {
+    ) -> anyhow::Result<Blueprint> {
         let peers = self.peers.chosen();
         ensure!(!peers.is_empty(), "none was asked for");
         let fleet = fleet.context("a replica's capacity is not known")?;
@@ -118,21 +119,22 @@ impl Args {
         let before = before.map(|time| history.rate(history.index_of(time)?));
         let within = acceptance.timeline.moments.iter().map(|moment| moment.arrivals.filter(|_| moment.is_known()));
         let trace = Series::new(window.start - PEERS_HISTORY, MINUTE, before.chain(within));
-        let workload = Workload::from_trace(&trace, Some(window.start), None)?;
-        check_size(&workload)?;
-        let study = Study { settings: settings.clone(), fleet, model: None, peers, tune: !self.peers.no_tuning };
+        let workload = Scenario::from_trace(&trace.into(), Some(window.start), None)?;
+        workload.check_size()?;
+        let study =
+            Study { settings: settings.clone(), blueprint: fleet, model: None, peers, tune: !self.peers.no_tuning };
         acceptance.standings.extend(with_progress(|progress| study.run_peers(&workload, &progress)).0);
-        Ok(study.fleet)
+        Ok(study.blueprint)
     }
 }
 
-fn judge(past: &Past, in_shadow: bool, settings: &Settings) -> Acceptance {
+fn judge(past: &Past, in_shadow: bool) -> Acceptance {
     let (timeline, setup, note) = if in_shadow {
         (&past.shadow, Setup::Simulated, "in Shadow mode")
     } else {
         (&past.active, Setup::Measured, "the objective")
     };
-    let mut judgement = Judgement::of_window(timeline, settings.objective);
+    let mut judgement = Judgement::of_window(timeline);
     if past.models.is_empty() {
         judgement.findings.push("Prometheus holds no decision of this scaler then. Does it scrape serve?".to_owned());
     }

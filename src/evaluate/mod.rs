@@ -1,4 +1,17 @@
 //! Judging what happened, or would have.
 
+mod acceptance;
 pub mod backtest;
+mod drill;
 pub mod review;
+pub mod spot;
+mod study;
+mod timeline;
+mod tuning;
+mod verdict;
+
+pub use acceptance::{Acceptance, Setup, Standing};
+pub use drill::{Drill, Phase, PhaseResult};
+pub use study::Study;
+pub use timeline::{Moment, Outcome, Timeline};
+pub use verdict::{Judgement, Verdict};

@@ -1,8 +1,9 @@
 //! Kubernetes' HPA controller, for external metrics with an `AverageValue` target.
 
-use std::collections::VecDeque;
-
-use crate::actuate::{HpaLimits, Size};
+use crate::{
+    actuate::{HpaLimits, Size},
+    units::Highest,
+};
 
 const DEFAULT_WINDOW_SECONDS: u32 = 300;
 
@@ -16,38 +17,17 @@ pub enum Growth {
     Unlimited,
 }
 
-/// The highest of the values seen within a window.
-#[derive(Clone, Debug)]
-pub(super) struct Highest {
-    seconds: u32,
-    /// Falling values at rising times: no other can be the highest again.
-    candidates: VecDeque<(u32, u32)>,
-}
-
-impl Highest {
-    pub fn within(seconds: u32) -> Self {
-        Self { seconds, candidates: VecDeque::new() }
-    }
-
-    pub fn with(&mut self, second: u32, value: u32) -> u32 {
-        while self.candidates.pop_front_if(|(seen, _)| *seen + self.seconds <= second).is_some() {}
-        while self.candidates.pop_back_if(|(_, kept)| *kept <= value).is_some() {}
-        self.candidates.push_back((second, value));
-        self.candidates[0].1
-    }
-}
-
 /// Rate limits are applied to each sync alone, since their period is the sync period.
 #[derive(Clone, Debug)]
 pub struct Hpa {
     tolerance: f64,
     growth: Growth,
-    recommendations: Highest,
+    recommendations: Highest<u32>,
 }
 
 impl Hpa {
     pub fn new(tolerance: f64, scale_down_window_seconds: u32, growth: Growth) -> Self {
-        Self { tolerance, growth, recommendations: Highest::within(scale_down_window_seconds) }
+        Self { tolerance, growth, recommendations: Highest::within(scale_down_window_seconds.into()) }
     }
 
     pub fn without_behavior(tolerance: f64) -> Self {
@@ -57,8 +37,8 @@ impl Hpa {
     /// The new `spec.replicas`. Each of `metrics` is already divided by its target; none is a failed read.
     pub fn sync(&mut self, second: u32, metrics: &[f64], scale: Size, limits: HpaLimits) -> u32 {
         let current = scale.asked;
-        if self.recommendations.candidates.is_empty() {
-            self.recommendations.with(second, current);
+        if self.recommendations.is_empty() {
+            self.recommendations.record(second.into(), current);
         }
         if !(limits.min_replicas..=limits.max_replicas).contains(&current) {
             return current.clamp(limits.min_replicas, limits.max_replicas);
@@ -66,7 +46,7 @@ impl Hpa {
         let Some(wanted) = metrics.iter().map(|metric| self.replicas_for(*metric, scale.existing)).max() else {
             return current;
         };
-        let highest = self.recommendations.with(second, wanted);
+        let highest = self.recommendations.record(second.into(), wanted);
         let (stabilised, most) = match self.growth {
             Growth::Legacy => (highest, (2 * current).max(4)),
             Growth::Default => (current.clamp(wanted, highest), (2 * current).max(current + 4)),

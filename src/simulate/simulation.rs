@@ -1,13 +1,6 @@
 //! A fleet and a rule in a closed loop, advanced a tick at a time.
 
-use jiff::{SignedDuration, Timestamp};
-
-use super::{
-    TICK_SECONDS,
-    fleet::{Fleet, FleetModel, Totals},
-    monitoring::Monitoring,
-    rules::Rule,
-};
+use super::{Load, Minute, Rule, SimulatedFleet, SimulatedPool, TICK_SECONDS, TICKS_PER_MINUTE, Totals};
 use crate::measure::Observation;
 
 /// What a tick showed the rule, and what then happened in it.
@@ -17,34 +10,58 @@ pub struct Tick {
     pub totals: Totals,
 }
 
+/// What happened in one minute. Levels are means over its ticks.
+#[derive(Clone, Debug, Default)]
+pub struct MinuteRecord {
+    pub totals: Totals,
+    pub totals_by_pool: Vec<Totals>,
+    pub waiting: f64,
+    pub ready: f64,
+    pub starting: f64,
+    pub last_observation: Observation,
+}
+
 #[derive(Debug)]
 pub struct Simulation<R> {
-    pub fleet: Fleet,
+    pub fleet: SimulatedFleet,
     pub rule: R,
-    start: Timestamp,
-    monitoring: Monitoring,
 }
 
 impl<R: Rule> Simulation<R> {
-    pub fn new(model: &FleetModel, rule: R, start: Timestamp, ready: u32) -> Self {
-        Self { fleet: Fleet::new(model, ready), rule, start, monitoring: Monitoring::new(model.scrape_delay) }
+    /// Runs for 15 seconds.
+    pub fn tick(&mut self, load: impl Into<Load>) -> Tick {
+        let observation = self.fleet.observe();
+        let totals = self.tick_showing(&observation, load.into());
+        Tick { observation, totals }
     }
 
-    pub fn now(&self) -> Timestamp {
-        self.start + SignedDuration::from_secs(self.fleet.second().into())
-    }
-
-    /// Runs for 15 seconds, with `rate` requests arriving in each on average.
-    pub fn tick(&mut self, rate: f64) -> Tick {
+    /// The same, with the rule being shown this observation.
+    pub fn tick_showing(&mut self, observation: &Observation, load: Load) -> Totals {
         let before = self.fleet.totals();
-        let observation = self.monitoring.observe(self.now(), &mut self.fleet);
         for _ in 0..TICK_SECONDS {
-            if let Some(replicas) = self.rule.act(&observation, &self.fleet) {
-                self.fleet.scale_to(replicas);
-            }
-            self.fleet.run_second(rate);
-            self.monitoring.scrape_if_due(&mut self.fleet);
+            self.rule.act(observation, &mut self.fleet);
+            self.fleet.run_second(load);
         }
-        Tick { observation, totals: self.fleet.totals().since(before) }
+        self.fleet.totals().since(before)
+    }
+
+    pub fn run_minute(&mut self, minute: &Minute) -> MinuteRecord {
+        for pool in &mut self.fleet.pools {
+            pool.gpus_available = minute.gpus_available;
+        }
+        let pools_before: Vec<Totals> = self.fleet.pools.iter().map(SimulatedPool::totals).collect();
+        let mut record = MinuteRecord::default();
+        let weight = (TICKS_PER_MINUTE as f64).recip();
+        for _ in 0..TICKS_PER_MINUTE {
+            let tick = self.tick(minute.load);
+            record.totals = record.totals + tick.totals;
+            record.last_observation = tick.observation;
+            record.waiting += weight * self.fleet.waiting() as f64;
+            record.ready += weight * f64::from(self.fleet.ready());
+            record.starting += weight * f64::from(self.fleet.asked() - self.fleet.ready());
+        }
+        let pools = self.fleet.pools.iter().zip(pools_before);
+        record.totals_by_pool = pools.map(|(pool, before)| pool.totals().since(before)).collect();
+        record
     }
 }

@@ -10,9 +10,8 @@ use crate::{
     cluster::Key,
     control::{ChartPoint, ScalerView, describe},
     report::{Tone, minute},
-    scaler::Scaler,
     serve::{Listing, PageSource, page_routes, serve_http},
-    simulate::{FleetModel, Foresail, Rule, Simulation, TICK_SECONDS, Workload},
+    simulate::{Blueprint, Conditions, Foresail, Minute, Rule, Scenario, SimulatedFleet, Simulation},
     spec::{Mode, Settings},
 };
 
@@ -23,32 +22,21 @@ const SHADOWED_REPLICAS: u32 = 20;
 struct Run {
     key: Key,
     settings: Arc<Settings>,
-    simulation: Simulation<Shadowable>,
+    simulation: Simulation<Foresail>,
     chart: Arc<Vec<ChartPoint>>,
 }
 
-/// In Shadow the core decides, and the fleet stays as it is.
-struct Shadowable(Foresail);
-
-impl Rule for Shadowable {
-    fn act(&mut self, scraped: &crate::measure::Observation, fleet: &crate::simulate::Fleet) -> Option<u32> {
-        self.0.act(scraped, fleet).filter(|_| self.0.scaler().settings().mode == Mode::Active)
-    }
-}
-
 impl Run {
-    fn new(name: &str, settings: Settings, fleet: &FleetModel, workload: &Workload) -> Self {
-        let mut scaler = Scaler::new(settings.clone());
-        scaler.merge_history(&workload.history.clone().into());
+    fn new(name: &str, settings: Settings, blueprint: &Blueprint, scenario: &Scenario) -> Self {
+        let rule = Conditions { scenario, blueprint, settings: &settings }.foresail();
         let simulation =
-            Simulation::new(fleet, Shadowable(Foresail::new(scaler, fleet)), workload.start(), SHADOWED_REPLICAS);
+            Simulation { fleet: SimulatedFleet::new(blueprint, scenario.start(), &[SHADOWED_REPLICAS]), rule };
         Self { key: Key::new("demo", name), settings: Arc::new(settings), simulation, chart: Arc::default() }
     }
 
-    fn run_minute(&mut self, rate: f64) -> Option<Listing> {
-        let observation =
-            (0..60 / TICK_SECONDS).map(|_| self.simulation.tick(rate).observation).fold(None, |_, last| Some(last))?;
-        let rule = &self.simulation.rule.0;
+    fn run_minute(&mut self, minute: &Minute) -> Option<Listing> {
+        let observation = self.simulation.run_minute(minute).last_observation;
+        let rule = &self.simulation.rule;
         let (settings, decision) = (Arc::clone(&self.settings), rule.decision()?.clone());
         let view = ScalerView::record(settings, rule.scaler(), observation, decision, &mut self.chart);
         Some(Listing { key: self.key.clone(), status: describe(&view), view: Some(Arc::new(view)) })
@@ -75,7 +63,12 @@ impl PageSource for Latest {
 }
 
 /// Runs until it is interrupted, starting the day again when it ends.
-pub fn serve(address: SocketAddr, settings: &Settings, fleet: &FleetModel, workload: &Workload) -> anyhow::Result<()> {
+pub fn serve(
+    address: SocketAddr,
+    settings: &Settings,
+    blueprint: &Blueprint,
+    scenario: &Scenario,
+) -> anyhow::Result<()> {
     block_on(async {
         let listener =
             tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
@@ -84,11 +77,11 @@ pub fn serve(address: SocketAddr, settings: &Settings, fleet: &FleetModel, workl
         loop {
             let shadow = Settings { mode: Mode::Shadow, ..settings.clone() };
             let mut runs = [
-                Run::new("llama", settings.clone(), fleet, workload),
-                Run::new("llama-shadow", shadow, fleet, workload),
+                Run::new("llama", settings.clone(), blueprint, scenario),
+                Run::new("llama-shadow", shadow, blueprint, scenario),
             ];
-            for (index, minute) in workload.minutes.iter().enumerate() {
-                let listings = runs.iter_mut().filter_map(|run| run.run_minute(minute.rate)).collect();
+            for (index, minute) in scenario.minutes.iter().enumerate() {
+                let listings = runs.iter_mut().filter_map(|run| run.run_minute(minute)).collect();
                 if index < OPENING_MINUTE {
                     continue;
                 }

@@ -6,9 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     cluster::Key,
+    evaluate::{Moment, Timeline},
     observe::{Prometheus, QueryError, Trace, quote},
-    simulate::{FleetModel, Moment, Timeline},
-    spec::Settings,
+    simulate::{Blueprint, Overrides},
+    spec::{ByBound, DeclaredReplica, Objective, Settings},
     units::MINUTE,
 };
 
@@ -28,7 +29,12 @@ pub struct Past {
 }
 
 impl Past {
-    pub async fn read(prometheus: &Prometheus, key: &Key, window: Range<Timestamp>) -> Result<Self, QueryError> {
+    pub async fn read(
+        prometheus: &Prometheus,
+        key: &Key,
+        window: Range<Timestamp>,
+        objective: Objective,
+    ) -> Result<Self, QueryError> {
         let labels = format!("scaler_namespace={},scaler={}", quote(&key.namespace), quote(&key.name));
         let gauges = Gauges { prometheus, labels, window };
         let decisions = gauges.traces(&format!("max by (reason, model) ({})", gauges.count("decision_info"))).await?;
@@ -40,7 +46,7 @@ impl Past {
             let kept = moments.iter().zip(&shadow).map(|(moment, simulated)| {
                 if simulated.desired.is_some() == in_shadow { moment.clone() } else { Moment::default() }
             });
-            Timeline { start: gauges.window.start, step: MINUTE, moments: kept.collect() }
+            Timeline { start: gauges.window.start, step: MINUTE, objective, moments: kept.collect() }
         };
         let last = async |gauge: &str| Ok(gauges.column("avg", gauge).await?.into_iter().flatten().next_back());
         let builds = gauges.traces("max by (version) (max_over_time(foresail_build_info[1m]))").await?;
@@ -59,14 +65,14 @@ impl Past {
     }
 
     /// A fleet of the replicas that Foresail took these to be.
-    pub fn replica(&self, settings: &Settings) -> Option<FleetModel> {
+    pub fn replica(&self, settings: &Settings) -> Option<Blueprint> {
         let [concurrency, capacity, startup] = self.replica;
-        Some(FleetModel {
-            concurrency: (concurrency?.round() as u32).max(1),
-            max_requests_per_second: capacity.filter(|capacity| *capacity > 0.0)?,
-            startup_time: SignedDuration::try_from_secs_f64(startup?).ok()?,
-            ..FleetModel::described_by(settings)
-        })
+        let replica = DeclaredReplica {
+            concurrency: Some((concurrency?.round() as u32).max(1)),
+            max_requests_per_second: Some(capacity.filter(|capacity| *capacity > 0.0)?),
+            startup_time: Some(SignedDuration::try_from_secs_f64(startup?).ok()?),
+        };
+        Some(Blueprint::new(settings, &Overrides { replica, ..Overrides::default() }))
     }
 }
 
@@ -109,7 +115,15 @@ impl Gauges<'_> {
             let (desired, ready) = (desired[minute], ready[minute]);
             let starting = starting[minute].or_else(|| Some((desired? - ready?).max(0.0)));
             let billed = holding[minute].or_else(|| Some(ready? + starting?));
-            Moment { late: late[minute], waiting: waiting[minute], desired, ready, starting, billed, ..traffic.clone() }
+            Moment {
+                misses: ByBound::from_fn(|_| late[minute]),
+                waiting: waiting[minute],
+                desired,
+                ready,
+                starting,
+                billed,
+                ..traffic.clone()
+            }
         };
         Ok(traffic.iter().enumerate().map(moment).collect())
     }

@@ -2,32 +2,50 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use jiff::SignedDuration;
 
 use crate::{
     admission::{ByClass, Class},
+    cli::study::one_of,
     files::{read_lengths, table::TableOptions},
-    simulate::FleetModel,
+    simulate::{Balancer, Blueprint, Engine, Lengths, Overrides, StartupTimes, Stretch},
+    spec::{DeclaredReplica, Settings},
     units::parse_duration,
 };
+
+const USUAL_MAX_REQUESTS: u32 = 256;
 
 #[derive(clap::Args)]
 #[group(id = "fleet")]
 #[command(next_help_heading = "The simulated fleet")]
 pub struct Args {
-    /// The most requests that a replica runs at once [default: the scaler's, or 16]
+    /// The most requests that a replica runs at once [default: 256 with --engine, the scaler's, or 16]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     concurrency: Option<u32>,
-    /// What a saturated replica completes [default: the scaler's, or 1.6]
+    /// What a saturated replica completes [default: what --engine does, the scaler's, or 1.6]
     #[arg(long, value_name = "RATE", value_parser = capacity)]
     max_requests_per_second: Option<f64>,
+    /// The seconds that a forward pass takes, and the cache's size in tokens, such as
+    /// pass=0.013,prompt-token=49e-6,request=33e-6,cached-token=43e-9,cache=300000
+    #[arg(long, value_name = "COSTS", value_parser = engine)]
+    engine: Option<Engine>,
+    /// How requests are spread over the replicas. A Kubernetes Service is random
+    #[arg(long, default_value = Balancer::default().name(), value_parser = one_of(&Balancer::ALL, Balancer::name))]
+    balancer: Balancer,
     /// A replica's mean start-up [default: the scaler's, or 5m]
     #[arg(long, value_name = "DURATION", value_parser = startup_time)]
     startup_time: Option<SignedDuration>,
+    /// What a new node adds to the one start-up in four that needs it [default: 40% of the rest]
+    #[arg(long, value_name = "DURATION", value_parser = startup_time)]
+    node_launch_time: Option<SignedDuration>,
     /// Request lengths to draw from, as input_tokens,output_tokens [default: synthetic conversations]
     #[arg(long, value_name = "FILE")]
     #[expect(clippy::doc_markdown, reason = "this is help text")]
     requests: Option<PathBuf>,
+    /// Multiply the lengths of prompts and of answers, such as 2,1
+    #[arg(long, value_name = "INPUT,OUTPUT", default_value = "1,1", value_parser = stretch)]
+    pub scale_lengths: Stretch,
     /// The dead band of the cluster's HPAs; 0 where they honour `tolerance`
     #[arg(long, value_name = "SHARE", default_value_t = 0.1, value_parser = tolerance)]
     hpa_tolerance: f64,
@@ -40,19 +58,62 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn applied_to(&self, model: FleetModel, reading: &TableOptions) -> anyhow::Result<FleetModel> {
-        let lengths = self.requests.as_deref().map(|path| read_lengths(path, reading)).transpose()?;
-        Ok(FleetModel {
-            concurrency: self.concurrency.unwrap_or(model.concurrency),
-            max_requests_per_second: self.max_requests_per_second.unwrap_or(model.max_requests_per_second),
-            startup_time: self.startup_time.unwrap_or(model.startup_time),
-            lengths: lengths.unwrap_or(model.lengths),
+    pub fn read_lengths(&self, reading: &TableOptions) -> anyhow::Result<Lengths> {
+        let sample = self.requests.as_deref().map(|path| read_lengths(path, reading)).transpose()?;
+        Ok(sample.unwrap_or_default().times(self.scale_lengths))
+    }
+
+    pub fn blueprint(&self, settings: &Settings, lengths: Lengths) -> anyhow::Result<Blueprint> {
+        let replica = DeclaredReplica {
+            concurrency: self.concurrency,
+            max_requests_per_second: self.max_requests_per_second,
+            startup_time: self.startup_time,
+        };
+        let engine = self
+            .engine
+            .map(|engine| Engine { max_requests: self.concurrency.unwrap_or(engine.max_requests), ..engine });
+        let mut blueprint = Blueprint {
+            balancer: self.balancer,
             hpa_tolerance: self.hpa_tolerance,
             sidecar: self.sidecar,
             seed: self.seed,
-            ..model
-        })
+            ..Blueprint::new(settings, &Overrides { replica, engine, lengths })
+        };
+        if let Some(node_launch) = self.node_launch_time {
+            for pool in &mut blueprint.pools {
+                pool.startup = StartupTimes::with_node_launch(pool.startup.mean(), node_launch)
+                    .context("--node-launch-time must be at most four times the mean start-up, which includes it")?;
+            }
+        }
+        Ok(blueprint)
     }
+}
+
+fn engine(text: &str) -> Result<Engine, String> {
+    let mut engine = Engine::flat(0.0, USUAL_MAX_REQUESTS);
+    for part in text.split(',') {
+        let (key, value) = part.split_once('=').ok_or(format!("{part:?} is not NAME=NUMBER"))?;
+        let within = |least: f64, most: f64| {
+            let number = value.trim().parse().ok().filter(|number| (least..=most).contains(number));
+            number.ok_or(format!("{key} must be a number from {least} to {most}"))
+        };
+        match key.trim() {
+            "pass" => engine.per_pass = within(1e-6, 3600.0)?,
+            "prompt-token" => engine.per_prompt_token = within(0.0, 1.0)?,
+            "request" => engine.per_request = within(0.0, 3600.0)?,
+            "cached-token" => engine.per_cached_token = within(0.0, 1.0)?,
+            "cache" => engine.cache_tokens = Some(within(1.0, 1e12)? as u64),
+            _ => return Err(format!("{key:?} is not pass, prompt-token, request, cached-token or cache")),
+        }
+    }
+    if engine.per_pass > 0.0 { Ok(engine) } else { Err("give at least pass=SECONDS".to_owned()) }
+}
+
+fn stretch(text: &str) -> Result<Stretch, &'static str> {
+    let factor = |part: &str| part.trim().parse().ok().filter(|factor| (0.001..=1000.0).contains(factor));
+    let factors = text.split_once(',').and_then(|(input, output)| factor(input).zip(factor(output)));
+    let (input, output) = factors.ok_or("must be two factors from 0.001 to 1000, such as 2,1")?;
+    Ok(Stretch { input, output })
 }
 
 pub fn positive(text: &str) -> Result<f64, &'static str> {

@@ -1,38 +1,34 @@
-//! `simulate --spot`: the same plan, bought in four ways, through recorded interruptions.
+//! `simulate --spot`: four ways to buy capacity, through recorded interruptions.
 
 use std::{
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use anyhow::Context;
 use jiff::SignedDuration;
 use serde::Serialize;
 
 use crate::{
-    cli::{
-        cost::stated_price,
-        output::{self, Format},
+    cli::output::{self, Format},
+    evaluate::{
+        Study,
+        review::StatedPrice,
+        spot::{SpotOutcome, SpotPrices, SpotStudy, TunedTo},
     },
-    evaluate::review::StatedPrice,
     files::{cost::read_availability, table::TableOptions},
     report::{number, percent},
-    simulate::{
-        Study, Workload,
-        spot::{Market, Placement, SpotComparison, SpotOutcome, SpotStudy, Strategy},
-    },
-    spec::CapacityType,
+    simulate::{Placement, Scenario, SpotStrategy},
     units::{format_duration, parse_duration},
 };
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Spot")]
 pub struct SpotArgs {
-    /// Compare ways to buy the plan, through this recording: a time, then the replicas on offer in each zone
+    /// Compare ways to buy capacity, through this recording: a time, then the replicas on offer in each zone
     #[arg(long = "spot", id = "spot", value_name = "FILE", conflicts_with_all = ["drill", "html", "model"])]
     pub recording: Option<PathBuf>,
     /// Per replica-hour, for on-demand and spot. ZONE is the start of a column's name
-    #[arg(long, value_name = "[ZONE:]TYPE=PRICE", value_parser = stated_price, requires = "spot")]
+    #[arg(long, value_name = "[ZONE:]TYPE=PRICE", requires = "spot")]
     price: Vec<StatedPrice>,
     /// Replicas that are already paid for
     #[arg(long, value_name = "REPLICAS", default_value_t = 0, requires = "spot")]
@@ -55,7 +51,7 @@ struct Row {
     late_share: f64,
     spot_hours: f64,
     on_demand_hours: f64,
-    interruptions: u32,
+    interruptions: u64,
 }
 
 impl SpotArgs {
@@ -63,86 +59,48 @@ impl SpotArgs {
         &self,
         recording: &Path,
         study: &Study,
-        workload: &Workload,
+        scenario: &Scenario,
         format: Format,
     ) -> anyhow::Result<ExitCode> {
         let market = read_availability(recording, &TableOptions::default())?;
         anyhow::ensure!(self.notice <= SignedDuration::from_hours(1), "--notice must be at most 1h");
-        self.check_zones(&market)?;
-        if market.length().as_mins() < workload.minutes.len() as i64 {
+        let prices = SpotPrices::new(&self.price, &market)?;
+        if market.length().as_mins() < scenario.minutes.len() as i64 {
             eprintln!("note: the recording covers {}, and is repeated", format_duration(market.length()));
         }
-        let spot_prices = market.zones.iter().map(|zone| self.price_in(zone, CapacityType::Spot));
-        let comparison = SpotStudy {
-            settings: &study.settings,
-            fleet: &study.fleet,
-            market: &market,
-            reserved: self.reserved,
-            on_demand_price: self.price_in("", CapacityType::OnDemand)?,
-            spot_prices: spot_prices.collect::<Result<_, _>>()?,
-            notice: self.notice,
-        }
-        .compare(workload);
+        let spot_study = SpotStudy { study, market: &market, reserved: self.reserved, prices, notice: self.notice };
+        let comparison = spot_study.compare(scenario);
 
-        let rows = rows(&comparison, 1.0 - study.settings.objective.attainment);
+        let untuned = [&comparison.foresail, &comparison.all_on_demand, &comparison.half_spot];
+        let mut rows = Vec::from(untuned.map(|outcome| row(outcome, None)));
+        for (goal, outcome) in comparison.tuned_spot_hedges(study.settings.objective.allowed_share()) {
+            rows.push(row(&outcome, Some(goal)));
+        }
         if format == Format::Json {
-            let trials: Vec<_> = comparison.spot_hedge.iter().map(|it| row(it, None)).collect();
+            let trials: Vec<_> = comparison.spot_hedge.iter().map(|outcome| row(outcome, None)).collect();
             output::print_json(&serde_json::json!({"strategies": rows, "spotHedgeTrials": trials}))?;
         } else {
             output::print(&text(&rows))?;
         }
         Ok(ExitCode::SUCCESS)
     }
-
-    fn check_zones(&self, market: &Market) -> anyhow::Result<()> {
-        for name in self.price.iter().filter_map(|price| price.scope.as_ref()) {
-            let known = market.zones.iter().any(|zone| zone.starts_with(name));
-            anyhow::ensure!(
-                known,
-                "--price names the zone {name:?}, and the recording has: {}",
-                market.zones.join(", ")
-            );
-        }
-        Ok(())
-    }
-
-    fn price_in(&self, zone: &str, capacity_type: CapacityType) -> anyhow::Result<f64> {
-        let applies = |it: &&StatedPrice| {
-            it.capacity_type == capacity_type && it.scope.as_ref().is_none_or(|name| zone.starts_with(name))
-        };
-        let closest = self.price.iter().filter(applies).max_by_key(|it| it.scope.as_ref().map(String::len));
-        let (label, place) =
-            (capacity_type.label(), if zone.is_empty() { String::new() } else { format!(" in {zone}") });
-        Ok(closest.with_context(|| format!("no {label} price{place}; give --price {label}=PRICE"))?.price)
-    }
 }
 
-fn rows(comparison: &SpotComparison, allowed_late: f64) -> Vec<Row> {
-    let fewest_late = comparison.spot_hedge.iter().map(|it| it.late_share).fold(1.0, f64::min);
-    let tuned = |goal, late_share| match comparison.spot_hedge_within(late_share) {
-        Some(outcome) => Some(row(outcome, Some(goal))),
-        None => Some(row(comparison.spot_hedge_within(fewest_late)?, Some("its fewest late"))),
-    };
-    let mut hedges: Vec<_> =
-        [("the objective", allowed_late), ("Foresail's late share", comparison.foresail.late_share)]
-            .into_iter()
-            .filter_map(|(goal, late_share)| tuned(goal, late_share))
-            .collect();
-    hedges.dedup_by_key(|row| row.tuned_to);
-    let fixed = [&comparison.foresail, &comparison.all_on_demand, &comparison.half_spot];
-    fixed.into_iter().map(|outcome| row(outcome, None)).chain(hedges).collect()
-}
-
-fn row(outcome: &SpotOutcome, tuned_to: Option<&'static str>) -> Row {
-    let (strategy, setting) = match outcome.strategy {
-        Strategy::Foresail => ("Foresail", None),
-        Strategy::AllOnDemand => ("all on-demand", None),
-        Strategy::HalfSpot => ("50/50", None),
-        Strategy::SpotHedge { spare, placement } => {
+fn row(outcome: &SpotOutcome, goal: Option<TunedTo>) -> Row {
+    let (strategy, setting) = match outcome.peer {
+        None => ("Foresail", None),
+        Some(SpotStrategy::AllOnDemand) => ("all on-demand", None),
+        Some(SpotStrategy::HalfSpot) => ("50/50", None),
+        Some(SpotStrategy::SpotHedge { spare, placement }) => {
             let zones = if placement == Placement::Even { "even zones" } else { "cheapest zone" };
             ("SpotHedge", Some(format!("{spare} spare, {zones}")))
         }
     };
+    let tuned_to = goal.map(|goal| match goal {
+        TunedTo::Objective => "the objective",
+        TunedTo::ForesailsLateShare => "Foresail's late share",
+        TunedTo::FewestLate => "its fewest late",
+    });
     let SpotOutcome { spend, late_share, spot_hours, on_demand_hours, interruptions, .. } = *outcome;
     Row { strategy, tuned_to, setting, spend, late_share, spot_hours, on_demand_hours, interruptions }
 }

@@ -4,6 +4,7 @@ mod commitment;
 mod findings;
 mod fleet;
 mod prices;
+mod service;
 mod spend;
 mod split;
 mod usage;
@@ -14,7 +15,7 @@ pub use commitment::{LoadCurve, Terms};
 pub use findings::*;
 use jiff::tz::TimeZone;
 pub use prices::{Listing, Prices, StatedPrice};
-pub use split::split_over_pools;
+pub use service::{Service, ServiceError};
 pub use usage::{Grid, Measure, PoolId, PoolUsage, Usage};
 
 use self::fleet::{GpuFleet, Member};

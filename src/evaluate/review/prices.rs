@@ -1,6 +1,8 @@
 //! Prices, and which source wins. All are for one GPU for an hour.
 
-use crate::spec::CapacityType;
+use std::str::FromStr;
+
+use crate::spec::{CapacityType, parse_price};
 
 /// A price that the user states. It beats every other.
 #[derive(Clone, Debug, PartialEq)]
@@ -9,6 +11,19 @@ pub struct StatedPrice {
     pub scope: Option<String>,
     pub capacity_type: CapacityType,
     pub price: f64,
+}
+
+impl FromStr for StatedPrice {
+    type Err = String;
+
+    /// Reads `[SCOPE:]TYPE=PRICE`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, price) = text.rsplit_once('=').ok_or("give TYPE=PRICE, such as on-demand=3.50")?;
+        let (scope, kind) = name.rsplit_once(':').map_or((None, name), |(scope, kind)| (Some(scope.to_owned()), kind));
+        let capacity_type =
+            CapacityType::from_label(kind).ok_or(format!("{kind:?} is not reserved, on-demand or spot"))?;
+        Ok(Self { scope, capacity_type, price: parse_price(price)? })
+    }
 }
 
 /// One machine in one region, from a price list.

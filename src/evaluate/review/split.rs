@@ -1,4 +1,4 @@
-//! A fleet's total, shared over a scaler's pools as if every pool always had room.
+//! A fleet's recorded total, shared over a scaler's pools as if every pool always had room.
 
 use std::collections::HashMap;
 
@@ -9,11 +9,11 @@ use crate::{
     units::Series,
 };
 
-/// `total` counts replicas like those of [`Settings::as_one_pool`].
-pub fn split_over_pools(id: &PoolId, total: &PoolUsage, settings: &Settings) -> Usage {
+/// `total` counts replicas like those of the first pool.
+pub(super) fn split_over_pools(id: &PoolId, total: &PoolUsage, settings: &Settings) -> Usage {
     let Some(replicas) = total.measures.get(&Measure::Replicas) else { return Usage::new() };
     let grid = Grid { start: replicas.start(), step: replicas.step(), len: replicas.len() };
-    let usual = settings.as_one_pool().replica.max_requests_per_second;
+    let usual = settings.pools[0].replica.max_requests_per_second;
     let offer = |pool: &Pool| Offer {
         capacity: pool.replica.max_requests_per_second.zip(usual).map_or(1.0, |(own, usual)| own / usual),
         cost: pool.price_per_hour.filter(|_| pool.capacity_type != CapacityType::Reserved).unwrap_or(1e-6),

@@ -7,7 +7,7 @@ use crate::{
         FileError,
         table::{Table, TableOptions},
     },
-    simulate::spot::Market,
+    simulate::Market,
 };
 
 /// A row holds until the next. It ends where the first zone's cells do, since an unknown zone is not an empty one.

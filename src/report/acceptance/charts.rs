@@ -3,57 +3,82 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use crate::{
+    evaluate::{Acceptance, Moment, Outcome, Phase, Setup, Timeline},
     report::{Chart, Colour, at},
-    simulate::{Acceptance, Moment, Outcome, Phase, Setup, Standing, Timeline},
+    spec::Objective,
 };
 
 /// A log axis has no zero, so lateness below this percentage is drawn at it.
 const LEAST_LATE_PERCENT: f64 = 0.01;
 
+/// Reads one figure of a moment.
+type Figure<'a> = &'a dyn Fn(&Moment) -> Option<f64>;
+
 pub(super) fn time_line(acceptance: &Acceptance) -> Vec<Chart> {
     let own = &acceptance.timeline;
-    let rival = acceptance.rival.as_ref().zip(acceptance.standings.get(1).map(Standing::label));
-    let chart = |title: &str, unit: &str, height: u32, value: fn(&Moment) -> Option<f64>| {
-        Chart::over_time(title, own.window()).unit(unit).height(height).missing(spans(own, |it| value(it).is_none()))
+    let waiting: Figure = &|moment| moment.waiting;
+    let late: Figure = &|moment| late_percent(moment, own.objective);
+    let beside_rival = |chart: Chart, figure: Figure| {
+        with_rival(chart, acceptance, "", figure).line("Foresail", Colour::Blue, points(own, figure))
     };
-    let with_rival = |chart: Chart, what: &str, value: fn(&Moment) -> Option<f64>| match &rival {
-        Some((timeline, name)) => chart.line(&format!("{what}{name}"), Colour::Orange, points(timeline, value)),
-        None => chart,
-    };
+    vec![
+        traffic(acceptance),
+        replicas(acceptance),
+        reasons(own),
+        beside_rival(frame(own, "Queue", waiting).unit("requests waiting").height(60), waiting),
+        beside_rival(frame(own, "Late requests", late).unit("% of arrivals").height(60).y_range(0.0..100.0), late),
+    ]
+}
 
-    let mut traffic = chart("Traffic", "requests a second", 130, |it| it.arrivals)
-        .area("arrivals", Colour::Teal, points(own, |it| it.arrivals))
-        .line("forecast peak", Colour::Teal, points(own, |it| it.expected))
-        .line("planned for", Colour::Purple, points(own, |it| it.planned));
-    for result in acceptance.phases.iter().filter(|result| result.phase == Phase::Baseline) {
-        traffic = traffic.marker(at(own.time_at(result.steps.start)), &format!("{}x", result.load));
+/// Empty, and shaded where `figure` is unknown.
+fn frame(timeline: &Timeline, title: &str, figure: Figure) -> Chart {
+    Chart::over_time(title, timeline.window()).missing(spans(timeline, |moment| figure(moment).is_none()))
+}
+
+fn with_rival(chart: Chart, acceptance: &Acceptance, prefix: &str, figure: Figure) -> Chart {
+    match acceptance.rival.as_ref().zip(acceptance.standings.get(1)) {
+        Some((rival, standing)) => {
+            chart.line(&format!("{prefix}{}", standing.label()), Colour::Orange, points(rival, figure))
+        }
+        None => chart,
     }
-    let starting = points(own, |it| it.ready).zip(points(own, |it| it.starting));
-    let replicas = chart("Replicas", "", 130, |it| it.ready)
-        .shade("shortage", Colour::Red, spans(own, |it| it.shortage))
-        .area("ready", Colour::Blue, points(own, |it| it.ready))
-        .band("starting", Colour::Yellow, starting.map(|((x, ready), (_, starting))| (x, ready, ready + starting)));
-    let replicas = with_rival(replicas, "ready under ", |it| it.ready).steps(
+}
+
+fn traffic(acceptance: &Acceptance) -> Chart {
+    let own = &acceptance.timeline;
+    let mut chart = frame(own, "Traffic", &|moment| moment.arrivals)
+        .unit("requests a second")
+        .height(130)
+        .area("arrivals", Colour::Teal, points(own, |moment| moment.arrivals))
+        .line("forecast peak", Colour::Teal, points(own, |moment| moment.expected))
+        .line("planned for", Colour::Purple, points(own, |moment| moment.planned));
+    for result in acceptance.phases.iter().filter(|result| result.phase == Phase::Baseline) {
+        chart = chart.marker(at(own.time_at(result.steps.start)), &format!("{}x", result.load));
+    }
+    chart
+}
+
+fn replicas(acceptance: &Acceptance) -> Chart {
+    let own = &acceptance.timeline;
+    let ready: Figure = &|moment| moment.ready;
+    let asked = points(own, |moment| Some(moment.ready? + moment.starting?));
+    let starting = points(own, ready).zip(asked).map(|((time, ready), (_, asked))| (time, ready, asked));
+    let chart = frame(own, "Replicas", ready)
+        .height(130)
+        .shade("shortage", Colour::Red, spans(own, |moment| moment.shortage))
+        .area("ready", Colour::Blue, points(own, ready))
+        .band("starting", Colour::Yellow, starting);
+    with_rival(chart, acceptance, "ready under ", ready).steps(
         "decision",
         Colour::Blue,
-        points(own, |it| it.desired),
-    );
-    let queue = with_rival(chart("Queue", "requests waiting", 60, |it| it.waiting), "", |it| it.waiting);
-    let late =
-        with_rival(chart("Late requests", "% of arrivals", 60, |it| it.late).y_range(0.0..100.0), "", late_percent);
-    vec![
-        traffic,
-        replicas,
-        reasons(own),
-        queue.line("Foresail", Colour::Blue, points(own, |it| it.waiting)),
-        late.line("Foresail", Colour::Blue, points(own, late_percent)),
-    ]
+        points(own, |moment| moment.desired),
+    )
 }
 
 fn reasons(timeline: &Timeline) -> Chart {
     let names: BTreeSet<&str> = timeline.moments.iter().filter_map(|moment| moment.reason.as_deref()).collect();
     let chart = Chart::over_time("Reason for the decision", timeline.window()).height(14);
-    names.into_iter().fold(chart.missing(spans(timeline, |it| it.reason.is_none())), |chart, name| {
+    names.into_iter().fold(chart.missing(spans(timeline, |moment| moment.reason.is_none())), |chart, name| {
         let colour = match name {
             "Forecast" => Colour::Blue,
             "Queue" => Colour::Pink,
@@ -63,13 +88,16 @@ fn reasons(timeline: &Timeline) -> Chart {
             "NoData" => Colour::Yellow,
             _ => Colour::Purple,
         };
-        chart.strip(name, colour, spans(timeline, |it| it.reason.as_deref() == Some(name)))
+        chart.strip(name, colour, spans(timeline, |moment| moment.reason.as_deref() == Some(name)))
     })
 }
 
 pub(super) fn cost_against_lateness(acceptance: &Acceptance, allowed: f64) -> Chart {
-    let point = |outcome: Outcome| ((100.0 * outcome.late_share()).max(LEAST_LATE_PERCENT), outcome.replica_hours);
-    let standings: Vec<_> = acceptance.standings.iter().filter(|standing| standing.outcome.requests > 0.0).collect();
+    let point = |outcome: Outcome| {
+        ((100.0 * outcome.late_share().unwrap_or(0.0)).max(LEAST_LATE_PERCENT), outcome.replica_hours)
+    };
+    let standings: Vec<_> =
+        acceptance.standings.iter().filter(|standing| standing.outcome.late_share().is_some()).collect();
     let costs = || standings.iter().map(|standing| standing.outcome.replica_hours);
     let shown = 0.8 * costs().fold(f64::MAX, f64::min).min(1e9)..1.08 * costs().fold(0.0, f64::max);
     let mut chart = Chart::xy("GPU-hours", "late requests, %: lower and further left is better")
@@ -99,12 +127,13 @@ fn frontier(mut points: Vec<(f64, f64)>) -> Vec<(f64, f64)> {
 }
 
 /// A request is counted as late a little after it arrived, so one step's share may pass the whole.
-fn late_percent(moment: &Moment) -> Option<f64> {
-    let (late, arrivals) = (moment.late?, moment.arrivals?);
+fn late_percent(moment: &Moment, objective: Objective) -> Option<f64> {
+    let late = objective.stated().filter_map(|(bound, _)| moment.misses[bound]).reduce(f64::max)?;
+    let arrivals = moment.arrivals?;
     Some(if late > 0.0 { 100.0 * late / arrivals.max(late) } else { 0.0 })
 }
 
-fn points(timeline: &Timeline, value: fn(&Moment) -> Option<f64>) -> impl Iterator<Item = (f64, f64)> {
+fn points(timeline: &Timeline, value: impl Fn(&Moment) -> Option<f64>) -> impl Iterator<Item = (f64, f64)> {
     let steps = timeline.moments.iter().enumerate();
     steps.map(move |(step, moment)| (at(timeline.time_at(step) + timeline.step / 2), value(moment).unwrap_or(f64::NAN)))
 }

@@ -5,9 +5,9 @@ mod tables;
 
 pub use tables::{Rows, admission_rows, phase_rows, standing_rows};
 
-use super::{Page, Table, Tile, Tone, minute, number, percent};
+use super::{Page, Table, Tile, Tone, minute, number};
 use crate::{
-    simulate::{Acceptance, Setup, Standing, Verdict},
+    evaluate::{Acceptance, Setup, Standing, Verdict},
     spec::Objective,
 };
 
@@ -24,7 +24,7 @@ pub struct Caption {
 
 impl Caption {
     pub fn allowed(&self) -> f64 {
-        1.0 - self.objective.attainment
+        self.objective.allowed_share()
     }
 }
 
@@ -57,7 +57,7 @@ pub fn page(acceptance: &Acceptance, caption: &Caption) -> String {
 
 pub fn how_compared(acceptance: &Acceptance) -> String {
     let tuned = acceptance.standings.iter().any(|standing| standing.setup == Setup::Tuned);
-    let tuning = " Tuned is the cheapest setting that met the objective on this very window, found with hindsight.";
+    let tuning = " Tuned is the cheapest setting within the objective on this very window, found with hindsight.";
     format!("GPU-hours count one GPU a replica, loading included.{}", if tuned { tuning } else { "" })
 }
 
@@ -73,7 +73,7 @@ fn tile(standing: &Standing) -> Tile {
     if outcome.requests <= 0.0 {
         return Tile::new(&standing.label(), "n/a", "no requests were seen");
     }
-    let late = format!("{} late, of {} requests", percent(outcome.late_share()), number(outcome.requests.round()));
+    let late = format!("{} late, of {} requests", tables::late(outcome), number(outcome.requests.round()));
     Tile::new(&standing.label(), &format!("{} GPU-hours", number(outcome.replica_hours)), &late)
 }
 

@@ -2,8 +2,8 @@
 
 use crate::{
     admission::Class,
+    evaluate::{Acceptance, Outcome, PhaseResult, Standing, Verdict},
     report::{number, percent},
-    simulate::{Acceptance, PhaseResult, Standing},
 };
 
 #[derive(Clone, Debug)]
@@ -21,8 +21,8 @@ pub fn standing_rows(acceptance: &Acceptance, allowed: f64) -> Rows {
         }
         vec![
             standing.label(),
-            percent(outcome.late_share()),
-            if outcome.late_share() <= allowed { "met" } else { "missed" }.to_owned(),
+            late(outcome),
+            objective(acceptance, outcome, allowed).to_owned(),
             number(outcome.replica_hours),
             if own > 0.0 { format!("{:.2}x", outcome.replica_hours / own) } else { "n/a".to_owned() },
             standing.settings.clone(),
@@ -32,12 +32,33 @@ pub fn standing_rows(acceptance: &Acceptance, allowed: f64) -> Rows {
     Rows { header, cells: acceptance.standings.iter().map(row).collect() }
 }
 
+pub(super) fn late(outcome: Outcome) -> String {
+    outcome.late_share().map_or("unknown".to_owned(), percent)
+}
+
+/// Never more favourable, nor more final, than the verdict.
+fn objective(acceptance: &Acceptance, outcome: Outcome, allowed: f64) -> &'static str {
+    let is_drill = !acceptance.phases.is_empty();
+    if is_drill {
+        // The whole run includes surprises that nothing could have served.
+        "not judged"
+    } else if outcome.misses(allowed) {
+        "missed"
+    } else if !outcome.meets(allowed) {
+        "unknown"
+    } else if acceptance.judgement.verdict == Verdict::Retest {
+        "not judged"
+    } else {
+        "met"
+    }
+}
+
 pub fn phase_rows(acceptance: &Acceptance) -> Option<Rows> {
     let row = |result: &PhaseResult| {
         vec![
             format!("{:.1}x {}", result.load, result.phase.name()),
-            percent(result.whole.late_share()),
-            percent(result.settled.late_share()),
+            late(result.whole),
+            late(result.settled),
             number(result.whole.replica_hours),
             result.failure.unwrap_or("ok").to_owned(),
         ]

@@ -6,9 +6,6 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
-/// Reading a token of the prompt takes this share of the time of writing one.
-pub(super) const PREFILL_COST: f64 = 0.02;
-
 /// One request, in tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Length {
@@ -17,43 +14,85 @@ pub struct Length {
 }
 
 impl Length {
-    /// In decoding steps. Every request takes at least one.
-    pub(super) fn work(self) -> f64 {
-        PREFILL_COST * f64::from(self.input) + f64::from(self.output.max(1))
+    /// Every request gets at least one token.
+    pub(super) fn times(self, stretch: Stretch) -> Self {
+        // Adding a half rounds, and is much quicker than `round`.
+        let stretched = |tokens: u32, factor: f64| (f64::from(tokens) * factor + 0.5) as u32;
+        Self { input: stretched(self.input, stretch.input), output: stretched(self.output, stretch.output).max(1) }
     }
+
+    pub(super) fn tokens(self) -> u64 {
+        u64::from(self.input) + u64::from(self.output)
+    }
+}
+
+/// The mean over many requests, in tokens.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MeanLength {
+    pub input: f64,
+    pub output: f64,
+}
+
+/// Factors on the lengths of prompts and of answers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stretch {
+    pub input: f64,
+    pub output: f64,
+}
+
+impl Stretch {
+    pub const NONE: Self = Self { input: 1.0, output: 1.0 };
 }
 
 /// A sample to draw from, never empty.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Lengths(Arc<[Length]>);
+pub struct Lengths {
+    sample: Arc<[Length]>,
+    mean: MeanLength,
+}
 
 impl Lengths {
     pub fn new(sample: Vec<Length>) -> Option<Self> {
-        (!sample.is_empty()).then(|| Self(sample.into()))
+        (!sample.is_empty()).then(|| Self::of(sample.into_iter().map(|length| length.times(Stretch::NONE)).collect()))
     }
 
     /// Synthetic conversations: log-normal, with medians of 700 tokens in and 150 out.
     pub fn chat() -> Self {
         let mut random = Pcg64Mcg::seed_from_u64(0);
         let mut tokens = |median: f64| (median * (0.9 * random.sample::<f64, _>(StandardNormal)).exp()).ceil() as u32;
-        Self((0..4096).map(|_| Length { input: tokens(700.0), output: tokens(150.0) }).collect())
+        Self::of((0..4096).map(|_| Length { input: tokens(700.0), output: tokens(150.0) }).collect())
     }
 
-    pub fn with_outputs_times(&self, factor: f64) -> Self {
-        let scaled = |length: &Length| Length { output: (f64::from(length.output) * factor).round() as u32, ..*length };
-        Self(self.0.iter().map(scaled).collect())
+    pub fn mean(&self) -> MeanLength {
+        self.mean
     }
 
-    pub(super) fn mean_work(&self) -> f64 {
-        self.0.iter().map(|length| length.work()).sum::<f64>() / self.0.len() as f64
+    pub fn times(&self, stretch: Stretch) -> Self {
+        Self::of(self.sample.iter().map(|length| length.times(stretch)).collect())
     }
 
-    /// In decoding steps.
-    pub(super) fn mean_prefill(&self) -> f64 {
-        PREFILL_COST * self.0.iter().map(|length| f64::from(length.input)).sum::<f64>() / self.0.len() as f64
+    /// What gives the sample this mean.
+    pub fn stretch_to(&self, mean: MeanLength) -> Stretch {
+        let input = if self.mean.input > 0.0 { mean.input / self.mean.input } else { 1.0 };
+        Stretch { input, output: mean.output / self.mean.output }
     }
 
     pub(super) fn draw(&self, random: &mut impl Rng) -> Length {
-        self.0[random.random_range(0..self.0.len())]
+        self.sample[random.random_range(0..self.sample.len())]
+    }
+
+    fn of(sample: Arc<[Length]>) -> Self {
+        let count = sample.len() as f64;
+        let mean = MeanLength {
+            input: sample.iter().map(|length| f64::from(length.input)).sum::<f64>() / count,
+            output: sample.iter().map(|length| f64::from(length.output)).sum::<f64>() / count,
+        };
+        Self { sample, mean }
+    }
+}
+
+impl Default for Lengths {
+    fn default() -> Self {
+        Self::chat()
     }
 }

@@ -1,248 +1,193 @@
-//! A fleet of replicas, modelled request by request. Times inside are seconds since it began.
+//! A fleet of batching engines in pools behind one balancer, modelled request by request.
+//!
+//! It shares nothing with the model that the planner fits, so that the two cannot agree on a mistake. Times inside are
+//! seconds since the fleet began.
 
+mod balancer;
+mod batcher;
+mod blueprint;
+mod clients;
 mod engine;
-mod gateway;
-mod launches;
 mod lengths;
-mod loads;
-mod model;
-mod replicas;
-mod sidecars;
-mod tournament;
+mod market;
+mod monitoring;
+mod pool;
+mod replica;
+mod sidecar;
+mod startup;
+mod totals;
 
-pub use launches::SLOWEST_STARTUP;
-pub use lengths::{Length, Lengths};
-pub use model::FleetModel;
+pub use balancer::Balancer;
+pub use blueprint::{Blueprint, Overrides, PoolBlueprint};
+pub use engine::Engine;
+use jiff::{SignedDuration, Timestamp};
+pub use lengths::{Length, Lengths, MeanLength, Stretch};
+pub use market::{Market, SpotSupply};
+pub use pool::SimulatedPool;
 use rand::{Rng, SeedableRng};
 use rand_distr::Exp1;
 use rand_pcg::Pcg64Mcg;
-pub use sidecars::Admissions;
+pub use sidecar::Admissions;
+pub use startup::StartupTimes;
+pub use totals::Totals;
 
-use self::{engine::Pace, gateway::Gateway, launches::Launches, replicas::Replicas, sidecars::Sidecars};
+use self::{
+    clients::{Expectations, Request},
+    monitoring::Monitoring,
+    replica::Replica,
+};
 use crate::{
-    admission::ByClass,
-    measure::{ReplicaReading, Startup},
+    admission::{ByClass, Class},
+    measure::{Observation, PoolObservation},
 };
 
 /// Rates are taken over this many scrape intervals: a minute.
 pub(super) const SCRAPES_IN_WINDOW: usize = 4;
 
-/// Where requests wait.
-#[derive(Debug)]
-enum Front {
-    Gateway(Gateway),
-    Sidecars(Box<Sidecars>),
+/// What clients send.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Load {
+    /// Requests a second, which arrive at random.
+    pub rate: f64,
+    /// The sample of lengths is stretched to this mean. `None` leaves it as it is.
+    pub length: Option<MeanLength>,
 }
 
-/// Totals since the fleet began.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Totals {
-    pub arrived: u64,
-    pub late: u64,
-    /// Replicas hold a GPU while they load and while they drain, too.
-    pub replica_seconds: u64,
-}
-
-impl Totals {
-    pub fn since(self, earlier: Self) -> Self {
-        Self {
-            arrived: self.arrived - earlier.arrived,
-            late: self.late - earlier.late,
-            replica_seconds: self.replica_seconds - earlier.replica_seconds,
-        }
+impl From<f64> for Load {
+    fn from(rate: f64) -> Self {
+        Self { rate, length: None }
     }
 }
 
 #[derive(Debug)]
-pub struct Fleet {
+pub struct SimulatedFleet {
+    pub pools: Vec<SimulatedPool>,
+    start: Timestamp,
     second: u32,
-    concurrency: u32,
-    pace: Pace,
+    balancer: Balancer,
     lengths: Lengths,
+    class_mix: Option<ByClass<f64>>,
+    expectations: Expectations,
     /// Draws nothing but the requests, so that every rule meets the very same ones.
     traffic: Pcg64Mcg,
-    front: Front,
-    replicas: Replicas,
-    launches: Launches,
-    startups: Vec<Startup>,
-    arrived: u64,
-    replica_seconds: u64,
+    routing: Pcg64Mcg,
+    /// Requests that found no replica ready.
+    unrouted: Totals,
+    monitoring: Monitoring,
 }
 
-impl Fleet {
-    /// Idle, with `ready` replicas.
-    pub fn new(model: &FleetModel, ready: u32) -> Self {
-        let pace = model.pace();
-        let mut replicas = Replicas::new();
-        (0..ready).for_each(|_| replicas.add(0.0, pace));
-        Self {
+impl SimulatedFleet {
+    /// Idle, with `ready` replicas in each pool. A pool for which it gives no count is empty.
+    pub fn new(blueprint: &Blueprint, start: Timestamp, ready: &[u32]) -> Self {
+        let pool = |index: usize| SimulatedPool::new(blueprint, index, ready.get(index).copied().unwrap_or(0));
+        let mut fleet = Self {
+            pools: (0..blueprint.pools.len()).map(pool).collect(),
+            start,
             second: 0,
-            concurrency: model.concurrency,
-            pace,
-            lengths: model.lengths.clone(),
-            traffic: Pcg64Mcg::seed_from_u64(model.seed),
-            front: match model.sidecar {
-                None => Front::Gateway(Gateway::new(model)),
-                Some(mix) => Front::Sidecars(Box::new(Sidecars::new(model, mix))),
-            },
-            replicas,
-            launches: Launches::new(model.startup_time, model.seed),
-            startups: Vec::new(),
-            arrived: 0,
-            replica_seconds: 0,
-        }
+            balancer: blueprint.balancer,
+            lengths: blueprint.lengths.clone(),
+            class_mix: blueprint.sidecar,
+            expectations: Expectations::of(blueprint),
+            traffic: Pcg64Mcg::seed_from_u64(blueprint.seed),
+            routing: Pcg64Mcg::seed_from_u64(blueprint.seed.rotate_left(32) ^ 1),
+            unrouted: Totals::default(),
+            monitoring: Monitoring::new(blueprint),
+        };
+        fleet.scrape_if_due();
+        fleet
     }
 
-    /// Runs for a second, in which requests arrive at random at `rate`.
-    pub fn run_second(&mut self, rate: f64) {
-        let mut now = f64::from(self.second);
-        for startup in self.launches.advance(now) {
-            self.startups.push(startup);
-            self.replicas.add(now, self.pace);
-        }
-        match &mut self.front {
-            Front::Gateway(gateway) => gateway.advance(now, &mut self.replicas),
-            Front::Sidecars(sidecars) => sidecars.advance(now, &mut self.replicas),
-        }
-        self.replicas.release_drained();
-        self.replica_seconds += u64::from(self.ready() + self.replicas.draining() + self.launches.under_way());
-
-        let (end, mean_gap) = (now + 1.0, rate.recip());
+    pub fn run_second(&mut self, load: Load) {
+        self.pools.iter_mut().for_each(SimulatedPool::begin_second);
+        let stretch = load.length.map_or(Stretch::NONE, |mean| self.lengths.stretch_to(mean));
+        let mean_gap = load.rate.recip();
+        let this_second = f64::from(self.second)..f64::from(self.second + 1);
+        let mut now = this_second.start;
         loop {
             now += mean_gap * self.traffic.sample::<f64, _>(Exp1);
-            self.finish_until(now.min(end));
-            if !(..end).contains(&now) {
+            if !this_second.contains(&now) {
                 break;
             }
-            self.arrive(now);
+            self.arrive(now, stretch);
         }
+        self.pools.iter_mut().for_each(SimulatedPool::end_second);
         self.second += 1;
+        self.scrape_if_due();
     }
 
-    /// Sets `spec.replicas`. Replicas that are not yet ready are the first to go.
-    pub fn scale_to(&mut self, replicas: u32) {
-        let asked = self.asked();
-        (asked..replicas).for_each(|_| self.launches.ask(self.second.into()));
-        for _ in replicas..asked {
-            if !self.launches.cancel() {
-                self.replicas.retire_newest();
-            }
+    /// Traffic as Prometheus has it, and pods as they are. Each start-up and interruption is reported once.
+    pub fn observe(&mut self) -> Observation {
+        let at = self.now();
+        let scrape = self.monitoring.latest(self.second);
+        let mut pools = Vec::new();
+        let mut partial = false;
+        for (index, pool) in self.pools.iter_mut().enumerate() {
+            let replicas = scrape.readings_of(index, pool);
+            partial |= replicas.len() < pool.ready() as usize;
+            pools.push(PoolObservation { replicas, ..pool.observe() });
         }
-    }
-
-    /// For a caller that models start-ups itself.
-    pub fn set_ready(&mut self, replicas: u32) {
-        let ready = self.ready();
-        (ready..replicas).for_each(|_| self.replicas.add(self.second.into(), self.pace));
-        (replicas..ready).for_each(|_| self.replicas.retire_newest());
-    }
-
-    /// For requests that arrive from now on. The engines keep their speed, so capacity changes.
-    pub fn set_lengths(&mut self, lengths: Lengths) {
-        self.lengths = lengths;
-    }
-
-    /// While false, the replicas that have a GPU keep it, and no other gets one.
-    pub fn set_gpus_available(&mut self, available: bool) {
-        self.launches.gpus_available = available;
-    }
-
-    /// The requests a second that one saturated replica now completes.
-    pub fn capacity(&self) -> f64 {
-        self.capacity_at(self.concurrency)
-    }
-
-    /// The same, were it kept at `running` requests.
-    pub fn capacity_at(&self, running: u32) -> f64 {
-        f64::from(running) / (self.lengths.mean_work() * self.pace.step_seconds(running as usize))
+        Observation { at, traffic: scrape.traffic, partial, pools, ..Observation::default() }
     }
 
     pub fn second(&self) -> u32 {
         self.second
     }
 
+    pub fn now(&self) -> Timestamp {
+        self.start + SignedDuration::from_secs(self.second.into())
+    }
+
     pub fn ready(&self) -> u32 {
-        self.replicas.ready()
-    }
-
-    /// The unschedulable included.
-    pub fn starting(&self) -> u32 {
-        self.launches.under_way() + self.unschedulable()
-    }
-
-    pub fn unschedulable(&self) -> u32 {
-        self.launches.unschedulable()
+        self.pools.iter().map(SimulatedPool::ready).sum()
     }
 
     pub fn asked(&self) -> u32 {
-        self.ready() + self.starting()
+        self.pools.iter().map(SimulatedPool::asked).sum()
     }
 
     pub fn running(&self) -> usize {
-        self.replicas.running()
+        self.pools.iter().flat_map(SimulatedPool::serving).map(Replica::running).sum()
     }
 
     pub fn waiting(&self) -> usize {
-        match &self.front {
-            Front::Gateway(gateway) => gateway.waiting(),
-            Front::Sidecars(sidecars) => sidecars.waiting(),
-        }
+        self.pools.iter().flat_map(SimulatedPool::serving).map(Replica::waiting).sum()
     }
 
     pub fn totals(&self) -> Totals {
-        let late = match &self.front {
-            Front::Gateway(gateway) => gateway.late,
-            Front::Sidecars(sidecars) => sidecars.late(),
-        };
-        Totals { arrived: self.arrived, late, replica_seconds: self.replica_seconds }
+        self.unrouted + self.pools.iter().map(SimulatedPool::totals).sum()
     }
 
     /// `None` without the sidecar.
     pub fn admissions(&self) -> Option<ByClass<Admissions>> {
-        match &self.front {
-            Front::Gateway(_) => None,
-            Front::Sidecars(sidecars) => Some(sidecars.admissions),
+        self.class_mix.map(|_| sidecar::sum_admissions(self.pools.iter().map(SimulatedPool::admissions)))
+    }
+
+    fn arrive(&mut self, now: f64, stretch: Stretch) {
+        let length = self.lengths.draw(&mut self.traffic).times(stretch);
+        let class = self.draw_class();
+        let request = Request { arrived: now, length, can_be_late: class != Class::Batch, slot: None };
+        if let Some(choice) = self.balancer.choose(&mut self.pools, now, &mut self.routing) {
+            let pool = &mut self.pools[choice.pool];
+            pool.ready[choice.replica].arrive(request, class, &pool.engine);
+        } else {
+            self.unrouted.arrived += 1;
+            self.expectations.count_lost(&request, &mut self.unrouted);
         }
     }
 
-    /// Known behind the sidecar.
-    pub(super) fn interactive_share(&self) -> Option<f64> {
-        match &self.front {
-            Front::Gateway(_) => None,
-            Front::Sidecars(sidecars) => Some(sidecars.interactive_share()),
+    fn draw_class(&mut self) -> Class {
+        let Some(ByClass { interactive, standard, batch }) = self.class_mix else { return Class::Standard };
+        match self.traffic.random::<f64>() * (interactive + standard + batch) {
+            draw if draw < interactive => Class::Interactive,
+            draw if draw < interactive + standard => Class::Standard,
+            _ => Class::Batch,
         }
     }
 
-    /// Reads each ready replica's engine.
-    pub(super) fn scrape(&mut self) -> Vec<ReplicaReading> {
-        let shared = match &self.front {
-            Front::Gateway(gateway) => gateway.waiting(),
-            Front::Sidecars(_) => 0,
-        };
-        self.replicas.scrape(self.second.into(), shared)
-    }
-
-    /// Those that have ended since the last call.
-    pub(super) fn take_startups(&mut self) -> Vec<Startup> {
-        std::mem::take(&mut self.startups)
-    }
-
-    fn arrive(&mut self, now: f64) {
-        self.arrived += 1;
-        let length = self.lengths.draw(&mut self.traffic);
-        match &mut self.front {
-            Front::Gateway(gateway) => gateway.arrive(now, length, &mut self.replicas),
-            Front::Sidecars(sidecars) => sidecars.arrive(now, length, &mut self.replicas),
-        }
-    }
-
-    fn finish_until(&mut self, time: f64) {
-        while let Some((index, now)) = self.replicas.next_finish().filter(|(_, due)| *due <= time) {
-            let tag = self.replicas.finish(index, now);
-            match &mut self.front {
-                Front::Gateway(gateway) => gateway.advance(now, &mut self.replicas),
-                Front::Sidecars(sidecars) => sidecars.finished(index, now, tag, &mut self.replicas),
-            }
+    fn scrape_if_due(&mut self) {
+        if self.monitoring.is_due(self.second) {
+            let totals = self.totals();
+            self.monitoring.scrape(self.second, &mut self.pools, totals);
         }
     }
 }

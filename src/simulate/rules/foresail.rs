@@ -1,12 +1,12 @@
-//! The real core, acting through an HPA as `serve` does.
+//! The real core, acting through an HPA for each pool as `serve` does.
 
-use super::{Rule, scale};
+use super::{Rule, size_of};
 use crate::{
-    actuate::{HpaLimits, published_for_foreign_hpa},
+    actuate::{Follower, actuate},
     measure::Observation,
     scaler::{Decision, Offline, Scaler},
-    simulate::{Fleet, FleetModel, Growth, Hpa, TICK_SECONDS},
-    spec::HpaOwnership,
+    simulate::{Blueprint, Growth, Hpa, SimulatedFleet, TICK_SECONDS},
+    spec::{HpaOwnership, Mode},
 };
 
 /// The HPA keeps its own time, so on average it reads a decision half a period late.
@@ -14,20 +14,20 @@ const SYNC_AT: u32 = TICK_SECONDS / 2;
 
 pub struct Foresail {
     core: Offline,
-    hpa: Hpa,
+    hpas: Vec<Hpa>,
     tolerance: f64,
     decision: Option<Decision>,
 }
 
 impl Foresail {
-    /// `scaler` brings its history with it.
-    pub fn new(scaler: Scaler, model: &FleetModel) -> Self {
-        let tolerance = model.hpa_tolerance;
+    /// `scaler` brings its history with it. In Shadow mode it decides, and the fleet stays as it is.
+    pub fn new(scaler: Scaler, blueprint: &Blueprint) -> Self {
+        let tolerance = blueprint.hpa_tolerance;
         let hpa = match scaler.settings().hpa {
             HpaOwnership::Managed => Hpa::new(tolerance, 0, Growth::Unlimited),
             HpaOwnership::None => Hpa::without_behavior(tolerance),
         };
-        Self { core: Offline::new(scaler), hpa, tolerance, decision: None }
+        Self { core: Offline::new(scaler), hpas: vec![hpa; blueprint.pools.len()], tolerance, decision: None }
     }
 
     pub fn scaler(&self) -> &Scaler {
@@ -38,28 +38,36 @@ impl Foresail {
         self.core.scaler_mut()
     }
 
-    fn sync(&mut self, plan: u32, fleet: &Fleet) -> u32 {
-        let (settings, scale) = (self.core.scaler().settings(), scale(fleet));
-        let open = HpaLimits::open(plan, settings.min_replicas, settings.max_replicas);
-        let (metric, limits) = match settings.hpa {
-            HpaOwnership::Managed if self.tolerance > 0.0 => (plan, open.fenced(plan, scale)),
-            HpaOwnership::Managed => (plan, open),
-            HpaOwnership::None => {
-                (published_for_foreign_hpa(plan, scale, Some(self.tolerance), settings.max_replicas), open)
+    fn sync_hpas(&mut self, fleet: &mut SimulatedFleet) {
+        let settings = self.core.scaler().settings();
+        let Some(decision) = self.decision.as_ref().filter(|_| settings.mode == Mode::Active) else { return };
+        let least = if settings.has_pools() { 1 } else { settings.min_replicas };
+        let second = fleet.second();
+        for (index, pool) in fleet.pools.iter_mut().enumerate() {
+            let (plan, size) = (decision.pools[index].desired_replicas, size_of(pool));
+            // An HPA neither takes a workload to zero nor wakes one, so `serve` does that itself.
+            if plan == 0 || size.asked == 0 {
+                pool.scale_to(plan);
+                continue;
             }
-        };
-        self.hpa.sync(fleet.second(), &[metric.into()], scale, limits)
+            let max_replicas = settings.pools[index].max_replicas;
+            let follower = match settings.hpa {
+                HpaOwnership::Managed => Follower::Managed { honours_tolerance: self.tolerance <= 0.0 },
+                HpaOwnership::None => Follower::Foreign { tolerance: Some(self.tolerance), max_replicas },
+            };
+            let actuation = actuate(plan, size, least..=max_replicas, follower);
+            pool.scale_to(self.hpas[index].sync(second, &[actuation.metric.into()], size, actuation.limits));
+        }
     }
 }
 
 impl Rule for Foresail {
-    fn act(&mut self, scraped: &Observation, fleet: &Fleet) -> Option<u32> {
+    fn act(&mut self, scraped: &Observation, fleet: &mut SimulatedFleet) {
         match fleet.second() % TICK_SECONDS {
             0 => self.decision = Some(self.core.step(scraped)),
-            SYNC_AT => return Some(self.sync(self.decision.as_ref()?.desired_replicas, fleet)),
+            SYNC_AT => self.sync_hpas(fleet),
             _ => {}
         }
-        None
     }
 
     fn decision(&self) -> Option<&Decision> {

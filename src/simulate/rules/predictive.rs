@@ -1,11 +1,7 @@
-//! Peers that keep a forecast as a floor under a quick reactive loop.
+//! Peers that keep a forecast of the work as a floor under a quick loop on token load. Work is in full replicas.
 
-use super::{Dials, Ground, Rule, reactive::Recent};
-use crate::{
-    actuate::HpaLimits,
-    measure::Observation,
-    simulate::{Fleet, hpa::Highest},
-};
+use super::{Conditions, PeerSettings, WorkloadRule, is_tick, profile::Profile, recent::Recent};
+use crate::{actuate::HpaLimits, measure::Observation, simulate::SimulatedFleet, units::Highest};
 
 const LOOP_SECONDS: u32 = 5;
 const DAY_MINUTES: usize = 1440;
@@ -13,36 +9,54 @@ const DAY_MINUTES: usize = 1440;
 pub(super) trait Predictor {
     const INTERVAL_MINUTES: u32;
 
-    /// Takes the mean rate of the interval that has just ended, and gives the rate to be ready for.
-    fn update(&mut self, rate: Option<f64>) -> f64;
+    /// Takes the mean work of the interval that has just ended, and gives the work to be ready for.
+    fn update(&mut self, work: Option<f64>) -> f64;
 }
 
 /// The Dynamo planner's filter on a level and a trend, with its default variances.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Kalman {
-    /// The level and trend, then their variances and their covariance.
-    state: Option<([f64; 2], [f64; 3])>,
+    level: Option<f64>,
+    trend: f64,
+    level_variance: f64,
+    trend_variance: f64,
+    covariance: f64,
+}
+
+impl Kalman {
+    const LEVEL_NOISE: f64 = 1.0;
+    const TREND_NOISE: f64 = 0.1;
+    const MEASUREMENT_NOISE: f64 = 10.0;
+}
+
+impl Default for Kalman {
+    fn default() -> Self {
+        Self { level: None, trend: 0.0, level_variance: 1000.0, trend_variance: 1000.0, covariance: 0.0 }
+    }
 }
 
 impl Predictor for Kalman {
     const INTERVAL_MINUTES: u32 = 3;
 
-    fn update(&mut self, rate: Option<f64>) -> f64 {
-        const PROCESS: [f64; 2] = [1.0, 0.1];
-        const MEASUREMENT: f64 = 10.0;
-        let Some(([level, trend], [of_level, of_trend, between])) = self.state else {
-            self.state = rate.map(|rate| ([rate, 0.0], [1000.0, 1000.0, 0.0]));
-            return rate.unwrap_or(0.0);
+    fn update(&mut self, work: Option<f64>) -> f64 {
+        let Some(level) = self.level else {
+            self.level = work;
+            return work.unwrap_or(0.0);
         };
-        let expected = level + trend;
-        let (of_level, of_trend, between) =
-            (of_level + 2.0 * between + of_trend + PROCESS[0], of_trend + PROCESS[1], between + of_trend);
-        let [level_gain, trend_gain] = [of_level, between].map(|variance| variance / (of_level + MEASUREMENT));
-        let error = rate.map_or(0.0, |rate| rate - expected);
-        let (level, trend) = (expected + level_gain * error, trend + trend_gain * error);
-        let variances = [(1.0 - level_gain) * of_level, of_trend - trend_gain * between, (1.0 - level_gain) * between];
-        self.state = Some(([level, trend], variances));
-        (level + trend).max(0.0)
+        let expected = level + self.trend;
+        self.level_variance += 2.0 * self.covariance + self.trend_variance + Self::LEVEL_NOISE;
+        self.covariance += self.trend_variance;
+        self.trend_variance += Self::TREND_NOISE;
+
+        let level_gain = self.level_variance / (self.level_variance + Self::MEASUREMENT_NOISE);
+        let trend_gain = self.covariance / (self.level_variance + Self::MEASUREMENT_NOISE);
+        let error = work.map_or(0.0, |work| work - expected);
+        let level = *self.level.insert(expected + level_gain * error);
+        self.trend += trend_gain * error;
+        self.trend_variance -= trend_gain * self.covariance;
+        self.level_variance *= 1.0 - level_gain;
+        self.covariance *= 1.0 - level_gain;
+        (level + self.trend).max(0.0)
     }
 }
 
@@ -63,17 +77,17 @@ impl HoltWinters {
     const SEASON_SMOOTHING: f64 = 0.3;
 
     /// The first day of history, if it has more than one, is the first guess at the season.
-    pub fn new(ground: Ground, dials: Dials) -> Self {
-        let history = &ground.workload.history;
-        let first_day = || (0..DAY_MINUTES).map(|minute| history.rate(minute).filter(|_| history.len() > DAY_MINUTES));
-        let known = first_day().flatten().count();
-        let level = (known > 0).then(|| first_day().flatten().sum::<f64>() / known as f64);
+    pub fn new(conditions: Conditions, settings: PeerSettings) -> Self {
+        let history = past_work(conditions);
+        let first_day =
+            if history.len() > DAY_MINUTES { history[..DAY_MINUTES].to_vec() } else { vec![None; DAY_MINUTES] };
+        let level = mean_of_known(&first_day);
         Self {
-            smoothing: dials.smoothing,
-            lead_minutes: ground.slowest_startup_minutes() + 1,
+            smoothing: settings.smoothing,
+            lead_minutes: conditions.blueprint.pools[0].startup.minutes_for_slowest(),
             level,
             trend: 0.0,
-            season: first_day().map(|rate| rate.zip(level).map_or(0.0, |(rate, level)| rate - level)).collect(),
+            season: first_day.iter().map(|work| work.zip(level).map_or(0.0, |(work, level)| work - level)).collect(),
             minutes: 0,
         }
     }
@@ -82,11 +96,11 @@ impl HoltWinters {
 impl Predictor for HoltWinters {
     const INTERVAL_MINUTES: u32 = 1;
 
-    fn update(&mut self, rate: Option<f64>) -> f64 {
+    fn update(&mut self, work: Option<f64>) -> f64 {
         let slot = self.minutes % DAY_MINUTES;
         self.minutes += 1;
-        let Some(level) = self.level.or(rate) else { return 0.0 };
-        let error = rate.map_or(0.0, |rate| rate - level - self.trend - self.season[slot]);
+        let Some(level) = self.level.or(work) else { return 0.0 };
+        let error = work.map_or(0.0, |work| work - level - self.trend - self.season[slot]);
         let level = *self.level.insert(level + self.trend + self.smoothing * error);
         self.trend = Self::TREND_DAMPING * self.trend + self.smoothing * Self::TREND_SMOOTHING * error;
         self.season[slot] += Self::SEASON_SMOOTHING * (1.0 - self.smoothing) * error;
@@ -95,58 +109,72 @@ impl Predictor for HoltWinters {
     }
 }
 
-/// It reads the replicas and sets their count itself, so it meets no scrape delay and no dead band.
+fn past_work(conditions: Conditions) -> Vec<Option<f64>> {
+    conditions.scenario.past_loads().map(|load| Some(conditions.blueprint.replicas_filled_by(load?))).collect()
+}
+
+fn mean_of_known(values: &[Option<f64>]) -> Option<f64> {
+    let known = values.iter().flatten().count();
+    (known > 0).then(|| values.iter().flatten().sum::<f64>() / known as f64)
+}
+
+/// It counts requests at the router and sets the size itself, so it meets no scrape delay and no dead band.
 #[derive(Clone, Debug)]
 pub(super) struct Predictive<P> {
     predictor: P,
     predicted: f64,
+    profile: Profile,
     /// The fleet's count of arrivals when the predictor's interval began, and at the last loop.
-    arrived: (u64, u64),
+    arrived_by_interval: u64,
+    arrived_by_loop: u64,
     rate: Recent,
-    hold: Highest,
-    target: f64,
-    capacity: f64,
-    queue_per_replica: f64,
+    hold: Highest<u32>,
+    settings: PeerSettings,
     limits: HpaLimits,
 }
 
 impl<P: Predictor> Predictive<P> {
-    pub fn new(mut predictor: P, ground: Ground, dials: Dials) -> Self {
+    pub fn new(mut predictor: P, conditions: Conditions, settings: PeerSettings) -> Self {
         let mut predicted = 0.0;
-        for interval in ground.workload.history.raw_rates().chunks(P::INTERVAL_MINUTES as usize) {
-            let mean = f64::from(interval.iter().sum::<f32>()) / interval.len() as f64;
-            predicted = predictor.update(mean.is_finite().then_some(mean));
+        for interval in past_work(conditions).chunks(P::INTERVAL_MINUTES as usize) {
+            predicted = predictor.update(mean_of_known(interval));
         }
         Self {
             predictor,
             predicted,
-            arrived: (0, 0),
+            profile: Profile::new(conditions),
+            arrived_by_interval: 0,
+            arrived_by_loop: 0,
             rate: Recent::new((60 / LOOP_SECONDS) as usize),
-            hold: Highest::within(dials.hold_seconds()),
-            target: dials.target,
-            capacity: ground.model.max_requests_per_second,
-            queue_per_replica: dials.queue_threshold() * f64::from(ground.model.concurrency),
-            limits: ground.limits(),
+            hold: settings.hold(),
+            settings,
+            limits: conditions.limits(),
         }
     }
 }
 
-impl<P: Predictor> Rule for Predictive<P> {
-    fn act(&mut self, _: &Observation, fleet: &Fleet) -> Option<u32> {
+impl<P: Predictor> WorkloadRule for Predictive<P> {
+    fn replicas(&mut self, scraped: &Observation, fleet: &SimulatedFleet) -> Option<u32> {
         let second = fleet.second();
         if second == 0 || !second.is_multiple_of(LOOP_SECONDS) {
             return None;
         }
-        let arrived = fleet.totals().arrived;
-        let rate_since =
-            |mark: &mut u64, seconds| (arrived - std::mem::replace(mark, arrived)) as f64 / f64::from(seconds);
-        if second.is_multiple_of(60 * P::INTERVAL_MINUTES) {
-            self.predicted = self.predictor.update(Some(rate_since(&mut self.arrived.0, 60 * P::INTERVAL_MINUTES)));
+        if is_tick(fleet) {
+            self.profile.follow(scraped);
         }
-        let rate = self.rate.push(rate_since(&mut self.arrived.1, LOOP_SECONDS)).mean();
-        let for_rate = rate.max(self.predicted / self.target) / self.capacity;
-        let want = for_rate.max(fleet.waiting() as f64 / self.queue_per_replica).ceil() as u32;
-        Some(self.hold.with(second, want).clamp(self.limits.min_replicas, self.limits.max_replicas))
+        let (arrived, capacity) = (fleet.totals().arrived, self.profile.capacity());
+        let interval_seconds = 60 * P::INTERVAL_MINUTES;
+        if second.is_multiple_of(interval_seconds) {
+            let rate = (arrived - self.arrived_by_interval) as f64 / f64::from(interval_seconds);
+            self.predicted = self.predictor.update(Some(rate / capacity));
+            self.arrived_by_interval = arrived;
+        }
+        self.rate.push((arrived - self.arrived_by_loop) as f64 / f64::from(LOOP_SECONDS));
+        self.arrived_by_loop = arrived;
+
+        let present = (self.rate.mean() + self.settings.rate_to_clear(fleet.waiting() as f64)) / capacity;
+        let want = present.max(self.predicted / self.settings.target).ceil() as u32;
+        Some(self.hold.record(second.into(), want).clamp(self.limits.min_replicas, self.limits.max_replicas))
     }
 }
 

@@ -3,7 +3,8 @@
 use foresail::internal::{
     measure::ReplicaReading,
     scaler::{ReplicaEstimate, Scaler, Source},
-    simulate::{FleetModel, Foresail, Rule, Simulation},
+    simulate::{Blueprint, Foresail, Load, MeanLength, Overrides, Rule, SimulatedFleet, Simulation},
+    spec::DeclaredReplica,
 };
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -12,21 +13,20 @@ use super::story::{history, settings, start};
 
 type Run = Simulation<Foresail>;
 
-fn simulation(model: &FleetModel, mut extra: Value, rate: f64, ready: u32) -> Run {
+fn simulation(model: &Blueprint, mut extra: Value, rate: f64, ready: u32) -> Run {
     extra["replica"] = json!({});
     let mut scaler = Scaler::new(settings(&extra));
     scaler.merge_history(&history(120, |_| rate).into());
-    Simulation::new(model, Foresail::new(scaler, model), start(), ready)
+    Simulation { fleet: SimulatedFleet::new(model, start(), &[ready]), rule: Foresail::new(scaler, model) }
 }
 
 /// Returns the share of requests that were late.
-fn run(simulation: &mut Run, minutes: u32, rate: f64) -> f64 {
+fn run(simulation: &mut Run, minutes: u32, rate: impl Into<Load> + Copy) -> f64 {
     let before = simulation.fleet.totals();
     for _ in 0..minutes * 4 {
         simulation.tick(rate);
     }
-    let totals = simulation.fleet.totals().since(before);
-    totals.late as f64 / totals.arrived as f64
+    simulation.fleet.totals().since(before).late_share()
 }
 
 fn estimate(simulation: &Run) -> ReplicaEstimate {
@@ -34,15 +34,20 @@ fn estimate(simulation: &Run) -> ReplicaEstimate {
 }
 
 #[track_caller]
-fn assert_within_a_tenth(simulation: &Run) {
-    let (estimate, truth) = (estimate(simulation), simulation.fleet.capacity());
+fn assert_within_a_tenth(simulation: &Run, truth: f64) {
+    let estimate = estimate(simulation);
     assert!((estimate.max_requests_per_second.unwrap().value / truth - 1.0).abs() < 0.1, "{estimate:?}, not {truth}");
 }
 
 #[test]
 fn capacity_is_found_from_a_fleet_that_was_far_too_large() {
-    for (concurrency, max_requests_per_second, full_batch_slowdown) in [(4, 0.5, 1.2), (16, 1.6, 2.0), (64, 3.0, 4.0)] {
-        let model = FleetModel { concurrency, max_requests_per_second, full_batch_slowdown, ..FleetModel::default() };
+    for (concurrency, max_requests_per_second) in [(4, 0.5), (16, 1.6), (64, 3.0)] {
+        let replica = DeclaredReplica {
+            concurrency: Some(concurrency),
+            max_requests_per_second: Some(max_requests_per_second),
+            startup_time: None,
+        };
+        let model = Blueprint::new(&settings(&json!({})), &Overrides { replica, ..Overrides::default() });
         let rate = 8.0 * max_requests_per_second;
         let mut simulation = simulation(&model, json!({}), rate, 30);
         run(&mut simulation, 5, rate);
@@ -51,7 +56,7 @@ fn capacity_is_found_from_a_fleet_that_was_far_too_large() {
 
         let late = run(&mut simulation, 240, rate);
         if concurrency < 64 {
-            assert_within_a_tenth(&simulation);
+            assert_within_a_tenth(&simulation, model.capacity());
         } else {
             // So large a batch never fills at this load, and the figure stays on the safe side.
             let last = estimate(&simulation).max_requests_per_second.unwrap();
@@ -67,10 +72,10 @@ fn capacity_is_found_from_a_fleet_that_was_far_too_large() {
 
 #[test]
 fn the_objective_holds_again_after_outputs_double_in_length() {
-    let model = FleetModel::default();
+    let model = Blueprint::described_by(&settings(&json!({})));
     let mut simulation = simulation(&model, json!({}), 16.0, 8);
     run(&mut simulation, 40, 16.0);
-    assert_within_a_tenth(&simulation);
+    assert_within_a_tenth(&simulation, model.capacity());
     let measured = estimate(&simulation);
     assert_eq!(measured.max_requests_per_second.unwrap().source, Source::Measured);
     assert!((measured.concurrency.unwrap().value - 16.0).abs() < 1.0, "{measured:?}");
@@ -78,16 +83,17 @@ fn the_objective_holds_again_after_outputs_double_in_length() {
     assert!(startup.source == Source::Measured && (4..=7).contains(&startup.value.as_mins()), "{startup:?}");
     assert!(measured.startup_phases.unwrap().load > SignedDuration::ZERO);
 
-    simulation.fleet.set_lengths(model.lengths.with_outputs_times(2.0));
-    run(&mut simulation, 15, 16.0);
-    assert_within_a_tenth(&simulation);
-    let late = run(&mut simulation, 120, 16.0);
-    let bare = 16.0 / simulation.fleet.capacity();
+    let usual = model.lengths.mean();
+    let longer = Load { rate: 16.0, length: Some(MeanLength { output: 2.0 * usual.output, ..usual }) };
+    let bare = model.replicas_filled_by(longer);
+    run(&mut simulation, 15, longer);
+    assert_within_a_tenth(&simulation, 16.0 / bare);
+    let late = run(&mut simulation, 120, longer);
     assert!(late < 0.01 && f64::from(simulation.fleet.asked()) < 1.3 * bare, "{late} on {}", simulation.fleet.asked());
 }
 
 fn caps_the_concurrency_that_counts(field: &str, read: fn(ReplicaReading) -> Option<f64>) {
-    let model = FleetModel::default();
+    let model = Blueprint::described_by(&settings(&json!({})));
     let latency = |simulation: &mut Run| {
         let readings = (0..120).flat_map(|_| simulation.tick(16.0).observation.pools.remove(0).replicas);
         let seconds: Vec<f64> = readings.filter_map(read).collect();

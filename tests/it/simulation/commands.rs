@@ -81,7 +81,7 @@ fn the_demo_says_it_is_synthetic_meets_the_objective_and_beats_a_tuned_hpa() {
 fn a_run_repeats_exactly_unless_the_seed_changes() {
     let desk = Desk::new(ROOMY);
     let (status, summary) = desk.summary("");
-    assert_eq!((status, summary["rules"].as_array().unwrap().len()), (0, 9), "{summary}");
+    assert_eq!((status, summary["rules"].as_array().unwrap().len()), (0, 10), "{summary}");
     assert_eq!(summary["from"], "2026-01-05T06:00:00Z");
     assert_eq!(desk.summary("").1, summary);
     assert_ne!(desk.summary("--seed 1").1["rules"], summary["rules"]);
@@ -158,18 +158,17 @@ fn bad_input_is_named() {
         assert!(error.contains(problem), "{flags}: {error}");
     };
     refused(&Desk::new("maxReplicas: 9, objective: {attainment: 1}"), "", 1, "objective.attainment");
-    refused(
-        &Desk::new("maxReplicas: 9, objective: {interTokenLatency: 1ms}"),
-        "",
-        1,
-        "interTokenLatency: cannot be met",
-    );
 
     let desk = Desk::new(ROOMY);
     refused(&desk, "--from 2026-01-06T00:00:00Z", 1, "lie between 2026-01-05T00:30:00Z and 2026-01-05T09:00:00Z");
     refused(&desk, "--scale 1e12", 1, "too many to simulate");
     refused(&desk, "--scale 0", 2, "above 0");
     refused(&desk, "--sidecar urgent=1", 2, "\"urgent\" is not");
+    refused(&desk, "--engine cache=100", 2, "at least pass=SECONDS");
+    refused(&desk, "--engine pass=13ms", 2, "pass must be a number");
+    refused(&desk, "--engine pass=0.01,kv=5", 2, "\"kv\" is not");
+    refused(&desk, "--scale-lengths 2", 2, "two factors");
+    refused(&desk, "--node-launch-time 9m", 1, "at most four times");
     refused(&desk, "--model scaler.yaml", 1, "scaler.yaml");
     desk.demand((0..540).map(|_| Some(0)));
     refused(&desk, "", 1, "demand.csv: the trace has no requests");

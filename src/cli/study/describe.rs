@@ -6,10 +6,11 @@ use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
 use crate::{
+    evaluate::{Acceptance, Study},
     files::{read_bytes, table::LIMIT_MIB},
     report::number,
     scaler::ReplicaEstimate,
-    simulate::{Acceptance, FleetModel, Study},
+    simulate::{Blueprint, PoolBlueprint},
     units::format_duration,
 };
 
@@ -24,31 +25,42 @@ pub fn file(path: &Path) -> anyhow::Result<String> {
 }
 
 pub fn simulation(traffic: String, policy: String, study: &Study, run: &Acceptance) -> Vec<(&'static str, String)> {
+    let has_pools_and_peers = study.settings.has_pools() && !study.peers.is_empty();
     let facts = [
         ("Traffic", Some(traffic)),
         ("Policy", Some(policy)),
         ("Model", run.forecaster.as_ref().map(|health| health.model.clone())),
-        ("Fleet", Some(fleet(&study.fleet))),
+        ("Fleet", Some(fleet(&study.blueprint))),
+        ("Peers", has_pools_and_peers.then(|| "on the first pool's replicas alone".to_owned())),
         ("Estimate", run.replica.map(estimate)),
     ];
     facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
-pub fn fleet(fleet: &FleetModel) -> String {
+pub fn fleet(blueprint: &Blueprint) -> String {
+    let length = blueprint.lengths.mean();
+    let pool = |pool: &PoolBlueprint| {
+        let (batch, capacity) = (pool.engine.full_batch(length).floor(), number(pool.engine.capacity(length)));
+        format!("{batch} requests at once, {capacity} a second, start-up about {}", whole_seconds(pool.startup.mean()))
+    };
+    let mut pools: Vec<String> = blueprint.pools.iter().map(pool).collect();
+    if pools.iter().all(|pool| *pool == pools[0]) {
+        pools.truncate(1);
+    }
     format!(
-        "simulated: {} requests at once, {} a second, start-up about {}, HPA dead band {}%{}",
-        fleet.concurrency,
-        number(fleet.max_requests_per_second),
-        whole_seconds(fleet.startup_time),
-        number(100.0 * fleet.hpa_tolerance),
-        if fleet.sidecar.is_some() { ", behind sidecars" } else { "" }
+        "simulated: {}, {} balancer, HPA dead band {}%{}",
+        pools.join("; "),
+        blueprint.balancer.name(),
+        number(100.0 * blueprint.hpa_tolerance),
+        if blueprint.sidecar.is_some() { ", behind sidecars" } else { "" }
     )
 }
 
 fn estimate(replica: ReplicaEstimate) -> String {
-    let rate = replica.max_requests_per_second;
-    let rate =
-        rate.map_or("no capacity yet".to_owned(), |it| format!("{} a second ({})", number(it.value), it.source.name()));
+    let rate = match replica.max_requests_per_second {
+        Some(rate) => format!("{} a second ({})", number(rate.value), rate.source.name()),
+        None => "no capacity yet".to_owned(),
+    };
     let startup = replica.startup_time;
     format!("Foresail took a replica for {rate}, start-up {} ({})", whole_seconds(startup.value), startup.source.name())
 }

@@ -5,17 +5,16 @@
 
 use std::ops::Range;
 
-use super::{
-    FleetModel, Judgement, Outcome, Timeline, Verdict, Workload,
-    fleet::SLOWEST_STARTUP,
-    synthetic,
-    workload::{Minute, WARM_UP_MINUTES},
+use super::{Judgement, Outcome, Timeline, Verdict};
+use crate::{
+    simulate::{Blueprint, Minute, Scenario, WARM_UP_MINUTES, synthetic},
+    spec::Settings,
 };
-use crate::spec::Settings;
 
 const LOADS: [f64; 3] = [1.2, 1.5, 2.0];
 const HISTORY_MINUTES: usize = 7 * 1440;
-const NOTICE_MINUTES: usize = 2;
+/// To notice a rise and, once replicas are ready, to drain the queue.
+const REACTION_MINUTES: usize = 3;
 const BURST_MINUTES: usize = 3;
 const SHORTAGE_MINUTES: usize = 15;
 const LULL_MINUTES: usize = 40;
@@ -91,16 +90,15 @@ struct Stage {
 
 #[derive(Clone, Debug)]
 pub struct Drill {
-    pub workload: Workload,
+    pub scenario: Scenario,
     stages: Vec<Stage>,
 }
 
 impl Drill {
     /// `planned` is in requests a second.
-    pub fn new(planned: f64, model: &FleetModel) -> Self {
-        // The slowest start-up, then a usual one in which to clear the backlog.
-        let grace =
-            ((SLOWEST_STARTUP + 1.0) * model.startup_time.as_secs_f64() / 60.0).ceil() as usize + NOTICE_MINUTES;
+    pub fn new(planned: f64, blueprint: &Blueprint) -> Self {
+        let slowest = blueprint.pools.iter().map(|pool| pool.startup.minutes_for_slowest()).max().unwrap_or(0);
+        let grace = slowest + REACTION_MINUTES;
         let (mut stages, mut script) = (Vec::new(), Vec::new());
         for (load, phase) in LOADS.into_iter().flat_map(|load| Phase::ALL.map(|phase| (load, phase))) {
             let (start, mut judged_from) = (script.len(), 0);
@@ -111,16 +109,16 @@ impl Drill {
             }
             stages.push(Stage { phase, load, steps: start..script.len(), judged: judged_from..script.len() });
         }
-        let steady = synthetic::steady(HISTORY_MINUTES + script.len(), planned, model.seed);
+        let steady = synthetic::steady(HISTORY_MINUTES + script.len(), planned, blueprint.seed);
         let first = HISTORY_MINUTES - WARM_UP_MINUTES;
         let script = std::iter::repeat_n((1.0, true), WARM_UP_MINUTES).chain(script);
         let minutes = script.zip(&steady.raw_rates()[first..]).map(|((factor, gpus_available), rate)| Minute {
-            rate: factor * f64::from(*rate),
+            load: (factor * f64::from(*rate)).into(),
             known: true,
             gpus_available,
         });
-        let workload = Workload { history: steady.slice(0..first), minutes: minutes.collect() };
-        Self { workload: workload.with_drawn_history(model.seed), stages }
+        let scenario = Scenario { history: steady.slice(0..first).into(), minutes: minutes.collect() };
+        Self { scenario: scenario.with_drawn_history(blueprint.seed), stages }
     }
 
     pub(super) fn judge(&self, timeline: &Timeline, settings: &Settings) -> (Judgement, Vec<PhaseResult>) {
@@ -141,7 +139,7 @@ impl Stage {
         let settled = timeline.outcome_of(self.judged.clone());
         let moments = &timeline.moments[self.steps.clone()];
         let failure = match self.phase {
-            _ if settled.late_share() > PHASE_TOLERANCE * (1.0 - settings.objective.attainment) => {
+            _ if settled.misses(PHASE_TOLERANCE * settings.objective.allowed_share()) => {
                 let capped = moments.last().and_then(|last| last.desired) >= Some(settings.max_replicas.into());
                 Some(if capped { "still late at maxReplicas" } else { "still late once replicas had time to start" })
             }

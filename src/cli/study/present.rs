@@ -5,12 +5,12 @@ use std::{path::PathBuf, process::ExitCode};
 use super::json::Summary;
 use crate::{
     cli::output::{self, Format},
+    evaluate::{Acceptance, Verdict},
     files::write_atomically,
     report::{
         acceptance::{self, Caption, Rows},
         minute, number,
     },
-    simulate::{Acceptance, Verdict},
 };
 
 #[derive(clap::Args)]

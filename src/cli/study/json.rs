@@ -7,8 +7,10 @@ use serde::Serialize;
 
 use crate::{
     admission::Class,
+    evaluate::{Acceptance, Outcome, PhaseResult, Standing},
     report::acceptance::Caption,
-    simulate::{Acceptance, Admissions, Outcome, PhaseResult, Standing},
+    simulate::Admissions,
+    spec::Bound,
 };
 
 #[derive(Serialize)]
@@ -33,8 +35,10 @@ pub struct Summary<'a> {
 #[serde(rename_all = "camelCase")]
 struct Figures {
     requests: u64,
-    /// Null with no requests.
+    /// Of the worst-kept bound. Null with no requests, or where a bound is unknown.
     late_share: Option<f64>,
+    /// The bounds that are stated and known.
+    late_share_by_bound: BTreeMap<&'static str, f64>,
     replica_hours: f64,
 }
 
@@ -45,6 +49,9 @@ struct RuleRow<'a> {
     settings: &'a str,
     #[serde(flatten)]
     figures: Figures,
+    /// Every run that tuning made.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    trials: Vec<Figures>,
 }
 
 #[derive(Serialize)]
@@ -68,11 +75,12 @@ struct ClassRow {
 
 impl<'a> Summary<'a> {
     pub fn new(run: &'a Acceptance, caption: &'a Caption) -> Self {
-        let rule = |Standing { rule, setup, settings, outcome, .. }: &'a Standing| RuleRow {
+        let rule = |Standing { rule, setup, settings, outcome, trials }: &'a Standing| RuleRow {
             rule,
             setup: setup.name(),
             settings,
             figures: (*outcome).into(),
+            trials: trials.iter().copied().map(Figures::from).collect(),
         };
         let phase = |result: &PhaseResult| PhaseRow {
             phase: result.phase.name(),
@@ -107,7 +115,11 @@ impl From<Outcome> for Figures {
     fn from(outcome: Outcome) -> Self {
         Self {
             requests: outcome.requests.round() as u64,
-            late_share: (outcome.requests > 0.0).then(|| outcome.late_share()),
+            late_share: outcome.late_share(),
+            late_share_by_bound: Bound::ALL
+                .into_iter()
+                .filter_map(|bound| Some((bound.name(), outcome.missed[bound]?)))
+                .collect(),
             replica_hours: outcome.replica_hours,
         }
     }

@@ -1,0 +1,143 @@
+//! Foresail and its peers on one scenario, from start to verdict.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::{
+    Acceptance, Drill, Judgement, Moment, Setup, Standing, Timeline,
+    tuning::{self, Trial},
+};
+use crate::{
+    forecast::ModelFile,
+    scaler::Decision,
+    simulate::{Blueprint, Conditions, MinuteRecord, Peer, PeerSettings, Rule, Scenario, Simulation, WARM_UP_MINUTES},
+    spec::{ByBound, CapacityType, Mode, Pool, Settings},
+    units::MINUTE,
+};
+
+/// What to simulate, and what to set beside it.
+#[derive(Clone, Debug)]
+pub struct Study {
+    pub settings: Settings,
+    pub blueprint: Blueprint,
+    /// In place of the default forecaster.
+    pub model: Option<Arc<ModelFile>>,
+    pub peers: Vec<Peer>,
+    pub tune: bool,
+}
+
+impl Study {
+    /// `progress` is called after each run, from any thread.
+    pub fn compare(&self, scenario: &Scenario, progress: &(impl Fn() + Sync)) -> Acceptance {
+        let (mut acceptance, (peers, rival)) =
+            rayon::join(|| self.run_foresail(scenario), || self.run_peers(scenario, progress));
+        acceptance.standings.extend(peers);
+        Acceptance { rival, ..acceptance }
+    }
+
+    pub fn drill(&self, drill: &Drill, progress: &(impl Fn() + Sync)) -> Acceptance {
+        // Tuned with hindsight, a rule would be ready for surprises that it was never meant to see.
+        let acceptance = Self { tune: false, ..self.clone() }.compare(&drill.scenario, progress);
+        let (judgement, phases) = drill.judge(&acceptance.timeline, &self.settings);
+        Acceptance { judgement, phases, ..acceptance }
+    }
+
+    /// Their standings, and the first one's time line at its defaults.
+    pub fn run_peers(&self, scenario: &Scenario, progress: &(impl Fn() + Sync)) -> (Vec<Standing>, Option<Timeline>) {
+        let plain = self.on_one_workload();
+        let runs = self.peers.par_iter().with_max_len(1).map(|peer| plain.run_peer(*peer, scenario, progress));
+        let (standings, timelines): (Vec<_>, Vec<_>) = runs.unzip();
+        (standings.concat(), timelines.into_iter().next())
+    }
+
+    /// For the peers, which can scale only one: the first pool's replicas, on demand and at any size.
+    pub(super) fn on_one_workload(&self) -> Self {
+        let mut plain = self.clone();
+        plain.settings.pools = vec![Pool {
+            name: String::new(),
+            capacity_type: CapacityType::OnDemand,
+            max_replicas: self.settings.max_replicas,
+            ..self.settings.pools[0].clone()
+        }];
+        plain.blueprint.pools.truncate(1);
+        plain
+    }
+
+    fn run_foresail(&self, scenario: &Scenario) -> Acceptance {
+        let settings = &Settings { mode: Mode::Active, ..self.settings.clone() };
+        let conditions = Conditions { scenario, blueprint: &self.blueprint, settings };
+        let mut simulation = conditions.simulation(conditions.foresail());
+        simulation.rule.scaler_mut().set_pinned(self.model.clone());
+        let timeline = self.record(scenario, &mut simulation);
+
+        let last = simulation.rule.decision();
+        let mut judgement = Judgement::of_window(&timeline);
+        if let Some(futility) = last.and_then(|decision| decision.futility) {
+            judgement.findings.push(format!("At the end Foresail reported {}: {futility}.", futility.name()));
+        }
+        let standing = Standing::of("Foresail", Setup::Simulated, "the objective", &timeline);
+        Acceptance {
+            admissions: simulation.fleet.admissions(),
+            forecaster: Some(simulation.rule.scaler().forecast_health()),
+            replica: last.map(|decision| decision.pools[0].replica),
+            ..Acceptance::new(judgement, timeline, vec![standing])
+        }
+    }
+
+    fn run_peer(&self, peer: Peer, scenario: &Scenario, progress: &impl Fn()) -> (Vec<Standing>, Timeline) {
+        let conditions = Conditions { scenario, blueprint: &self.blueprint, settings: &self.settings };
+        let run = |settings: PeerSettings| {
+            let timeline = self.record(scenario, &mut conditions.simulation(peer.rule(conditions, settings)));
+            progress();
+            timeline
+        };
+        let (defaults, allowed) = (peer.defaults(), self.settings.objective.allowed_share());
+        let timeline = run(defaults);
+        let mut standings =
+            vec![Standing::of(peer.title(), Setup::Default, &peer.describe(conditions, defaults), &timeline)];
+        if self.tune {
+            let first = Trial { settings: defaults, outcome: timeline.outcome() };
+            let trials =
+                tuning::search(first, &peer.variants(), &peer.targets(), allowed, |tried| run(tried).outcome());
+            let best = tuning::best(&trials, allowed);
+            standings.push(Standing {
+                rule: peer.title(),
+                setup: Setup::Tuned,
+                settings: peer.describe(conditions, best.settings),
+                outcome: best.outcome,
+                trials: trials.iter().map(|trial| trial.outcome).collect(),
+            });
+        }
+        (standings, timeline)
+    }
+
+    /// Runs the whole scenario, and returns the window's record.
+    fn record<R: Rule>(&self, scenario: &Scenario, simulation: &mut Simulation<R>) -> Timeline {
+        let mut moments = Vec::with_capacity(scenario.minutes.len());
+        for minute in &scenario.minutes {
+            let record = simulation.run_minute(minute);
+            moments.push(if minute.known { moment(&record, simulation.rule.decision()) } else { Moment::default() });
+        }
+        moments.drain(..WARM_UP_MINUTES);
+        Timeline { start: scenario.window().start, step: MINUTE, objective: self.settings.objective, moments }
+    }
+}
+
+fn moment(record: &MinuteRecord, decision: Option<&Decision>) -> Moment {
+    let per_second = |count: u64| Some(count as f64 / 60.0);
+    let forecast = decision.and_then(|decision| decision.forecast);
+    Moment {
+        arrivals: per_second(record.totals.arrived),
+        misses: ByBound::from_fn(|bound| per_second(record.totals.misses[bound])),
+        waiting: Some(record.waiting),
+        expected: forecast.map(|term| term.expected_rate),
+        planned: forecast.map(|term| term.planned_rate),
+        desired: Some(decision.map_or(record.ready + record.starting, |decision| decision.desired_replicas.into())),
+        reason: decision.map(|decision| decision.reason.name().to_owned()),
+        shortage: decision.is_some_and(|decision| decision.shortage.is_some()),
+        ready: Some(record.ready),
+        starting: Some(record.starting),
+        billed: per_second(record.totals.replica_seconds),
+    }
+}
