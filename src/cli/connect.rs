@@ -2,8 +2,8 @@
 
 use std::{ops::Range, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::Context;
-use jiff::Timestamp;
+use anyhow::{Context, ensure};
+use jiff::{SignedDuration, Timestamp};
 use reqwest::header::{HeaderName, HeaderValue};
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     control::{Lineage, find_replicas},
     observe::{Credentials, LabelNames, PodNames, Prometheus, PrometheusOptions, Source, install_tls_provider},
     spec::Settings,
-    units::{Series, parse_duration},
+    units::{Demand, floor_minute, parse_duration},
 };
 
 #[derive(Clone, Debug, clap::Args)]
@@ -134,8 +134,29 @@ impl LiveScaler {
         })
     }
 
-    pub async fn history(&self, prometheus: &Prometheus, times: Range<Timestamp>) -> anyhow::Result<Series> {
-        let series = self.lineage().await?.read(prometheus, times).await;
-        series.with_context(|| format!("cannot read the history of {}", self.object.key))
+    pub async fn history(&self, prometheus: &Prometheus, times: Range<Timestamp>) -> anyhow::Result<Demand> {
+        let demand = self.lineage().await?.read(prometheus, times).await;
+        demand.with_context(|| format!("cannot read the history of {}", self.object.key))
+    }
+
+    /// The `length` of demand before `until`, or before now. Finding none is an error.
+    pub async fn demand_before(
+        &self,
+        prometheus: &PrometheusArgs,
+        length: SignedDuration,
+        until: Option<Timestamp>,
+    ) -> anyhow::Result<Demand> {
+        let now = Timestamp::now();
+        let end = floor_minute(until.map_or(now, |until| until.min(now)));
+        let start = end.checked_sub(length)?;
+        let demand = self.history(&prometheus.connect()?, start..end).await?;
+        let key = &self.object.key;
+        ensure!(
+            demand.requests.known() > 0,
+            "Prometheus has no demand for {key} from {start} to {end}; `foresail doctor {} -n {}` checks its queries",
+            key.name,
+            key.namespace
+        );
+        Ok(demand)
     }
 }

@@ -1,5 +1,3 @@
-mod prometheus;
-
 use std::{
     path::{Path, PathBuf},
     process::ExitCode,
@@ -151,7 +149,8 @@ impl Args {
             let advice = "give --usage FILE, or --demand FILE with --scaler FILE, or --prometheus-url";
             anyhow::ensure!(self.prometheus.url.is_some(), advice);
             anyhow::ensure!(scaler.is_none(), "--scaler goes with --demand or --usage, not with Prometheus");
-            return block_on(prometheus::read(&self.prometheus.connect()?, self.since));
+            let prometheus = self.prometheus.connect()?;
+            return block_on(async { Ok(crate::observe::read_usage(&prometheus, self.since).await?) });
         }
         let recorded = self.read_files()?;
         match service {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     files::{Unit, table::parse_time},
-    units::{Sample, Series, floor_minute, parse_duration},
+    units::{Demand, MINUTE, Sample, Series, parse_duration},
 };
 
 const LONGEST: SignedDuration = SignedDuration::from_hours(24 * 731);
@@ -20,7 +20,8 @@ const LONGEST: SignedDuration = SignedDuration::from_hours(24 * 731);
 /// Export a scaler's demand from Prometheus, a row a minute
 ///
 /// In a saturated minute the fleet was the limit, so demand was that much or more. A minute with no
-/// complete reading has no row.
+/// complete reading has no row. Where the engine counts tokens, two more columns have the
+/// input and output tokens of the minute's requests.
 #[derive(clap::Args)]
 #[command(
     mut_arg("prometheus_url", |url| url.required(true)),
@@ -62,50 +63,59 @@ struct Minute {
     timestamp: Timestamp,
     requests: f32,
     saturated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input_tokens: Option<f32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_tokens: Option<f32>,
+}
+
+impl Minute {
+    fn of(demand: &Demand, index: usize) -> Option<Self> {
+        let total = |series: &Series| series.rate(index).map(|rate| Unit(MINUTE).express(rate) as f32);
+        let tokens = demand.tokens.as_ref();
+        Some(Self {
+            timestamp: demand.requests.time_at(index),
+            requests: total(&demand.requests)?,
+            saturated: matches!(demand.requests.sample(index), Sample::AtLeast(_)),
+            input_tokens: tokens.and_then(|tokens| total(&tokens.input)).map(f32::round),
+            output_tokens: tokens.and_then(|tokens| total(&tokens.output)).map(f32::round),
+        })
+    }
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         ensure!(self.since.is_none_or(|since| since <= LONGEST), "--since is more than the limit of two years");
-        let series = block_on(async {
+        let demand = block_on(async {
             let scaler = LiveScaler::find(&self.name, self.namespace.as_deref()).await?;
-            read(&scaler, &self.prometheus, self.since.unwrap_or(scaler.settings.forecast.history), self.until).await
+            let length = self.since.unwrap_or(scaler.settings.forecast.history);
+            scaler.demand_before(&self.prometheus, length, self.until).await
         })?;
-        let minutes = series.samples().enumerate().filter_map(|(index, sample)| {
-            let requests = Unit(series.step()).express(sample.rate()?) as f32;
-            Some(Minute { timestamp: series.time_at(index), requests, saturated: matches!(sample, Sample::AtLeast(_)) })
-        });
-        let minutes: Vec<Minute> = minutes.collect();
-        let (saturated, missing) = (minutes.iter().filter(|it| it.saturated).count(), series.len() - minutes.len());
+        let length = demand.requests.len();
+        let minutes: Vec<Minute> = (0..length).filter_map(|index| Minute::of(&demand, index)).collect();
+        let (saturated, missing) = (minutes.iter().filter(|minute| minute.saturated).count(), length - minutes.len());
         eprintln!("{} minutes, of which {saturated} saturated; {missing} more have no reading", minutes.len());
         match self.output {
             Format::Json => output::print_json(&History { minutes })?,
-            Format::Csv => {
-                let rows = minutes.iter().map(|it| format!("{},{},{}", it.timestamp, it.requests, it.saturated));
-                output::print(&format!("timestamp,requests,saturated\n{}", rows.collect::<Vec<_>>().join("\n")))?;
-            }
+            Format::Csv => output::print(&to_csv(&minutes, demand.tokens.is_some()))?,
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// The `length` of demand before `until`, or before now. Finding none is an error.
-pub async fn read(
-    scaler: &LiveScaler,
-    prometheus: &PrometheusArgs,
-    length: SignedDuration,
-    until: Option<Timestamp>,
-) -> anyhow::Result<Series> {
-    let now = Timestamp::now();
-    let end = floor_minute(until.map_or(now, |until| until.min(now)));
-    let start = end.checked_sub(length)?;
-    let series = scaler.history(&prometheus.connect()?, start..end).await?;
-    let key = &scaler.object.key;
-    ensure!(
-        series.known() > 0,
-        "Prometheus has no demand for {key} from {start} to {end}; `foresail doctor {} -n {}` checks its queries",
-        key.name,
-        key.namespace
-    );
-    Ok(series)
+fn to_csv(minutes: &[Minute], with_tokens: bool) -> String {
+    let token_columns = if with_tokens { ",input_tokens,output_tokens" } else { "" };
+    let mut lines = vec![format!("timestamp,requests,saturated{token_columns}")];
+    for minute in minutes {
+        let mut cells = vec![minute.timestamp.to_string(), minute.requests.to_string(), minute.saturated.to_string()];
+        if with_tokens {
+            let tokens = [minute.input_tokens, minute.output_tokens];
+            cells.extend(tokens.map(|count| count.map(|count| count.to_string()).unwrap_or_default()));
+        }
+        lines.push(cells.join(","));
+    }
+    lines.join(
+        "
+",
+    )
 }

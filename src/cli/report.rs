@@ -61,7 +61,7 @@ impl Args {
             let past = Past::read(&prometheus, key, window.clone(), scaler.settings.objective).await;
             let past = past.with_context(|| format!("cannot read the past of {key}"))?;
             let history = scaler.history(&prometheus, window.start - PEERS_HISTORY..window.start).await?;
-            Ok((scaler, past, history))
+            Ok((scaler, past, history.requests))
         })?;
         let settings = &*scaler.settings;
         let in_shadow = past.shadow.missing_share() < past.active.missing_share()

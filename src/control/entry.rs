@@ -15,7 +15,7 @@ use super::{
 use crate::{
     cluster::{ReplicaState, ScalerObject, status::FormerTarget},
     measure::Observation,
-    observe::{LiveReading, Selection, Source},
+    observe::{Carry, LiveReading, Selection, Source},
     scaler::{Checkpoint, FitJob, Scaler},
     spec::Settings,
 };
@@ -33,6 +33,7 @@ pub(super) struct Entry {
     pub source: Option<Source>,
     pub former_targets: Vec<FormerTarget>,
     pub backfill: Backfill,
+    pub carry: Carry,
     pub pinned: ModelSlot,
     pub candidate: ModelSlot,
     /// From when history arrives until the fit on it is in.
@@ -57,6 +58,7 @@ impl Entry {
             source: None,
             former_targets: Vec::new(),
             backfill: Backfill::default(),
+            carry: Carry::default(),
             pinned: ModelSlot::default(),
             candidate: ModelSlot::default(),
             awaits_first_fit: false,
@@ -146,13 +148,7 @@ impl Entry {
             .map(|(name, _)| format!("{} ready replicas report no metrics, such as {name}", overdue.len())));
         let observation = Observation {
             at,
-            traffic: crate::measure::Traffic {
-                arrivals_per_second: reading.arrivals_per_second,
-                misses_per_second: crate::spec::ByBound { queue_wait: reading.late_per_second, ..Default::default() },
-                waiting: reading.waiting,
-                running: reading.running,
-                interactive_per_second: reading.interactive_per_second,
-            },
+            traffic: reading.traffic,
             history_pending: self.is_warming_up(),
             partial: reading.incomplete || !silent.is_empty(),
             pools: self

@@ -1,9 +1,10 @@
 //! What a pool's nodes and GPUs say about its replicas.
 
-use std::sync::Arc;
+use std::{ops::Add, sync::Arc};
 
 use crate::{
     cluster::{Key, Node, Pod, Replica, ReplicaState, Store},
+    measure::replica_health,
     observe::{Gpus, PodGpus},
 };
 
@@ -14,7 +15,7 @@ pub(super) struct Hardware {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct PoolUsage {
+pub struct PoolHardware {
     /// Those that hold a GPU, ready or not.
     pub replicas: u32,
     pub gpus: u32,
@@ -37,32 +38,33 @@ impl Hardware {
         replica.pods.iter().any(|pod| self.node(pod).is_some_and(|node| node.under_notice))
     }
 
-    pub fn usage(&self, namespace: &str, replicas: &[Replica]) -> PoolUsage {
+    fn is_on_spot(&self, replica: &Replica) -> bool {
+        replica.pods.iter().any(|pod| self.node(pod).is_some_and(|node| node.is_spot == Some(true)))
+    }
+
+    pub fn of_pool(&self, namespace: &str, replicas: &[Replica]) -> PoolHardware {
         let gpus_of = |replica: &Replica| -> Vec<&PodGpus> {
             replica.pods.iter().filter_map(|pod| self.gpus.get(&(namespace.to_owned(), pod.name.clone()))).collect()
         };
-        let placed = replicas.iter().filter(|it| it.pods[0].node.is_some() && it.state() != ReplicaState::Leaving);
-        let pods = || placed.clone().flat_map(|replica| &replica.pods);
-        let ready = || placed.clone().filter(|replica| replica.state() == ReplicaState::Ready);
-        let total = |gpus: Vec<&PodGpus>, read: fn(&PodGpus) -> Option<f64>| {
-            gpus.into_iter().filter_map(read).reduce(|a, b| a + b)
-        };
-        let watts: Vec<_> = ready().filter_map(|replica| total(gpus_of(replica), |it| it.watts)).collect();
-        let on_spot = |replica: &&Replica| {
-            replica.pods.iter().any(|pod| self.node(pod).is_some_and(|it| it.is_spot == Some(true)))
-        };
-        PoolUsage {
-            replicas: placed.clone().count() as u32,
+        let is_placed = |replica: &&Replica| replica.pods[0].node.is_some() && replica.state() != ReplicaState::Leaving;
+        let placed: Vec<&Replica> = replicas.iter().filter(is_placed).collect();
+        let ready = || placed.iter().copied().filter(|replica| replica.state() == ReplicaState::Ready);
+        let pods = || placed.iter().flat_map(|replica| &replica.pods);
+        let gpus: Vec<&PodGpus> = placed.iter().copied().flat_map(gpus_of).collect();
+
+        let watts_of = |replica| gpus_of(replica).iter().filter_map(|gpus| gpus.watts).reduce(f64::add);
+        let watts: Vec<f64> = ready().filter_map(watts_of).collect();
+        let health_of = |replica| replica_health(gpus_of(replica).iter().map(|gpus| gpus.health));
+        let labelled_model = pods().find_map(|pod| self.node(pod)?.gpu_model.clone());
+        PoolHardware {
+            replicas: placed.len() as u32,
             gpus: pods().map(|pod| pod.gpus).sum(),
-            busy_gpus: total(placed.clone().flat_map(gpus_of).collect(), |it| it.busy),
+            busy_gpus: gpus.iter().filter_map(|gpus| gpus.busy).reduce(f64::add),
             watts_per_replica: (!watts.is_empty()).then(|| watts.iter().sum::<f64>() / watts.len() as f64),
-            gpu_model: (pods().find_map(|pod| self.node(pod)?.gpu_model.clone()))
-                .or_else(|| placed.clone().flat_map(gpus_of).find_map(|gpus| gpus.model.clone())),
-            lost_to_health: ready()
-                .map(|it| gpus_of(it).iter().map(|gpus| 1.0 - gpus.health).fold(0.0, f64::max))
-                .sum(),
+            gpu_model: labelled_model.or_else(|| gpus.iter().find_map(|gpus| gpus.model.clone())),
+            lost_to_health: ready().map(|replica| 1.0 - health_of(replica)).sum(),
             under_notice: ready().filter(|replica| self.is_under_notice(replica)).count() as u32,
-            on_spot_nodes: placed.clone().filter(on_spot).count() as u32,
+            on_spot_nodes: placed.iter().filter(|replica| self.is_on_spot(replica)).count() as u32,
         }
     }
 }
@@ -82,7 +84,11 @@ impl Interruptions {
         };
         let is_hit = |replica: &Replica| replica.pods.iter().any(is_ending);
         let new = self.serving.iter().filter(|replica| is_hit(replica)).count();
-        self.serving = replicas.iter().filter(|it| it.state() == ReplicaState::Ready && !is_hit(it)).cloned().collect();
+        self.serving = replicas
+            .iter()
+            .filter(|replica| replica.state() == ReplicaState::Ready && !is_hit(replica))
+            .cloned()
+            .collect();
         new as u32
     }
 }

@@ -6,8 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     cluster::status::FormerTarget,
-    observe::{PodNames, Prometheus, QueryError, Selection, Source, read_history},
-    units::{MINUTE, Series, floor_minute},
+    measure::Observation,
+    observe::{PodNames, Prometheus, QueryError, Selection, Source, read_past_readings, read_succession},
+    units::{Demand, floor_minute},
 };
 
 /// How far back samples may still be arriving.
@@ -24,20 +25,47 @@ pub struct Lineage {
 
 impl Lineage {
     /// A former workload's pods count until it was replaced, and not if they carry on after.
-    pub async fn read(&self, prometheus: &Prometheus, times: Range<Timestamp>) -> Result<Series, QueryError> {
-        let mut ends: Vec<_> = self.former.iter().map(|it| it.until).filter(|until| times.contains(until)).collect();
+    pub async fn read(&self, prometheus: &Prometheus, times: Range<Timestamp>) -> Result<Demand, QueryError> {
+        let replaced_at = self.former.iter().map(|former| former.until);
+        let mut ends: Vec<_> = replaced_at.filter(|until| times.contains(until)).collect();
         ends.sort();
-        let (mut series, mut start) = (Series::empty(floor_minute(times.start), MINUTE), times.start);
-        for end in ends.into_iter().chain([times.end]) {
-            let mut source = self.source.clone();
-            if let Selection::Pods(pods) = &mut source.selection {
-                let former = self.former.iter().filter(|former| former.until >= end);
-                pods.extend(former.filter_map(|it| PodNames::of(&it.target.kind, &it.target.name, &[])));
-            }
-            series.merge(&read_history(prometheus, &source, start..end).await?);
-            start = end;
+        ends.push(times.end);
+        let sources: Vec<_> = ends.into_iter().map(|end| (self.source_until(end), end)).collect();
+        read_succession(prometheus, times.start, &sources).await
+    }
+
+    fn source_until(&self, end: Timestamp) -> Source {
+        let mut source = self.source.clone();
+        if let Selection::Pods(pods) = &mut source.selection {
+            let targets = self.former.iter().filter(|former| former.until >= end).map(|former| &former.target);
+            pods.extend(targets.filter_map(|target| PodNames::of(&target.kind, &target.name, &[])));
         }
-        Ok(series)
+        source
+    }
+}
+
+/// A read in the background.
+pub(super) struct HistoryJob {
+    pub lineage: Lineage,
+    pub times: Range<Timestamp>,
+    /// The names of each pool's pods, if their past readings are wanted too.
+    pub pools: Option<Vec<Option<PodNames>>>,
+}
+
+pub(super) struct HistoryRead {
+    pub demand: Demand,
+    /// Failing to get them costs only a slower start, so it does not fail the history.
+    pub readings: Option<Result<Vec<Observation>, QueryError>>,
+}
+
+impl HistoryJob {
+    pub async fn run(self, prometheus: Prometheus) -> Result<HistoryRead, QueryError> {
+        let demand = self.lineage.read(&prometheus, self.times.clone()).await?;
+        let readings = match &self.pools {
+            Some(pools) => Some(read_past_readings(&prometheus, &self.lineage.source, pools, self.times.end).await),
+            None => None,
+        };
+        Ok(HistoryRead { demand, readings })
     }
 }
 
@@ -51,6 +79,8 @@ pub(super) struct Backfill {
     retry_at: Timestamp,
     failures: u32,
     has_read: bool,
+    /// They are read once for each source.
+    pub has_past_readings: bool,
     pub error: Option<QueryError>,
     /// The fewest replicas ready in each recent minute, to judge a second reading of it.
     ready: VecDeque<(Timestamp, u32)>,
@@ -65,6 +95,7 @@ impl Backfill {
     /// Everything is read again when the source or the length changes.
     pub fn follow(&mut self, source: &Source, length: SignedDuration, now: Timestamp) {
         if self.asked.as_ref().is_none_or(|(asked, asked_length)| asked != source || *asked_length < length) {
+            self.has_past_readings &= self.asked.as_ref().is_some_and(|(asked, _)| asked == source);
             self.asked = Some((source.clone(), length));
             self.retry_at = now;
             self.want(now - length);

@@ -28,7 +28,7 @@ use std::{
 use arc_swap::ArcSwap;
 pub use conditions::{FIRST_POD, FORECAST_READY, METRICS_AVAILABLE, READY, is_fault};
 pub use fitter::Fitter;
-pub use hardware::PoolUsage;
+pub use hardware::PoolHardware;
 pub use history::Lineage;
 pub use lateness::StatedLateness;
 pub use pool::{find_replicas, shown_name};

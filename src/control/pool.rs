@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use jiff::SignedDuration;
 use tokio::time::Instant;
 
-use super::hardware::{Hardware, Interruptions, PoolUsage};
+use super::hardware::{Hardware, Interruptions, PoolHardware};
 use crate::{
     cluster::{
         ClusterError, Hpa, HpaWish, Pod, Replica, ReplicaState, Scale, Store, Targets, replicas, status::DEFAULT_POOL,
@@ -47,7 +47,7 @@ pub(super) struct Pool {
     pub applied: Option<(HpaWish, u64)>,
     /// Whether it has yet to reach the size that was last published.
     pub moving: bool,
-    pub usage: PoolUsage,
+    pub usage: PoolHardware,
     interruptions: Interruptions,
     scale_read: Option<(Instant, Signs)>,
     timed_startups: HashSet<String>,
@@ -66,7 +66,7 @@ impl Pool {
             hpas: Vec::new(),
             applied: None,
             moving: false,
-            usage: PoolUsage::default(),
+            usage: PoolHardware::default(),
             interruptions: Interruptions::default(),
             scale_read: None,
             timed_startups: HashSet::new(),
@@ -115,7 +115,7 @@ impl Pool {
     }
 
     pub fn observe(&mut self, namespace: &str, reading: &LiveReading, hardware: &Hardware) -> PoolObservation {
-        self.usage = hardware.usage(namespace, &self.replicas);
+        self.usage = hardware.of_pool(namespace, &self.replicas);
         let interrupted = self.interruptions.count_new(&self.replicas, hardware);
         let count = |state| self.in_state(state).count() as u32;
         // A rollout's surge is not part of the fleet, or holding the size would raise it.
@@ -137,13 +137,17 @@ impl Pool {
             interrupted,
             lost_to_health: self.usage.lost_to_health,
             watts_per_replica: self.usage.watts_per_replica,
-            startups: startups.filter(|it| it.scheduling + it.image + it.load <= LONGEST_STARTUP).collect(),
+            startups: startups.filter(|took| took.scheduling + took.image + took.load <= LONGEST_STARTUP).collect(),
             replicas: serving
                 .iter()
-                .filter_map(|it| it.pods.iter().find_map(|pod| reading.pods.get(&pod.name)))
+                .filter_map(|replica| replica.pods.iter().find_map(|pod| reading.pods.get(&pod.name)))
                 .copied()
                 .collect(),
-            revision: serving.iter().max_by_key(|it| it.created()).and_then(|it| it.revision()).map(str::to_owned),
+            revision: serving
+                .iter()
+                .max_by_key(|replica| replica.created())
+                .and_then(|newest| newest.revision())
+                .map(str::to_owned),
         };
         let timed =
             |replica: &&Replica| replica.state() == ReplicaState::Ready || self.timed_startups.contains(replica.name());

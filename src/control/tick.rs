@@ -18,7 +18,7 @@ use super::{
     Control, Options, Snapshot,
     entry::Entry,
     hardware::Hardware,
-    history::REREAD,
+    history::{HistoryJob, HistoryRead, REREAD},
     publish::{CALLS_AT_ONCE, Publisher},
     work::WorkQueue,
 };
@@ -29,7 +29,7 @@ use crate::{
     observe::{Gpus, Prometheus, QueryError, RecentMinutes, Source, read_gpus, read_live},
     scaler::Fitted,
     spec::{Settings, SpecError},
-    units::{Series, floor_minute},
+    units::floor_minute,
 };
 
 /// Each phase of a tick gives up after this, so that the whole stays well inside a minute.
@@ -54,10 +54,12 @@ pub struct Controller {
     /// By UID, so that a scaler that is deleted and made again starts afresh.
     entries: HashMap<String, Entry>,
     refused: Vec<(Arc<ScalerObject>, SpecError)>,
+    /// Refused scalers that were valid before, and since when. A slip in an incident must not cost history and model.
+    set_aside: HashMap<String, (Entry, Timestamp)>,
     metrics_api: MetricsApi,
     was_holder: bool,
     reread_until: Timestamp,
-    histories: WorkQueue<Result<Series, QueryError>>,
+    histories: WorkQueue<Result<HistoryRead, QueryError>>,
     /// `None` from a fit that panicked.
     fits: WorkQueue<Option<Fitted>>,
     retrain: mpsc::Receiver<Key>,
@@ -90,6 +92,7 @@ impl Controller {
             hardware: Hardware { nodes, gpus: Gpus::new() },
             entries: HashMap::new(),
             refused: Vec::new(),
+            set_aside: HashMap::new(),
             metrics_api: MetricsApi::Unavailable("it has not been asked yet".into()),
             was_holder: false,
             reread_until: Timestamp::MIN,
@@ -139,7 +142,8 @@ impl Controller {
                     Some((uid, read)) = self.histories.next() => self.take_history(&uid, read),
                     Some((uid, fitted)) = self.fits.next() => self.take_fit(&uid, fitted),
                     Some(key) = self.retrain.recv() => {
-                        self.entries.values_mut().filter(|it| it.object.key == key).for_each(|it| it.core.request_retrain());
+                        let named = self.entries.values_mut().filter(|entry| entry.object.key == key);
+                        named.for_each(|entry| entry.core.request_retrain());
                     }
                     () = sleep_until(next) => break,
                     Ok(()) = leadership.changed() => if self.control.leadership().is_held() && !self.was_holder {
@@ -196,24 +200,34 @@ impl Controller {
 
     fn follow_scalers(&mut self, taking_over: bool) {
         let (now, mut before) = (self.now(), std::mem::take(&mut self.entries));
+        let mut set_aside = std::mem::take(&mut self.set_aside);
         self.refused.clear();
         for object in self.control.scalers().into_iter().filter(|object| !object.deleting) {
             let settings = match self.admit(&object) {
                 Ok(settings) => settings,
                 Err(error) => {
+                    let just_refused = before.remove(&object.uid).map(|entry| (entry, now));
+                    if let Some(kept) = just_refused.or_else(|| set_aside.remove(&object.uid)) {
+                        self.set_aside.insert(object.uid.clone(), kept);
+                    }
                     self.refused.push((object, error));
                     continue;
                 }
             };
-            let entry = match before.remove(&object.uid) {
-                None => Entry::new(object, settings, now),
-                Some(mut entry) => {
-                    entry.update(object, settings, now);
-                    if taking_over {
-                        entry.adopt_checkpoint();
-                    }
-                    entry
+            let entry = if let Some(mut entry) = before.remove(&object.uid) {
+                entry.update(object, settings, now);
+                if taking_over {
+                    entry.adopt_checkpoint();
                 }
+                entry
+            } else if let Some((mut entry, since)) = set_aside.remove(&object.uid) {
+                entry.update(object, settings, now);
+                // The Lease may have changed hands meanwhile.
+                entry.adopt_checkpoint();
+                entry.backfill.want(since - REREAD);
+                entry
+            } else {
+                Entry::new(object, settings, now)
             };
             self.entries.insert(entry.object.uid.clone(), entry);
         }
@@ -222,7 +236,7 @@ impl Controller {
     fn admit(&self, object: &ScalerObject) -> Result<Arc<Settings>, SpecError> {
         let settings = object.settings.clone()?;
         if !self.options.allow_own_queries
-            && settings.metrics.queries.as_ref().is_some_and(|it| *it != crate::spec::Queries::default())
+            && settings.metrics.queries.as_ref().is_some_and(|queries| *queries != crate::spec::Queries::default())
         {
             return Err(SpecError::new("spec.metrics.queries", "this installation does not allow own PromQL"));
         }
@@ -279,7 +293,7 @@ impl Controller {
         let reread_due = floor_minute(at) > std::mem::replace(&mut self.reread_until, floor_minute(at));
         let reread = async {
             let with_preset: Vec<_> =
-                sources.iter().copied().filter(|it| it.queries.arrivals_per_second.is_none()).collect();
+                sources.iter().copied().filter(|source| source.queries.arrivals_per_second.is_none()).collect();
             let prometheus = self.prometheus.within(PHASE_DEADLINE);
             if reread_due { Some(RecentMinutes::read(&prometheus, &with_preset, at - REREAD..at).await) } else { None }
         };
@@ -292,17 +306,18 @@ impl Controller {
             self.hardware.gpus = gpus.unwrap_or_default();
         }
 
-        for (entry, reading) in entries.into_iter().zip(&readings) {
+        for (entry, mut reading) in entries.into_iter().zip(readings) {
             let Some(source) = &entry.source else { continue };
             match &recent {
                 Some(Ok(recent)) if source.queries.arrivals_per_second.is_none() => {
-                    entry.core.merge_history(&recent.series(source, |minute| entry.backfill.ready_in(minute)).into());
+                    entry.core.merge_history(&recent.demand(source, |minute| entry.backfill.ready_in(minute)));
                 }
                 Some(_) => entry.backfill.want(at - REREAD),
                 None => {}
             }
             let uid = entry.object.uid.clone();
-            match entry.step(at, reading, &self.hardware) {
+            reading.settle(&mut entry.carry, at);
+            match entry.step(at, &reading, &self.hardware) {
                 Some(job) => {
                     self.fits.add(&uid, entry.importance(), self.options.fitter.clone().run(job));
                     entry.fit_queued = true;
@@ -312,22 +327,35 @@ impl Controller {
             if let Some(from) = entry.backfill.begin(at, entry.settings.forecast.history)
                 && let Some(lineage) = entry.lineage()
             {
-                let prometheus = self.prometheus.clone();
-                self.histories.add(&uid, entry.importance(), async move { lineage.read(&prometheus, from..at).await });
+                let wants_readings = !entry.backfill.has_past_readings && entry.core.wants_past_readings();
+                let pools = wants_readings.then(|| entry.pools.iter().map(|pool| pool.pod_names.clone()).collect());
+                let job = HistoryJob { lineage, times: from..at, pools };
+                self.histories.add(&uid, entry.importance(), job.run(self.prometheus.clone()));
             }
         }
     }
 
-    fn take_history(&mut self, uid: &str, read: Result<Series, QueryError>) {
-        let now = self.now();
-        let Some(entry) = self.entries.get_mut(uid) else { return };
+    /// Work that was begun for a scaler ends even if it has been refused since.
+    fn entry_mut(&mut self, uid: &str) -> Option<&mut Entry> {
+        self.entries.get_mut(uid).or_else(|| self.set_aside.get_mut(uid).map(|(entry, _)| entry))
+    }
+
+    fn take_history(&mut self, uid: &str, read: Result<HistoryRead, QueryError>) {
+        let (now, counters) = (self.now(), Arc::clone(&self.control.counters));
+        let Some(entry) = self.entry_mut(uid) else { return };
         match &read {
-            Ok(series) => {
+            Ok(HistoryRead { demand, readings }) => {
+                match readings {
+                    Some(Ok(minutes)) => entry.core.learn_from_past(minutes),
+                    Some(Err(error)) => tracing::warn!(scaler = %entry.object.key, %error, "cannot read past readings"),
+                    None => {}
+                }
+                entry.backfill.has_past_readings |= readings.is_some();
                 entry.awaits_first_fit |= entry.backfill.is_first_read_pending();
-                entry.core.merge_history(&series.clone().into());
+                entry.core.merge_history(demand);
             }
             Err(error) => {
-                self.control.counters.failed_history_reads.fetch_add(1, Relaxed);
+                counters.failed_history_reads.fetch_add(1, Relaxed);
                 if entry.backfill.error.as_ref() != Some(error) {
                     tracing::warn!(scaler = %entry.object.key, %error, "cannot read history");
                 }
@@ -338,7 +366,7 @@ impl Controller {
 
     fn take_fit(&mut self, uid: &str, fitted: Option<Fitted>) {
         self.control.counters.fits.fetch_add(1, Relaxed);
-        let Some(entry) = self.entries.get_mut(uid) else { return };
+        let Some(entry) = self.entry_mut(uid) else { return };
         entry.fit_queued = false;
         if let Some(fitted) = fitted {
             entry.core.install(fitted);

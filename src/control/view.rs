@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::PoolUsage;
+use super::PoolHardware;
 use crate::{
     forecast::{Forecast, Health},
     measure::Observation,
@@ -24,7 +24,7 @@ pub struct ScalerView {
     pub forecast: Option<Forecast>,
     pub health: Health,
     /// Of each pool.
-    pub usage: Vec<PoolUsage>,
+    pub usage: Vec<PoolHardware>,
     /// One a minute, oldest first.
     pub chart: Arc<Vec<ChartPoint>>,
 }

@@ -9,7 +9,7 @@ use crate::{
     control::{FIRST_POD, Lineage, METRICS_AVAILABLE},
     observe::{LiveReading, Prometheus, Source, read_live},
     report::number,
-    spec::{Bound, ByBound},
+    spec::Bound,
     units::{MINUTE, format_duration},
 };
 
@@ -27,7 +27,7 @@ pub(super) async fn examine(
     let source = Source::new(&scaler.object.key.namespace, scaler.settings, names);
     let reading = read_live(prometheus, &[&source], Timestamp::now(), QUERY_DEADLINE, QUERY_DEADLINE).await.remove(0);
     let ready = workloads.iter().map(|workload| workload.ready).sum();
-    if reading.arrivals_per_second.is_none() && awaits_first_pod(scaler, workloads) {
+    if reading.traffic.arrivals_per_second.is_none() && awaits_first_pod(scaler, workloads) {
         findings.ok("queries", "waiting for the first pod to be ready and report");
     } else {
         queries(&reading, ready, findings);
@@ -58,7 +58,7 @@ fn queries(reading: &LiveReading, ready: u32, findings: &mut Findings) {
 }
 
 fn signals(scaler: &Subject<'_>, reading: &LiveReading, findings: &mut Findings) {
-    let traffic = reading;
+    let traffic = &reading.traffic;
     for (name, value, consequence, query) in [
         ("arrivals", traffic.arrivals_per_second, "nothing can be forecast", "arrivalsPerSecond"),
         ("waiting", traffic.waiting, "a backlog orders nothing", "waiting"),
@@ -73,9 +73,8 @@ fn signals(scaler: &Subject<'_>, reading: &LiveReading, findings: &mut Findings)
             ),
         }
     }
-    let misses = ByBound { queue_wait: reading.late_per_second, ..ByBound::default() };
     for (bound, _) in scaler.settings.objective.stated() {
-        let Some(misses) = misses[bound] else {
+        let Some(misses) = traffic.misses_per_second[bound] else {
             let or_query = if bound == Bound::QueueWait { ", or give metrics.queries.latePerSecond" } else { "" };
             let finding = format!("unknown for {}, so it cannot be told whether that bound is kept", bound.name());
             findings.warn("misses", finding, format!("scrape the engine's histogram of it{or_query}"));
@@ -96,7 +95,7 @@ fn signal(name: &str, value: f64, meaning: &str, findings: &mut Findings) {
 async fn history(scaler: &Subject<'_>, lineage: &Lineage, prometheus: &Prometheus, findings: &mut Findings) {
     let (wanted, now) = (scaler.settings.forecast.history, Timestamp::now());
     let known = match lineage.read(prometheus, now - wanted..now).await {
-        Ok(series) => MINUTE * series.known() as i32,
+        Ok(demand) => MINUTE * demand.requests.known() as i32,
         Err(error) => {
             let remedy = "check Prometheus's query limits, or shorten forecast.history";
             findings.fault("history", error.to_string(), remedy);

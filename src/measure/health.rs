@@ -50,8 +50,8 @@ pub fn is_hardware_xid(code: u64) -> bool {
 }
 
 /// A replica's GPUs work in step, so it is as healthy as the worst.
-pub fn replica_health<'a>(gpus: impl IntoIterator<Item = &'a GpuReading>) -> f64 {
-    gpus.into_iter().map(GpuReading::health).fold(1.0, f64::min)
+pub fn replica_health(gpus: impl IntoIterator<Item = f64>) -> f64 {
+    gpus.into_iter().fold(1.0, f64::min)
 }
 
 #[cfg(test)]
@@ -80,6 +80,6 @@ mod tests {
     #[test]
     fn a_replica_runs_at_the_clock_of_its_most_throttled_gpu() {
         let hot = GpuReading { throttled_share: Some(0.5), clock_share: Some(0.4), ..GpuReading::default() };
-        assert!((replica_health(&[GpuReading::default(), hot]) - 0.7).abs() < 1e-9);
+        assert!((replica_health([GpuReading::default().health(), hot.health()]) - 0.7).abs() < 1e-9);
     }
 }

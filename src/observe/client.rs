@@ -1,21 +1,17 @@
-//! The Prometheus HTTP API. Replies are decoded here because the library drops warnings and the
-//! server's own error messages.
+//! The Prometheus HTTP API.
 
 use std::{collections::BTreeMap, error::Error, ops::Range, path::PathBuf, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
-use serde::Deserialize;
 
-use super::LabelNames;
+use super::{Column, LabelNames, Labels, Reply, ReplyError, Trace, reply::brief};
 
 /// A larger reply is refused. The live query for 10,000 pods takes about a third of this.
 const MOST_REPLY_BYTES: usize = 64 << 20;
 /// Two days of minutes: far under Prometheus's 11,000 points, and light on its sample limit.
 const STEPS_PER_CHUNK: i64 = 2880;
-
-pub type Labels = BTreeMap<String, String>;
 
 /// Makes ring the TLS provider of the process. Calling it again does nothing.
 pub fn install_tls_provider() {
@@ -63,31 +59,6 @@ pub enum QueryError {
     ManySeries(usize),
 }
 
-/// One series of a reply. An instant query gives one point. Values may be NaN or infinite.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Trace {
-    pub labels: Labels,
-    pub points: Vec<(Timestamp, f64)>,
-}
-
-impl Trace {
-    /// Empty where the label is absent, as in PromQL.
-    pub fn label(&self, name: &str) -> &str {
-        self.labels.get(name).map_or("", String::as_str)
-    }
-
-    pub fn last(&self) -> Option<f64> {
-        self.points.last().map(|(_, value)| *value)
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Reply {
-    pub traces: Vec<Trace>,
-    /// Set when a store behind the query did not answer.
-    pub warning: Option<String>,
-}
-
 #[derive(Clone)]
 pub struct Prometheus {
     api: prometheus_http_query::Client,
@@ -133,6 +104,19 @@ impl Prometheus {
         self.finish(request.post_raw()).await
     }
 
+    /// Each series over the whole steps of `times`. A step is evaluated at its end, since rates and means look back.
+    pub async fn series(
+        &self,
+        query: &str,
+        times: Range<Timestamp>,
+        step: SignedDuration,
+    ) -> Result<Vec<Column>, QueryError> {
+        let steps = (times.end.duration_since(times.start).as_secs() / step.as_secs()).max(0);
+        let first_end = times.start + step;
+        let traces = self.range(query, first_end..first_end + step * steps as i32, step).await?;
+        Ok(traces.into_iter().map(|trace| Column::on_grid(trace, first_end, step, steps as usize)).collect())
+    }
+
     /// Evaluates at every `step` from `times.start` up to but not at `times.end`, in chunks.
     /// A partial answer is an error, since it would pass for low demand.
     pub async fn range(
@@ -163,7 +147,7 @@ impl Prometheus {
 
     async fn authorization(&self) -> Result<Option<HeaderValue>, QueryError> {
         let read =
-            async |path: &PathBuf| tokio::fs::read_to_string(path).await.map_err(|it| setup(path.display(), &it));
+            async |path: &PathBuf| tokio::fs::read_to_string(path).await.map_err(|error| setup(path.display(), &error));
         let text = match &self.credentials {
             None => return Ok(None),
             Some(Credentials::Bearer { token_file }) => format!("Bearer {}", read(token_file).await?.trim()),
@@ -184,7 +168,9 @@ impl Prometheus {
         let exchange = async {
             let mut response = sending.await.map_err(|error| QueryError::Unreachable(root_cause(&error)))?;
             let mut body = Vec::new();
-            while let Some(chunk) = response.chunk().await.map_err(|it| QueryError::Unreachable(root_cause(&it)))? {
+            while let Some(chunk) =
+                response.chunk().await.map_err(|error| QueryError::Unreachable(root_cause(&error)))?
+            {
                 if body.len() + chunk.len() > MOST_REPLY_BYTES {
                     return Err(QueryError::TooLarge);
                 }
@@ -208,69 +194,13 @@ fn root_cause(mut error: &dyn Error) -> String {
     error.to_string()
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Envelope<'a> {
-    #[serde(borrow)]
-    data: Option<Data<'a>>,
-    error: Option<String>,
-    #[serde(default)]
-    warnings: Vec<String>,
-    /// How VictoriaMetrics warns.
-    #[serde(default)]
-    is_partial: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Data<'a> {
-    result_type: &'a str,
-    #[serde(borrow)]
-    result: &'a serde_json::value::RawValue,
-}
-
-type Point<'a> = (f64, &'a str);
-
-/// Native histogram samples come under other keys, and are passed over.
-#[derive(Deserialize)]
-struct Row<'a> {
-    #[serde(default)]
-    metric: Labels,
-    #[serde(borrow)]
-    value: Option<Point<'a>>,
-    #[serde(borrow, default)]
-    values: Vec<Point<'a>>,
-}
-
 fn decode(status: u16, body: &[u8]) -> Result<Reply, QueryError> {
-    let envelope = serde_json::from_slice::<Envelope>(body);
-    let brief = |text: &str| text.trim().chars().take(300).collect::<String>();
-    if status != 200 {
-        let message = envelope.ok().and_then(|it| it.error).unwrap_or_else(|| String::from_utf8_lossy(body).into());
-        return Err(QueryError::Refused { status, message: brief(&message) });
+    match (status, Reply::decode(body)) {
+        (200, Ok(reply)) => Ok(reply),
+        (200, Err(error)) => Err(QueryError::Malformed(error.to_string())),
+        (_, Err(ReplyError::Failed(message))) => Err(QueryError::Refused { status, message }),
+        (_, _) => Err(QueryError::Refused { status, message: brief(&String::from_utf8_lossy(body)) }),
     }
-    let malformed = |error: serde_json::Error| QueryError::Malformed(error.to_string());
-    let envelope = envelope.map_err(malformed)?;
-    let data = envelope.data.ok_or_else(|| QueryError::Malformed(envelope.error.unwrap_or("no data".into())))?;
-    let rows = if data.result_type == "scalar" {
-        let value = serde_json::from_str(data.result.get()).map_err(malformed)?;
-        vec![Row { metric: Labels::new(), value, values: Vec::new() }]
-    } else {
-        serde_json::from_str(data.result.get()).map_err(malformed)?
-    };
-    let point = |(second, value): Point| {
-        Some((Timestamp::from_second(second.round() as i64).ok()?, value.parse().unwrap_or(f64::NAN)))
-    };
-    let trace = |row: Row| Trace {
-        labels: row.metric,
-        points: row.values.into_iter().chain(row.value).filter_map(point).collect(),
-    };
-    // "PromQL info" and "PromQL warning" are remarks on the query, not on the data.
-    let warning = envelope.warnings.iter().find(|warning| !warning.starts_with("PromQL ")).map(|it| brief(it));
-    Ok(Reply {
-        traces: rows.into_iter().map(trace).collect(),
-        warning: warning.or(envelope.is_partial.then(|| "some storage nodes did not answer".to_owned())),
-    })
 }
 
 #[cfg(test)]

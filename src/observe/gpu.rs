@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 
 use super::{LabelNames, Prometheus, QueryError, Trace, terms::TERM_LABEL};
-use crate::measure::GpuReading;
+use crate::measure::{GpuReading, replica_health};
 
 const SIGNALS: [(&str, &str); 9] = [
     ("health", "foresail_gpu_health"),
@@ -54,7 +54,7 @@ pub async fn read_gpus(prometheus: &Prometheus, at: Timestamp) -> Result<Gpus, Q
     let mut pods = HashMap::<_, BTreeMap<_, Vec<&Trace>>>::new();
     for trace in &reply.traces {
         if let Some([namespace, pod]) =
-            owners.iter().map(|it| it.map(|name| trace.label(name))).find(|[_, pod]| !pod.is_empty())
+            owners.iter().map(|labels| labels.map(|name| trace.label(name))).find(|[_, pod]| !pod.is_empty())
         {
             let gpu = (trace.label("uuid").max(trace.label("UUID")), trace.label("GPU_I_ID"));
             pods.entry((namespace.to_owned(), pod.to_owned())).or_default().entry(gpu).or_default().push(trace);
@@ -91,11 +91,11 @@ fn summarise(gpus: &[Vec<&Trace>]) -> PodGpus {
         reading.health().min(read(gpu, "health").unwrap_or(1.0))
     };
     let sum = |signal, most: f64| {
-        gpus.iter().filter_map(|gpu| read(gpu, signal)).filter(|it| *it <= most).reduce(|a, b| a + b)
+        gpus.iter().filter_map(|gpu| read(gpu, signal)).filter(|value| *value <= most).reduce(|a, b| a + b)
     };
     let mut models = gpus.iter().flatten().flat_map(|trace| [trace.label("model"), trace.label("modelName")]);
     PodGpus {
-        health: gpus.iter().map(health).fold(1.0, f64::min),
+        health: replica_health(gpus.iter().map(health)),
         busy: sum("busy", 1.0),
         watts: sum("watts", 10_000.0),
         model: models.find(|model| !model.is_empty()).map(str::to_owned),

@@ -6,16 +6,16 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::{
-    LabelNames, Prometheus, QueryError, Source, Trace,
-    live::by_engine,
+    Column, LabelNames, Prometheus, QueryError, Source,
     presets::preset,
     promql::{Query, Window},
-    source::sort_by_pod,
-    terms::{Term, Terms, at_least_zero},
+    signals::at_least_zero,
+    source::{by_engine, sort_by_pod},
+    terms::{Place, Term, Terms},
 };
 use crate::{
     spec::Engine,
-    units::{MINUTE, Sample, Series, floor_minute},
+    units::{Demand, MINUTE, Sample, Series, Tokens, floor_minute},
 };
 
 /// The whole minutes of `times`. A minute in which a pod's series broke off is a gap, and one in
@@ -24,70 +24,157 @@ pub async fn read_history(
     prometheus: &Prometheus,
     source: &Source,
     times: Range<Timestamp>,
-) -> Result<Series, QueryError> {
-    let minutes = Minutes::of(times);
-    let Some(query) = &source.queries.arrivals_per_second else {
-        return from_presets(prometheus, source, &minutes).await;
-    };
-    let traces = minutes.query(prometheus, query).await?;
-    let mut series = minutes.series(std::iter::repeat_n(Sample::Missing, minutes.count));
-    for (index, value) in traces.iter().flat_map(|trace| minutes.place(trace)) {
-        // Labels may change over the days, so only series that overlap are too many.
-        if series.rate(index).is_some() {
-            return Err(QueryError::ManySeries(traces.len()));
-        }
-        series.set(index, Sample::Measured(value));
-    }
-    Ok(series)
+) -> Result<Demand, QueryError> {
+    let times = whole_minutes(times);
+    Ok(to_demand(times.start, &read_minutes(prometheus, source, times.clone()).await?))
 }
 
-/// What came before a sidecar is read from whichever engine it was put in front of.
-async fn from_presets(prometheus: &Prometheus, source: &Source, minutes: &Minutes) -> Result<Series, QueryError> {
-    let mut series = from_preset(prometheus, source, minutes).await?;
+/// As [`read_history`], from `start` to the last known minute, where each source takes over at the end of the one before.
+pub async fn read_succession(
+    prometheus: &Prometheus,
+    start: Timestamp,
+    sources_until: &[(Source, Timestamp)],
+) -> Result<Demand, QueryError> {
+    let (mut minutes, mut from) = (Vec::new(), start);
+    for (source, until) in sources_until {
+        minutes.extend(read_minutes(prometheus, source, whole_minutes(from..*until)).await?);
+        from = *until;
+    }
+    let known = minutes.iter().rposition(Minute::is_known).map_or(0, |last| last + 1);
+    Ok(to_demand(floor_minute(start), &minutes[..known]))
+}
+
+#[derive(Clone, Copy)]
+struct Minute {
+    requests: Sample,
+    /// The mean input and output tokens of those that were served.
+    lengths: Option<(f64, f64)>,
+}
+
+impl Minute {
+    const GAP: Self = Self { requests: Sample::Missing, lengths: None };
+
+    /// `parts` are the terms of each pod, or their sum.
+    fn of(parts: &[&Terms], pods: f64) -> Self {
+        let arrivals = at_least_zero(parts.iter().map(|part| part.arrivals()).sum());
+        let mut fleet = Terms::default();
+        for part in parts {
+            fleet.add_all(part);
+        }
+        let saturated = fleet.or_zero(Term::Backlog) >= pods;
+        let requests = if saturated { Sample::AtLeast(arrivals) } else { Sample::Measured(arrivals) };
+        Self { requests, lengths: fleet.lengths() }
+    }
+
+    fn is_known(&self) -> bool {
+        self.requests != Sample::Missing
+    }
+}
+
+/// Requests that were lost, or are still waiting, are taken to be as long as those that were served: in the same
+/// minute, or else in the last one that finished any.
+fn to_demand(start: Timestamp, minutes: &[Minute]) -> Demand {
+    let mut tokens = Tokens { input: Series::empty(start, MINUTE), output: Series::empty(start, MINUTE) };
+    let mut lengths = None;
+    for minute in minutes {
+        lengths = minute.lengths.or(lengths);
+        let known = minute.requests.rate().zip(lengths);
+        tokens.input.push(known.map(|(rate, (input, _))| rate * input).into());
+        tokens.output.push(known.map(|(rate, (_, output))| rate * output).into());
+    }
+    let requests = Series::new(start, MINUTE, minutes.iter().map(|minute| minute.requests));
+    Demand { requests, tokens: lengths.is_some().then_some(tokens) }
+}
+
+fn whole_minutes(times: Range<Timestamp>) -> Range<Timestamp> {
+    floor_minute(times.start)..floor_minute(times.end)
+}
+
+fn count_minutes(times: &Range<Timestamp>) -> usize {
+    times.end.duration_since(times.start).as_mins().max(0) as usize
+}
+
+fn fill_gaps(minutes: &mut [Minute], others: &[Minute]) {
+    for (minute, other) in minutes.iter_mut().zip(others) {
+        if !minute.is_known() {
+            *minute = *other;
+        }
+    }
+}
+
+async fn read_minutes(
+    prometheus: &Prometheus,
+    source: &Source,
+    times: Range<Timestamp>,
+) -> Result<Vec<Minute>, QueryError> {
+    if let Some(query) = &source.queries.arrivals_per_second {
+        return from_own_query(prometheus, query, times).await;
+    }
+    let mut minutes = from_preset(prometheus, source, times.clone()).await?;
     if source.engine == Engine::Sidecar {
-        let count = series.samples().take_while(|sample| *sample == Sample::Missing).count();
+        // What came before a sidecar is read from whichever engine it was put in front of.
+        let unknown = minutes.iter().take_while(|minute| !minute.is_known()).count();
+        let before = times.start..times.start + MINUTE * unknown as i32;
         for engine in [Engine::Vllm, Engine::Sglang, Engine::Tgi, Engine::Triton] {
             let source = Source { engine, ..source.clone() };
-            series.merge(&from_preset(prometheus, &source, &Minutes { count, ..*minutes }).await?);
+            fill_gaps(&mut minutes, &from_preset(prometheus, &source, before.clone()).await?);
         }
     }
-    Ok(series)
+    Ok(minutes)
 }
 
-async fn from_preset(prometheus: &Prometheus, source: &Source, minutes: &Minutes) -> Result<Series, QueryError> {
+async fn from_own_query(
+    prometheus: &Prometheus,
+    query: &str,
+    times: Range<Timestamp>,
+) -> Result<Vec<Minute>, QueryError> {
+    let mut minutes = vec![Minute::GAP; count_minutes(&times)];
+    let columns = prometheus.series(query, times, MINUTE).await?;
+    for (index, value) in columns.iter().flat_map(Column::points).filter(|(_, value)| !value.is_nan()) {
+        // Labels may change over the days, so only series that overlap are too many.
+        if minutes[index].is_known() {
+            return Err(QueryError::ManySeries(columns.len()));
+        }
+        minutes[index].requests = Sample::Measured(value);
+    }
+    Ok(minutes)
+}
+
+async fn from_preset(
+    prometheus: &Prometheus,
+    source: &Source,
+    times: Range<Timestamp>,
+) -> Result<Vec<Minute>, QueryError> {
     let read = async |window| {
         let query = Query::single(preset(source.engine), source, &prometheus.label_names, window).history();
-        let mut fleet = vec![Terms::default(); minutes.count];
-        for trace in &minutes.query(prometheus, &query).await? {
-            minutes.place(trace).for_each(|(index, value)| fleet[index].add(trace, value));
+        let mut fleet = vec![Terms::default(); count_minutes(&times)];
+        for column in prometheus.series(&query, times.clone(), MINUTE).await? {
+            let Some(place) = Place::of(&column.labels) else { continue };
+            column.points().for_each(|(index, value)| fleet[index].add(place, value));
         }
         Ok::<_, QueryError>(fleet)
     };
-    let sample = |fleet: &Terms| {
+    let to_minute = |fleet: &Terms| {
         let complete = fleet.has(Term::WaitingChange) && !fleet.has(Term::Silent);
-        fleet.get(Term::Reporting).filter(|_| complete).map_or(Sample::Missing, |pods| demand(&[fleet], pods))
+        fleet.get(Term::Reporting).filter(|_| complete).map_or(Minute::GAP, |pods| Minute::of(&[fleet], pods))
     };
     let fleet = read(Window::Short).await?;
-    let mut series = minutes.series(fleet.iter().map(sample));
+    let mut minutes: Vec<Minute> = fleet.iter().map(to_minute).collect();
     // One window for all is several times cheaper than a fallback for each series, over days.
-    let scraped_slowly = fleet.iter().filter(|it| it.has(Term::Silent) && !it.has(Term::WaitingChange)).count();
-    if scraped_slowly * 20 > series.known() {
-        let sharp = std::mem::replace(&mut series, minutes.series(read(Window::Long).await?.iter().map(sample)));
-        series.merge(&sharp);
+    let scraped_slowly =
+        fleet.iter().filter(|terms| terms.has(Term::Silent) && !terms.has(Term::WaitingChange)).count();
+    drop(fleet);
+    if scraped_slowly * 20 > minutes.iter().filter(|minute| minute.is_known()).count() {
+        let blurred: Vec<Minute> = read(Window::Long).await?.iter().map(to_minute).collect();
+        fill_gaps(&mut minutes, &blurred);
     }
-    Ok(series)
-}
-
-fn demand(parts: &[&Terms], pods: f64) -> Sample {
-    let arrivals = at_least_zero(parts.iter().map(|part| part.arrivals()).sum());
-    let backlog: f64 = parts.iter().filter_map(|part| part.get(Term::Backlog)).sum();
-    if backlog >= pods { Sample::AtLeast(arrivals) } else { Sample::Measured(arrivals) }
+    Ok(minutes)
 }
 
 /// The last minutes of many sources, read again in one query an engine now that late samples are in.
 pub struct RecentMinutes {
-    minutes: Minutes,
-    traces: BTreeMap<Engine, Vec<Trace>>,
+    times: Range<Timestamp>,
+    columns: BTreeMap<Engine, Vec<Column>>,
     names: LabelNames,
 }
 
@@ -97,64 +184,37 @@ impl RecentMinutes {
         sources: &[&Source],
         times: Range<Timestamp>,
     ) -> Result<Self, QueryError> {
-        let (minutes, names) = (Minutes::of(times), prometheus.label_names.clone());
+        let (times, names) = (whole_minutes(times), prometheus.label_names.clone());
         let batches = by_engine(sources).into_iter().map(async |(engine, sources)| {
-            let mut traces =
-                minutes.query(prometheus, &Query::batch(preset(engine), &sources, &names).recent()).await?;
-            sort_by_pod(&mut traces, &names);
-            Ok((engine, traces))
+            let query = Query::batch(preset(engine), &sources, &names).recent();
+            let mut columns = prometheus.series(&query, times.clone(), MINUTE).await?;
+            sort_by_pod(&mut columns, &names);
+            Ok((engine, columns))
         });
-        let traces = try_join_all(batches).await?.into_iter().collect();
-        Ok(Self { minutes, traces, names })
+        let columns = try_join_all(batches).await?.into_iter().collect();
+        Ok(Self { times, columns, names })
     }
 
     /// `ready` gives the fewest replicas that were ready in the minute starting then. A minute in
     /// which fewer pods reported, or of which that is unknown, is a gap.
-    pub fn series(&self, source: &Source, ready: impl Fn(Timestamp) -> Option<u32>) -> Series {
-        let mut by_minute = vec![BTreeMap::<&str, Terms>::new(); self.minutes.count];
-        let traces = self.traces.get(&source.engine).map_or(&[][..], Vec::as_slice);
-        for trace in source.select(traces, &self.names) {
-            for (index, value) in self.minutes.place(trace) {
-                by_minute[index].entry(trace.label(&self.names.pod)).or_default().add(trace, value);
+    pub fn demand(&self, source: &Source, ready: impl Fn(Timestamp) -> Option<u32>) -> Demand {
+        let mut by_minute = vec![BTreeMap::<&str, Terms>::new(); count_minutes(&self.times)];
+        let columns = self.columns.get(&source.engine).map_or(&[][..], Vec::as_slice);
+        for column in source.select(columns, &self.names) {
+            let Some(place) = Place::of(&column.labels) else { continue };
+            for (index, value) in column.points() {
+                by_minute[index].entry(column.label(&self.names.pod)).or_default().add(place, value);
             }
         }
-        self.minutes.series(by_minute.iter().zip(0..).map(|(pods, index)| {
+        let minutes = by_minute.iter().zip(0..).map(|(pods, index)| {
             let reporting = pods.values().filter(|pod| pod.has(Term::Reporting)).count() as u32;
-            match ready(self.minutes.start + MINUTE * index) {
+            match ready(self.times.start + MINUTE * index) {
                 Some(ready) if reporting >= ready.max(1) => {
-                    demand(&pods.values().collect::<Vec<_>>(), reporting.into())
+                    Minute::of(&pods.values().collect::<Vec<_>>(), reporting.into())
                 }
-                _ => Sample::Missing,
+                _ => Minute::GAP,
             }
-        }))
-    }
-}
-
-/// A run of the clock's minutes. Each is evaluated at its end, as a rate looks back.
-struct Minutes {
-    start: Timestamp,
-    count: usize,
-}
-
-impl Minutes {
-    fn of(times: Range<Timestamp>) -> Self {
-        let start = floor_minute(times.start);
-        Self { start, count: floor_minute(times.end).duration_since(start).as_mins().max(0) as usize }
-    }
-
-    async fn query(&self, prometheus: &Prometheus, query: &str) -> Result<Vec<Trace>, QueryError> {
-        let first = self.start + MINUTE;
-        prometheus.range(query, first..first + MINUTE * self.count as i32, MINUTE).await
-    }
-
-    fn place<'a>(&'a self, trace: &'a Trace) -> impl Iterator<Item = (usize, f64)> + 'a {
-        trace.points.iter().filter_map(|(end, value)| {
-            let index = usize::try_from((end.duration_since(self.start).as_secs() + 30) / 60 - 1).ok()?;
-            (index < self.count).then_some((index, *value))
-        })
-    }
-
-    fn series(&self, samples: impl IntoIterator<Item = Sample>) -> Series {
-        Series::new(self.start, MINUTE, samples)
+        });
+        to_demand(self.times.start, &minutes.collect::<Vec<_>>())
     }
 }

@@ -2,18 +2,29 @@
 
 mod client;
 mod gpu;
+mod histogram;
 mod history;
 mod live;
+mod own;
+mod past_readings;
 mod pods;
 mod presets;
 mod promql;
+mod reading;
+mod reply;
+mod signals;
 mod source;
 mod terms;
+mod usage;
 
-pub use client::{Credentials, Labels, Prometheus, PrometheusOptions, QueryError, Reply, Trace, install_tls_provider};
+pub use client::{Credentials, Prometheus, PrometheusOptions, QueryError, install_tls_provider};
 pub use gpu::{Gpus, PodGpus, read_gpus};
-pub use history::{RecentMinutes, read_history};
-pub use live::{LiveReading, read_live};
+pub use history::{RecentMinutes, read_history, read_succession};
+pub use live::read_live;
+pub use past_readings::read_past_readings;
 pub use pods::PodNames;
 pub use promql::{LabelNames, quote};
+pub use reading::{Carry, LiveReading};
+pub use reply::{Column, Labels, Reply, ReplyError, Trace};
 pub use source::{Selection, Source};
+pub use usage::{UsageError, read_usage};

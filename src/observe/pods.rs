@@ -37,7 +37,8 @@ impl Suffix {
 
     fn matches(self, text: &str) -> bool {
         static COMPILED: LazyLock<[Regex; 5]> = LazyLock::new(|| {
-            Suffix::ALL.map(|it| Regex::new(&format!("^(?:{})$", it.pattern())).expect("the patterns are constants"))
+            Suffix::ALL
+                .map(|form| Regex::new(&format!("^(?:{})$", form.pattern())).expect("the patterns are constants"))
         });
         COMPILED[self as usize].is_match(text)
     }
@@ -74,6 +75,12 @@ impl PodNames {
 
     pub fn matches(&self, pod: &str) -> bool {
         pod.strip_prefix(&self.prefix).is_some_and(|rest| self.suffix.matches(rest))
+    }
+
+    /// The hash of the pod's template, where its name has one.
+    pub fn revision<'a>(&self, pod: &'a str) -> Option<&'a str> {
+        let (hash, _random) = pod.strip_prefix(&self.prefix)?.split_once('-')?;
+        (matches!(self.suffix, Suffix::Hashed | Suffix::CutHash) && self.matches(pod)).then_some(hash)
     }
 
     pub fn prefix(&self) -> &str {

@@ -1,16 +1,21 @@
 //! Writes a preset's PromQL: one query whose series are tagged with the term that they are.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt::Display};
+
+use jiff::SignedDuration;
 
 use super::{
     Selection, Source,
     presets::{Metric, Preset},
-    terms::{TERM_LABEL, Term, least_queue_seconds},
+    terms::{TERM_LABEL, Term},
 };
+use crate::spec::{Bound, ByBound};
 
-pub(super) const LONG_WINDOW_SECONDS: f64 = 180.0;
+const LONG_WINDOW_SECONDS: f64 = 180.0;
 /// Past this, naming each namespace costs more than reading a few that are not needed.
 const MOST_NAMED_NAMESPACES: usize = 32;
+/// Every engine's histograms have edges above this many seconds. A quantile says nothing past the last edge.
+const LOWEST_LAST_EDGE: f64 = 10.0;
 
 /// The labels that say whose series it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,12 +44,20 @@ pub(super) enum Window {
     Either,
 }
 
+/// A term, and the expression that gives it for each pod.
+type Part = (Term, String);
+
+#[derive(Clone)]
 pub(super) struct Query {
     preset: &'static Preset,
     matchers: String,
     /// The labels that the reply keeps.
     group: String,
     window: Window,
+    /// The labels that name a pod.
+    pod_group: String,
+    /// Where the engine's own labels select or group series: matchers for those of its web server, which lack them.
+    server_matchers: Option<String>,
 }
 
 impl Query {
@@ -62,64 +75,142 @@ impl Query {
                 group.extend(labels.keys().map(String::as_str));
             }
         }
-        Self { preset, matchers, group: Vec::from_iter(group).join(","), window: Window::Either }
+        Self {
+            preset,
+            server_matchers: (group.len() > 2).then(|| matchers.clone()),
+            matchers,
+            group: Vec::from_iter(group).join(","),
+            window: Window::Either,
+            pod_group: format!("{},{}", names.namespace, names.pod),
+        }
     }
 
     pub fn single(preset: &'static Preset, source: &Source, names: &LabelNames, window: Window) -> Self {
-        Self { preset, matchers: source.matchers(names), group: names.pod.clone(), window }
+        let by_labels = matches!(source.selection, Selection::Labels(_));
+        Self {
+            preset,
+            matchers: source.matchers(names),
+            group: names.pod.clone(),
+            window,
+            pod_group: names.pod.clone(),
+            server_matchers: by_labels.then(|| format!("{}={}", names.namespace, quote(&source.namespace))),
+        }
     }
 
-    /// Everything about each pod now. `shortest_wait` is the strictest objective in the batch.
-    pub fn live(&self, shortest_wait: f64) -> String {
+    /// Everything about each pod now. `limits` are the strictest in the batch.
+    pub fn live(&self, limits: ByBound<Option<SignedDuration>>) -> String {
         let preset = self.preset;
-        let mut terms = self.arrival_terms(self.fresh());
-        terms.push((Term::Waiting, self.gauge(preset.waiting, str::to_owned)));
+        let mut parts = self.arrival_parts(&self.fresh());
+        parts.push((Term::Waiting, self.queue(str::to_owned)));
+        parts.push((Term::Young, self.gauge(preset.waiting, |series| format!("{series} unless {series} offset 1m"))));
         if let Some(running) = preset.running {
-            terms.push((Term::Running, self.gauge(running, str::to_owned)));
-            terms.push((Term::MeanRunning, self.gauge(running, |series| self.over("avg_over_time", series))));
+            parts.push((Term::Running, self.gauge(running, str::to_owned)));
+            parts.push((Term::MeanRunning, self.gauge(running, |series| self.over("avg_over_time", series))));
+        }
+        if let Some(cache) = preset.cache_usage {
+            let fullest = format!("max by({}) {}", self.group, self.first_name(cache, "", str::to_owned));
+            parts.push((Term::CacheUsage, fullest));
         }
         if preset.starts_without_series {
-            terms.push((Term::Scraped, format!("up{{{}}} == 1", self.matchers)));
+            parts.push((Term::Scraped, self.by_pod(&format!("up{{{}}} == 1", self.matchers))));
         }
-        terms.extend(self.rates().into_iter().filter(|(term, _)| !counts_arrivals(*term)));
-        let mut parts: Vec<_> = terms.iter().map(|(term, series)| tag(*term, &self.by_pod(series, ""))).collect();
-        if let Some((_, _, waits)) = preset.histograms.iter().find(|(sum, ..)| *sum == Term::QueueSeconds) {
-            let (buckets, seconds) = (self.rate(*waits, "_bucket"), self.rate(*waits, "_sum"));
-            let queueing = format!("{} >= {}", self.by_pod(&seconds, ""), least_queue_seconds(shortest_wait));
-            let buckets = format!("{} and on({}) ({queueing})", self.by_pod(&buckets, ",le"), self.group);
-            parts.push(tag(Term::QueueBucket, &buckets));
-        }
-        parts.join(" or ")
+        parts.extend(self.rates(|term| !term.counts_arrivals() && !matches!(term, Term::Prompts | Term::AnswerTokens)));
+
+        let mut tagged: Vec<String> = parts.iter().map(tag_part).collect();
+        tagged.extend(Bound::ALL.into_iter().filter_map(|bound| self.buckets(bound, limits)));
+        tagged.join(" or ")
     }
 
-    /// Each pod's arrivals.
+    /// Each pod's demand.
     pub fn recent(&self) -> String {
-        let terms = self.arrival_terms(self.fresh()).into_iter().chain([self.backlog()]);
-        terms.map(|(term, series)| tag(term, &self.by_pod(&series, ""))).collect::<Vec<_>>().join(" or ")
+        self.demand_parts(&self.fresh()).iter().map(tag_part).collect::<Vec<_>>().join(" or ")
     }
 
-    /// The fleet's arrivals, with the number of pods that report and that should but do not.
+    /// The fleet's demand, with the number of pods that report and that should but do not.
     pub fn history(&self) -> String {
         let seen = |offset| self.gauge(self.preset.waiting, |series| samples_in_ten_minutes(series, offset));
-        let silent = format!("({} and {}) unless {}", seen("1m"), seen("-10m"), self.unbroken());
-        let terms = self.arrival_terms(self.unbroken()).into_iter().chain([self.backlog(), (Term::Silent, silent)]);
-        let total = |(term, series): (Term, String)| {
+        let unbroken = self.unbroken();
+        let mut parts = self.demand_parts(&unbroken);
+        parts.push((Term::Silent, format!("({} and {}) unless {unbroken}", seen("1m"), seen("-10m"))));
+        let total = |(term, series): &Part| {
             let sum = if matches!(term, Term::Reporting | Term::Silent) { "count" } else { "sum" };
-            tag(term, &format!("{sum}({})", self.by_pod(&series, "")))
+            tag(*term as usize, &format!("{sum}({series})"))
         };
-        terms.map(total).collect::<Vec<_>>().join(" or ")
+        parts.iter().map(total).collect::<Vec<_>>().join(" or ")
     }
 
-    fn arrival_terms(&self, reporting: String) -> Vec<(Term, String)> {
+    pub fn pod_count(&self) -> String {
+        format!("count({})", self.gauge(self.preset.waiting, str::to_owned))
+    }
+
+    fn demand_parts(&self, reporting: &str) -> Vec<Part> {
+        let mut parts = self.arrival_parts(reporting);
+        let shortest = self.queue(|series| format!("min_over_time({series}[90s])"));
+        parts.push((Term::Backlog, format!("({shortest}) > 0")));
+        parts.extend(self.rates(Term::gives_lengths));
+        parts
+    }
+
+    fn arrival_parts(&self, reporting: &str) -> Vec<Part> {
         let change = |metric| self.gauge(metric, |series| self.change(series));
-        let mut terms = vec![(Term::Reporting, reporting), (Term::WaitingChange, change(self.preset.waiting))];
-        terms.extend(self.preset.running.map(|running| (Term::RunningChange, change(running))));
-        terms.extend(self.rates().into_iter().filter(|(term, _)| counts_arrivals(*term)));
-        terms
+        let mut parts =
+            vec![(Term::Reporting, reporting.to_owned()), (Term::WaitingChange, change(self.preset.waiting))];
+        parts.extend(self.preset.running.map(|running| (Term::RunningChange, change(running))));
+        parts.extend(self.preset.ended_calls.map(|calls| (Term::Unfinished, self.unfinished(calls))));
+        parts.extend(self.rates(Term::counts_arrivals));
+        parts
     }
 
-    fn backlog(&self) -> (Term, String) {
-        (Term::Backlog, self.gauge(self.preset.waiting, |series| format!("min_over_time({series}[90s]) > 0")))
+    /// The calls that the engine did not finish. Both count as a request ends, so they are equal while no client leaves.
+    fn unfinished(&self, calls: Metric) -> String {
+        // A web server's series appears with its first call. Until it fills the window, its rate is extrapolated from
+        // other samples than the engine's, and the difference would pass for clients that left.
+        let established = |series: &str| {
+            let [short, long] = ["1m", "3m"].map(|span| format!("rate({series}[{span}]) and {series} offset {span}"));
+            self.windowed(series, &short, &long)
+        };
+        // The first is in prompts, as calls are. The second is in completions, and is there in any case.
+        let finished = [Term::ChoiceRequests, Term::Finished].map(|wanted| self.rates(|term| term == wanted));
+        let finished: Vec<String> = finished.into_iter().flatten().map(|(_, series)| series).collect();
+        // The floor is there for rounding.
+        format!("({} - ({})) > 1e-9", self.of_server(calls, established), finished.join(" or "))
+    }
+
+    /// A series of the engine's web server, under the labels of the engine's own.
+    fn of_server(&self, metric: Metric, read: impl Fn(&str) -> String) -> String {
+        let (pod, engine) = (&self.pod_group, self.first_name(self.preset.waiting, "", str::to_owned));
+        let matchers = self.server_matchers.clone().unwrap_or_else(|| self.matchers.clone());
+        let server = Self { matchers, group: pod.clone(), ..self.clone() };
+        // Another container of the pod may use the same name.
+        let series = format!("{} and on({pod},job,instance) {engine}", server.first_name(metric, "", read));
+        match self.server_matchers {
+            None => server.by_pod(&series),
+            Some(_) => format!("(0 * {} + on({pod}) group_left() {})", self.by_pod(&engine), server.by_pod(&series)),
+        }
+    }
+
+    /// A bound's histogram: all its buckets for a pod that came near the limit, and for any other only their total.
+    fn buckets(&self, bound: Bound, limits: ByBound<Option<SignedDuration>>) -> Option<String> {
+        let (metric, limit) = (self.preset.bounded[bound]?, limits[bound]?.as_secs_f64());
+        let all = self.by_pod_and(",le", &self.rate(metric, "_bucket"));
+        let is_part_of_a_sum = self.preset.waits_before_engine
+            && limits.time_to_first_token.is_some()
+            && bound != Bound::InterTokenLatency;
+        if is_part_of_a_sum {
+            return Some(tag(bound.name(), &all));
+        }
+        let group = &self.group;
+        let lately = self.first_name(metric, "_bucket", |series| format!("rate({series}[3m])"));
+        let near = format!("histogram_quantile(1, sum by({group},le) {lately}) >= {}", limit.min(LOWEST_LAST_EDGE));
+        let only_total = |series: &str| self.over("rate", &series.replacen('{', r#"{le="+Inf","#, 1));
+        let total = self.by_pod_and(",le", &self.first_name(metric, "_bucket", only_total));
+        Some(tag(bound.name(), &format!("({all} and on({group}) ({near})) or {total}")))
+    }
+
+    /// The requests that wait for room, where the engine tells them from others that wait.
+    fn queue(&self, read: impl Fn(&str) -> String) -> String {
+        let metrics = self.preset.waiting_for_room.into_iter().chain([self.preset.waiting]);
+        metrics.map(|metric| self.gauge(metric, &read)).collect::<Vec<_>>().join(" or ")
     }
 
     /// A rate over samples that have stopped reads low, so a pod reports only until its next scrape
@@ -145,12 +236,20 @@ impl Query {
         })
     }
 
-    fn rates(&self) -> Vec<(Term, String)> {
-        let counters = self.preset.counters.iter().map(|(term, metric)| (*term, self.rate(*metric, "")));
-        let histograms = self.preset.histograms.iter().flat_map(|(sum, count, metric)| {
-            [(*sum, self.rate(*metric, "_sum")), (*count, self.rate(*metric, "_count"))]
-        });
-        counters.chain(histograms).collect()
+    fn rates(&self, wanted: impl Fn(Term) -> bool) -> Vec<Part> {
+        let counters = self.preset.counters.iter().map(|&(term, metric)| (term, metric, ""));
+        let histograms = self.preset.histograms.iter();
+        let sums_and_counts =
+            histograms.flat_map(|&(sum, count, metric)| [(sum, metric, "_sum"), (count, metric, "_count")]);
+        let part = |(term, metric, ending): (Term, Metric, &str)| {
+            let rate = if term == Term::ServerErrors {
+                self.of_server(metric, |series| self.over("rate", series))
+            } else {
+                self.by_pod(&self.rate(metric, ending))
+            };
+            (term, if term.is_rare() { format!("{rate} > 0") } else { rate })
+        };
+        counters.chain(sums_and_counts).filter(|(term, ..)| wanted(*term)).map(part).collect()
     }
 
     fn rate(&self, metric: Metric, ending: &str) -> String {
@@ -158,11 +257,12 @@ impl Query {
         if metric.scale < 1.0 { format!("({rate} * {})", metric.scale) } else { rate }
     }
 
+    /// For each pod.
     fn gauge(&self, metric: Metric, read: impl Fn(&str) -> String) -> String {
         let series = self.first_name(metric, "", read);
         match self.preset.repeated_over {
-            "" => series,
-            ranks => format!("max without({ranks}) {series}"),
+            "" => self.by_pod(&series),
+            ranks => self.by_pod(&format!("max without({ranks}) {series}")),
         }
     }
 
@@ -193,9 +293,13 @@ impl Query {
         }
     }
 
+    fn by_pod(&self, series: &str) -> String {
+        self.by_pod_and("", series)
+    }
+
     /// A pod that two jobs scrape counts once.
-    fn by_pod(&self, series: &str, more: &str) -> String {
-        format!("max by({0}{more}) (sum by({0}{more},job) ({series}))", self.group)
+    fn by_pod_and(&self, more_labels: &str, series: &str) -> String {
+        format!("max by({0}{more_labels}) (sum by({0}{more_labels},job) ({series}))", self.group)
     }
 }
 
@@ -203,10 +307,10 @@ fn samples_in_ten_minutes(series: &str, offset: &str) -> String {
     format!("count_over_time({series}[10m] offset {offset})")
 }
 
-fn counts_arrivals(term: Term) -> bool {
-    matches!(term, Term::Arrived | Term::Finished | Term::Refused | Term::Choices | Term::ChoiceRequests)
+fn tag_part((term, series): &Part) -> String {
+    tag(*term as usize, series)
 }
 
-fn tag(term: Term, series: &str) -> String {
-    format!(r#"label_replace({series}, "{TERM_LABEL}", "{}", "", "")"#, term as usize)
+fn tag(name: impl Display, series: &str) -> String {
+    format!(r#"label_replace({series}, "{TERM_LABEL}", "{name}", "", "")"#)
 }

@@ -1,9 +1,11 @@
 //! Where one scaler's demand is to be found.
 
+use std::collections::BTreeMap;
+
 use jiff::SignedDuration;
 
-use super::{LabelNames, Labels, PodNames, Trace, quote};
-use crate::spec::{Engine, Queries, Settings};
+use super::{Column, LabelNames, Labels, PodNames, Trace, quote};
+use crate::spec::{ByBound, Engine, Queries, Settings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
@@ -12,8 +14,8 @@ pub struct Source {
     pub engine: Engine,
     pub selection: Selection,
     pub queries: Queries,
-    /// A request that waited longer is late.
-    pub queue_wait: SignedDuration,
+    /// A request that took longer missed that bound. The wait always has one.
+    pub limits: ByBound<Option<SignedDuration>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +33,7 @@ impl Source {
             engine: settings.metrics.engine,
             selection: if labels.is_empty() { Selection::Pods(pods) } else { Selection::Labels(labels.clone()) },
             queries: settings.metrics.queries.clone().unwrap_or_default(),
-            queue_wait: settings.objective.longest_wait(),
+            limits: ByBound { queue_wait: Some(settings.objective.longest_wait()), ..settings.objective.bounds },
         }
     }
 
@@ -50,7 +52,7 @@ impl Source {
     }
 
     /// This source's share of a batched reply, which must be sorted by [`sort_by_pod`].
-    pub(super) fn select<'a>(&self, sorted: &'a [Trace], names: &LabelNames) -> Vec<&'a Trace> {
+    pub(super) fn select<'a, T: Labelled>(&self, sorted: &'a [T], names: &LabelNames) -> Vec<&'a T> {
         let starting_with = |prefix: &str| {
             let first = sorted.partition_point(|trace| place(trace, names) < (&self.namespace, prefix));
             let count = sorted[first..].partition_point(|trace| {
@@ -62,7 +64,9 @@ impl Source {
         match &self.selection {
             Selection::Pods(pods) => pods
                 .iter()
-                .flat_map(|pods| starting_with(pods.prefix()).iter().filter(|it| pods.matches(it.label(&names.pod))))
+                .flat_map(|pods| {
+                    starting_with(pods.prefix()).iter().filter(|trace| pods.matches(trace.label(&names.pod)))
+                })
                 .collect(),
             Selection::Labels(labels) => starting_with("")
                 .iter()
@@ -72,13 +76,38 @@ impl Source {
     }
 }
 
-pub(super) fn sort_by_pod(traces: &mut [Trace], names: &LabelNames) {
+/// A series of a reply.
+pub(super) trait Labelled {
+    fn label(&self, name: &str) -> &str;
+}
+
+impl Labelled for Trace {
+    fn label(&self, name: &str) -> &str {
+        self.label(name)
+    }
+}
+
+impl Labelled for Column {
+    fn label(&self, name: &str) -> &str {
+        self.label(name)
+    }
+}
+
+pub(super) fn by_engine<'a>(sources: &[&'a Source]) -> BTreeMap<Engine, Vec<&'a Source>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for source in sources {
+        groups.entry(source.engine).or_default().push(*source);
+    }
+    groups
+}
+
+pub(super) fn sort_by_pod(traces: &mut [impl Labelled], names: &LabelNames) {
     traces.sort_by_cached_key(|trace| {
         let (namespace, pod) = place(trace, names);
         (namespace.to_owned(), pod.to_owned())
     });
 }
 
-fn place<'a>(trace: &'a Trace, names: &LabelNames) -> (&'a str, &'a str) {
+fn place<'a>(trace: &'a impl Labelled, names: &LabelNames) -> (&'a str, &'a str) {
     (trace.label(&names.namespace), trace.label(&names.pod))
 }

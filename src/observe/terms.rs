@@ -1,9 +1,10 @@
-//! The quantities that a preset reads, and the signals that they add up to.
+//! The quantities that a preset reads.
 
-use super::Trace;
-use crate::measure::ReplicaReading;
+use super::{Labels, histogram::Histogram};
+use crate::spec::{Bound, ByBound};
 
-/// The label that says which term a series of a reply is.
+/// The label that says which term a series of a reply is: a [`Term`]'s number, or the name of the bound whose
+/// histogram it is a bucket of.
 pub(super) const TERM_LABEL: &str = "foresail_term";
 
 /// Rates are per second. A term that an engine lacks is absent.
@@ -15,34 +16,59 @@ pub(super) enum Term {
     Scraped,
     /// Present where a pod that reports before and after does not.
     Silent,
+    /// Present in the first minute of a pod's samples.
+    Young,
+
     Arrived,
+    /// The part of the arrivals that was malformed, and so was no demand.
+    Invalid,
     /// The interactive part of the arrivals.
     Interactive,
     Finished,
+    /// Completions asked for, over requests: vLLM counts a request with `n` of them `n` times.
+    Choices,
+    ChoiceRequests,
+
     Refused,
+    /// Dropped from the queue at a deadline.
+    Expired,
+    /// Ended by the server after it had taken them. They are part of the finished.
+    Failed,
+    /// Answered with such a status. The three above may or may not be among them.
+    ServerErrors,
+    /// Calls that ended well for the web server and that the engine never finished: their clients left.
+    Unfinished,
+    /// Clients that left, before their first token or after.
+    Cancelled,
+    /// Clients that left while they waited. Their waits are in the histogram.
+    LeftQueue,
+
+    /// Those that wait for room.
     Waiting,
+    /// Of all that wait, for whatever reason.
     WaitingChange,
     /// The shortest that the queue was.
     Backlog,
     Running,
     RunningChange,
     MeanRunning,
-    /// Completions asked for, over requests: vLLM counts a request with `n` of them `n` times.
-    Choices,
-    ChoiceRequests,
+    CacheUsage,
+
     InputTokens,
+    /// The prompts that those tokens are of, where they are counted before the request ends.
+    Prompts,
     OutputTokens,
+    /// The output tokens of the finished.
+    AnswerTokens,
+
     QueueSeconds,
     Queued,
-    /// Cumulative, by `le`.
-    QueueBucket,
-    /// Turned away by the sidecar, and so never served in time.
-    Shed,
-    Expired,
     ServiceSeconds,
     Served,
     /// Waiting and service together.
     TotalSeconds,
+    /// The part of that after the first token.
+    DecodeSeconds,
     Timed,
     FirstTokenSeconds,
     FirstTokens,
@@ -52,118 +78,89 @@ pub(super) enum Term {
 
 const TERMS: usize = Term::InterTokens as usize + 1;
 
+impl Term {
+    /// Whether a minute's arrivals are made of it.
+    pub fn counts_arrivals(self) -> bool {
+        let by_counter = matches!(self, Self::Arrived | Self::Invalid);
+        let served = matches!(self, Self::Finished | Self::Choices | Self::ChoiceRequests);
+        let lost = matches!(self, Self::Refused | Self::Failed | Self::ServerErrors | Self::Cancelled);
+        by_counter || served || lost
+    }
+
+    /// Whether the mean length of a minute's requests is made of it.
+    pub fn gives_lengths(self) -> bool {
+        matches!(self, Self::InputTokens | Self::Prompts | Self::AnswerTokens | Self::Served)
+    }
+
+    /// Nearly always zero, and then left out of the reply.
+    pub fn is_rare(self) -> bool {
+        let by_server = matches!(self, Self::Refused | Self::Expired | Self::Failed | Self::ServerErrors);
+        by_server || matches!(self, Self::Invalid | Self::Cancelled | Self::LeftQueue)
+    }
+}
+
+/// Where the values of one series of a reply belong.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Term(usize),
+    Bucket { bound: Bound, edge: f64 },
+}
+
+impl Place {
+    pub fn of(labels: &Labels) -> Option<Self> {
+        let tag = labels.get(TERM_LABEL)?;
+        match Bound::ALL.into_iter().find(|bound| bound.name() == tag) {
+            Some(bound) => Some(Self::Bucket { bound, edge: labels.get("le")?.parse().ok()? }),
+            None => tag.parse().ok().filter(|term| *term < TERMS).map(Self::Term),
+        }
+    }
+}
+
 /// The terms of one pod, or of a fleet in one minute.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Terms {
-    values: [Option<f64>; TERMS],
-    /// Upper bound and cumulative rate.
-    buckets: Vec<(f64, f64)>,
+    values: [f64; TERMS],
+    /// A bit for each term. Options would double the size, and a history has one of these for each minute.
+    present: u64,
+    pub histograms: ByBound<Histogram>,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self { values: [0.0; TERMS], present: 0, histograms: ByBound::default() }
+    }
 }
 
 impl Terms {
-    /// Adds a value of one series of a reply.
-    pub fn add(&mut self, trace: &Trace, value: f64) {
-        let Ok(term) = trace.label(TERM_LABEL).parse::<usize>() else { return };
-        if term == Term::QueueBucket as usize {
-            let Ok(bound) = trace.label("le").parse::<f64>() else { return };
-            match self.buckets.binary_search_by(|(known, _)| known.total_cmp(&bound)) {
-                Ok(index) => self.buckets[index].1 += value,
-                Err(index) => self.buckets.insert(index, (bound, value)),
+    pub fn add(&mut self, place: Place, value: f64) {
+        match place {
+            Place::Bucket { bound, edge } => self.histograms[bound].add(edge, value),
+            Place::Term(term) => {
+                self.values[term] += value;
+                self.present |= 1 << term;
             }
-        } else if let Some(sum) = self.values.get_mut(term) {
-            *sum.get_or_insert(0.0) += value;
         }
     }
 
-    pub fn get(&self, term: Term) -> Option<f64> {
-        self.values[term as usize]
+    /// Adds another pod's terms, without its histograms.
+    pub fn add_all(&mut self, other: &Self) {
+        self.values.iter_mut().zip(other.values).for_each(|(sum, value)| *sum += value);
+        self.present |= other.present;
     }
 
     pub fn has(&self, term: Term) -> bool {
-        self.get(term).is_some()
+        self.present & (1 << term as usize) != 0
     }
 
-    fn or_zero(&self, term: Term) -> f64 {
-        self.get(term).unwrap_or(0.0)
+    pub fn get(&self, term: Term) -> Option<f64> {
+        self.has(term).then(|| self.or_zero(term))
     }
 
-    fn ratio(&self, total: Term, count: Term) -> Option<f64> {
+    pub fn or_zero(&self, term: Term) -> f64 {
+        self.values[term as usize]
+    }
+
+    pub fn ratio(&self, total: Term, count: Term) -> Option<f64> {
         Some(self.get(total)? / self.get(count).filter(|count| *count > 0.0)?)
     }
-
-    /// A term in whole requests.
-    fn requests(&self, term: Term) -> Option<f64> {
-        Some(self.get(term)? / self.ratio(Term::Choices, Term::ChoiceRequests).unwrap_or(1.0).max(1.0))
-    }
-
-    pub fn counts_requests(&self) -> bool {
-        self.has(Term::Arrived) || self.has(Term::Finished)
-    }
-
-    /// Without a counter of arrivals, they are what left plus what piled up. That can dip below zero
-    /// for one pod, when clients hang up, so only a fleet's sum is floored.
-    pub fn arrivals(&self) -> f64 {
-        self.get(Term::Arrived).unwrap_or_else(|| {
-            let accepted = [Term::Finished, Term::WaitingChange, Term::RunningChange];
-            accepted.into_iter().filter_map(|term| self.requests(term)).sum::<f64>() + self.or_zero(Term::Refused)
-        })
-    }
-
-    pub fn waiting(&self) -> Option<f64> {
-        self.requests(Term::Waiting)
-    }
-
-    /// An engine with no gauge for it gives it by Little's law.
-    pub fn running(&self) -> Option<f64> {
-        let by_time = || Some((self.get(Term::TotalSeconds)? - self.get(Term::QueueSeconds)?).max(0.0));
-        self.requests(Term::Running).or_else(by_time)
-    }
-
-    /// Requests a second that waited longer than `limit` seconds.
-    pub fn late(&self, limit: f64) -> Option<f64> {
-        let (queued, seconds) = (self.get(Term::Queued)?, self.get(Term::QueueSeconds)?);
-        let share = if queued <= 0.0 || seconds < least_queue_seconds(limit) {
-            0.0
-        } else if let Some(above) = self.buckets.iter().position(|(bound, _)| *bound >= limit) {
-            let (low, high) = (above.checked_sub(1).map_or((0.0, 0.0), |it| self.buckets[it]), self.buckets[above]);
-            1.0 - (low.1 + (high.1 - low.1) * (limit - low.0) / (high.0 - low.0)) / queued
-        } else {
-            // Only the mean is known. Waits in a queue are close to exponential.
-            (-limit * queued / seconds).exp()
-        };
-        Some(
-            share.clamp(0.0, 1.0) * self.requests(Term::Queued)?
-                + self.or_zero(Term::Shed)
-                + self.or_zero(Term::Expired),
-        )
-    }
-
-    pub fn replica(&self) -> ReplicaReading {
-        // Behind the sidecar, the wait is over before the engine's clocks start.
-        let queue = self.ratio(Term::QueueSeconds, Term::Queued).filter(|_| !self.has(Term::Served)).unwrap_or(0.0);
-        let after_queue = |total, count| self.ratio(total, count).map(|mean| mean - queue).filter(|it| *it > 0.0);
-        ReplicaReading {
-            waiting: self.waiting(),
-            cache_usage: None,
-            running: self.requests(Term::MeanRunning).or(self.running()),
-            completed_per_second: self.requests(Term::Finished).or(self.get(Term::Served)),
-            input_tokens_per_second: self.get(Term::InputTokens),
-            output_tokens_per_second: self.get(Term::OutputTokens),
-            service_seconds: after_queue(Term::TotalSeconds, Term::Timed)
-                .or(self.ratio(Term::ServiceSeconds, Term::Served)),
-            first_token_seconds: after_queue(Term::FirstTokenSeconds, Term::FirstTokens),
-            inter_token_seconds: self.ratio(Term::InterTokenSeconds, Term::InterTokens),
-        }
-    }
-}
-
-/// Below this rate of time spent queueing, all the waits of the longest window add up to less than
-/// `limit`. No request was late, and the pod's buckets need not be fetched.
-pub(super) fn least_queue_seconds(limit: f64) -> f64 {
-    limit / super::promql::LONG_WINDOW_SECONDS
-}
-
-/// Floors a sum of [`Terms::arrivals`] and lets NaN through, for the core to reject.
-pub(super) fn at_least_zero(arrivals: f64) -> f64 {
-    if arrivals < 0.0 { 0.0 } else { arrivals }
 }

@@ -17,7 +17,7 @@ use prometheus_client::{
 
 use crate::{
     cluster::ScalerObject,
-    control::{Control, PoolUsage, ScalerView, StatedLateness},
+    control::{Control, PoolHardware, ScalerView, StatedLateness},
     scaler::ReplicaEstimate,
     spec::{CapacityType, Mode, TEAM_LABEL},
 };
@@ -91,7 +91,7 @@ struct PoolView<'a> {
 }
 
 impl PoolView<'_> {
-    fn usage(&self) -> &PoolUsage {
+    fn usage(&self) -> &PoolHardware {
         &self.scaler.usage[self.index]
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// A module imports only from rows above its own.
-const ROWS: [&[&str]; 14] = [
+const ROWS: [&[&str]; 15] = [
     &["units"],
     &["spec", "admission"],
     &["forecast", "measure"],
@@ -15,7 +15,8 @@ const ROWS: [&[&str]; 14] = [
     &["simulate"],
     &["evaluate"],
     &["report"],
-    &["files", "observe", "cluster", "server"],
+    &["observe", "cluster", "server"],
+    &["files"],
     &["gpu", "sidecar"],
     &["control"],
     &["serve", "doctor"],

@@ -10,7 +10,6 @@ use rayon::prelude::*;
 use crate::{
     cli::{
         connect::{LiveScaler, PrometheusArgs, block_on},
-        history,
         inputs::{SettingsArgs, read_demand},
     },
     cluster::{self, Scalers},
@@ -99,7 +98,7 @@ impl Sources {
     async fn live(&self, name: &str) -> anyhow::Result<Source> {
         let scaler = LiveScaler::find(name, self.namespace.as_deref()).await?;
         let settings = self.settings.over(scaler.settings.forecast.clone())?;
-        let series = history::read(&scaler, &self.prometheus, retention(&settings, MINUTE), self.until).await?;
+        let series = scaler.demand_before(&self.prometheus, retention(&settings, MINUTE), self.until).await?.requests;
         let key = scaler.object.key;
         let pinned = scaler.settings.model.as_ref().map(|entry| entry.name.clone());
         Ok(Source { label: key.to_string(), name: key.name, namespace: Some(key.namespace), pinned, series, settings })

@@ -2,74 +2,55 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use serde::Deserialize;
+use jiff::Timestamp;
 
-use crate::files::{
-    FileError,
-    table::{Table, TableOptions},
+use crate::{
+    files::{
+        FileError,
+        table::{Table, TableOptions},
+    },
+    observe::{Reply, ReplyError, Trace},
 };
 
-#[derive(Deserialize)]
-struct Reply {
-    status: String,
-    error: Option<String>,
-    data: Option<Data>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Data {
-    result_type: String,
-    result: Vec<Stream>,
-}
-
-#[derive(Deserialize)]
-struct Stream {
-    #[serde(default)]
-    metric: BTreeMap<String, String>,
-    #[serde(default)]
-    values: Vec<(f64, String)>,
-}
-
-impl Stream {
-    fn name(&self) -> String {
-        let labels = self.metric.iter().filter(|(label, _)| *label != "__name__");
-        let labels: Vec<String> = labels.map(|(label, value)| format!("{label}={value}")).collect();
-        match (self.metric.get("__name__").map_or("", String::as_str), labels.join(",").as_str()) {
-            ("", "") => "value".to_owned(),
-            (name, "") => name.to_owned(),
-            (name, labels) => format!("{name}{{{labels}}}"),
-        }
-    }
-}
-
+/// It becomes a table of text, so that columns are chosen, and values judged and refused, as in any other file.
 pub fn table(path: &Path, text: &str, options: &TableOptions) -> Result<Table, FileError> {
-    let streams = streams(text).map_err(|problem| FileError::new(path, problem))?;
-    let mut rows: BTreeMap<i64, BTreeMap<usize, &str>> = BTreeMap::new();
-    for (column, stream) in streams.iter().enumerate() {
-        for (seconds, value) in &stream.values {
-            rows.entry((seconds * 1000.0).round() as i64).or_default().insert(column, value);
+    let traces = traces(text).map_err(|problem| FileError::new(path, problem))?;
+    let mut rows: BTreeMap<Timestamp, BTreeMap<usize, f64>> = BTreeMap::new();
+    for (column, trace) in traces.iter().enumerate() {
+        for (time, value) in &trace.points {
+            rows.entry(*time).or_default().insert(column, *value);
         }
     }
-    let header = std::iter::once("timestamp".to_owned()).chain(streams.iter().map(Stream::name)).collect();
+    let header = std::iter::once("timestamp".to_owned()).chain(traces.iter().map(name)).collect();
     let mut table = Table::new(path, options, header);
-    for (milliseconds, values) in rows {
-        let time = (milliseconds as f64 / 1000.0).to_string();
-        let values = (0..streams.len()).map(|column| values.get(&column).copied().unwrap_or(""));
-        table.push(0, std::iter::once(time.as_str()).chain(values))?;
+    for (time, values) in rows {
+        let mut cells = vec![time.as_duration().as_secs_f64().to_string()];
+        cells.extend((0..traces.len()).map(|column| values.get(&column).map(f64::to_string).unwrap_or_default()));
+        table.push(0, cells.iter().map(String::as_str))?;
     }
     Ok(table)
 }
 
-fn streams(text: &str) -> Result<Vec<Stream>, String> {
-    let reply: Reply = serde_json::from_str(text)
-        .map_err(|error| format!("it starts as JSON, but is not a reply to Prometheus's query_range: {error}"))?;
-    match reply.data.filter(|_| reply.status == "success") {
-        None => Err(format!("it holds an error from Prometheus: {}", reply.error.unwrap_or(reply.status))),
-        Some(data) if data.result_type != "matrix" => {
-            Err(format!("it holds a {}, which is one moment; save a reply to query_range", data.result_type))
+fn traces(text: &str) -> Result<Vec<Trace>, String> {
+    match Reply::decode(text.as_bytes()) {
+        Err(ReplyError::Malformed(cause)) => {
+            Err(format!("it starts as JSON, but is not a reply to Prometheus's query_range: {cause}"))
         }
-        Some(data) if data.result.is_empty() => Err("the query that it answers matched no series".to_owned()),
-        Some(data) => Ok(data.result),
+        Err(ReplyError::Failed(message)) => Err(format!("it holds an error from Prometheus: {message}")),
+        Ok(reply) if !reply.is_range => {
+            Err("it holds a vector or a scalar, which is one moment; save a reply to query_range".to_owned())
+        }
+        Ok(reply) if reply.traces.is_empty() => Err("the query that it answers matched no series".to_owned()),
+        Ok(reply) => Ok(reply.traces),
+    }
+}
+
+fn name(trace: &Trace) -> String {
+    let labels = trace.labels.iter().filter(|(label, _)| *label != "__name__");
+    let labels: Vec<String> = labels.map(|(label, value)| format!("{label}={value}")).collect();
+    match (trace.label("__name__"), labels.join(",").as_str()) {
+        ("", "") => "value".to_owned(),
+        (name, "") => name.to_owned(),
+        (name, labels) => format!("{name}{{{labels}}}"),
     }
 }

@@ -140,6 +140,25 @@ fn no_fault_of_prometheus_shrinks_a_fleet_or_reaches_the_hpa() {
 }
 
 #[test]
+fn a_mistyped_annotation_costs_neither_history_nor_model() {
+    let Some(rig) = Rig::start() else { return };
+    let (cluster, _engine, gateway) = (&rig.cluster, busy_service(&rig), Gateway::new(rig.prometheus.url()));
+    let (listener, port) = listen();
+    block_on(async { drop(tokio::spawn(serve_http(listener, gateway.routes()))) });
+    let _serve = Serve::start(cluster, &format!("http://127.0.0.1:{port}/prom"), &[]);
+    cluster.wait_for_condition("llama", "ForecastReady", "Forecasting");
+
+    super::annotate(cluster, "llama", "paused", &json!("yes"));
+    cluster.wait_for_condition("llama", "Ready", "InvalidSpec");
+    // Whatever is forecast after this cannot have been read again.
+    *gateway.fault.lock().unwrap() = Fault::Empty;
+    super::annotate(cluster, "llama", "paused", &json!("true"));
+    cluster.wait_for_condition("llama", "MetricsAvailable", "Missing");
+    cluster.wait_for_condition("llama", "ForecastReady", "Forecasting");
+    assert!(!has_shrunk(cluster));
+}
+
+#[test]
 fn an_answer_turns_into_an_error_when_nobody_renews_the_lease() {
     let Some(rig) = Rig::start() else { return };
     let cluster = &rig.cluster;

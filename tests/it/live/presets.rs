@@ -7,7 +7,7 @@ use foresail::internal::{
         self, LiveReading, PodNames, PrometheusOptions, RecentMinutes, Source, read_gpus, read_history, read_live,
     },
     spec::Settings,
-    units::{Sample, Series},
+    units::{Demand, Sample, Series},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ impl Fleet {
     }
 
     /// An hour of scrapes of `app`'s pod. `value` gets the seconds since the first.
-    fn add(&mut self, app: &str, metric: &str, more: &[(&str, &str)], value: impl Fn(f64) -> Option<f64>) {
+    pub fn add(&mut self, app: &str, metric: &str, more: &[(&str, &str)], value: impl Fn(f64) -> Option<f64>) {
         let (pod, start) =
             (if app.len() > 17 { app.to_owned() } else { format!("{app}-5d9c7b6f48-2pzvx") }, self.end - HOUR);
         let mut labels = vec![("pod", pod.as_str())];
@@ -43,21 +43,21 @@ impl Fleet {
         self.series.push(Samples::new(metric, &labels, points));
     }
 
-    fn gauge(&mut self, app: &str, metric: &str, more: &[(&str, &str)], value: f64) {
+    pub fn gauge(&mut self, app: &str, metric: &str, more: &[(&str, &str)], value: f64) {
         self.add(app, metric, more, |_| Some(value));
     }
 
-    fn counter(&mut self, app: &str, metric: &str, more: &[(&str, &str)], per_second: f64) {
+    pub fn counter(&mut self, app: &str, metric: &str, more: &[(&str, &str)], per_second: f64) {
         self.add(app, metric, more, |second| Some(per_second * second));
     }
 
-    fn histogram(&mut self, app: &str, metric: &str, more: &[(&str, &str)], per_second: f64, mean: f64) {
+    pub fn histogram(&mut self, app: &str, metric: &str, more: &[(&str, &str)], per_second: f64, mean: f64) {
         self.counter(app, &format!("{metric}_count"), more, per_second);
         self.counter(app, &format!("{metric}_sum"), more, per_second * mean);
     }
 
     /// Ten requests a second wait 2 s on average, and one of them over 5 s.
-    fn waits(&mut self, app: &str, metric: &str, more: &[(&str, &str)]) {
+    pub fn waits(&mut self, app: &str, metric: &str, more: &[(&str, &str)]) {
         self.histogram(app, metric, more, 10.0, 2.0);
         for (bound, within) in [("1.0", 5.0), ("5.0", 9.0), ("+Inf", 10.0)] {
             self.counter(app, &format!("{metric}_bucket"), &[more, &[("le", bound)]].concat(), within);
@@ -77,7 +77,7 @@ impl Fleet {
         self.gauge(app, "vllm:num_requests_waiting", more, 0.0);
     }
 
-    fn at(&self, seconds_before_end: i64) -> Timestamp {
+    pub fn at(&self, seconds_before_end: i64) -> Timestamp {
         Timestamp::from_second(self.end - seconds_before_end).unwrap()
     }
 }
@@ -87,7 +87,7 @@ pub fn source(app: &str, metrics: &Value) -> Source {
     Source::new("serving", &Settings::from_json(&spec).unwrap(), Vec::from_iter(PodNames::of("Deployment", app, &[])))
 }
 
-fn client(url: &str) -> observe::Prometheus {
+pub fn client(url: &str) -> observe::Prometheus {
     observe::Prometheus::new(PrometheusOptions { url: url.into(), ..PrometheusOptions::default() }).unwrap()
 }
 
@@ -97,11 +97,15 @@ pub fn live(store: &observe::Prometheus, fleet: &Fleet, source: &Source) -> Live
 }
 
 fn past(store: &observe::Prometheus, fleet: &Fleet, source: &Source) -> Series {
+    past_demand(store, fleet, source).requests
+}
+
+pub fn past_demand(store: &observe::Prometheus, fleet: &Fleet, source: &Source) -> Demand {
     block_on(read_history(store, source, fleet.at(HOUR - 600)..fleet.at(0))).unwrap()
 }
 
 #[track_caller]
-fn assert_near(value: Option<f64>, wanted: f64) {
+pub fn assert_near(value: Option<f64>, wanted: f64) {
     assert!(value.is_some_and(|value| (value - wanted).abs() <= 0.01 * wanted + 1e-6), "{value:?} is not {wanted}");
 }
 
@@ -175,23 +179,26 @@ fn reads_every_engine(store: &observe::Prometheus, fleet: &Fleet) {
         let source = source(app, &json!({"engine": engine}));
         let reading = live(store, fleet, &source);
         assert_eq!((&reading.problem, reading.pods.len()), (&None, 1));
-        assert_near(reading.arrivals_per_second, 12.0);
-        assert_near(reading.late_per_second, 1.0);
-        assert_near(reading.waiting, 0.0);
-        assert_near(reading.running, 40.0);
+        assert_near(reading.traffic.arrivals_per_second, 12.0);
+        // One a second waits too long, and these engines refused the two that they did not finish.
+        let refused = if matches!(engine, "vllm" | "tgi" | "triton") { 2.0 } else { 0.0 };
+        assert_near(reading.traffic.misses_per_second.queue_wait, 1.0 + refused);
+        assert_near(reading.traffic.waiting, 0.0);
+        assert_near(reading.traffic.running, 40.0);
         let replica = reading.pods.values().next().unwrap();
         assert_near(replica.completed_per_second, 10.0);
         assert_near(replica.service_seconds, 4.0);
         assert_eq!(replica.inter_token_seconds.is_some(), engine == "vllm");
-        assert_eq!(reading.interactive_per_second.map(f64::round), (engine == "sidecar").then_some(3.0));
+        assert_eq!(reading.traffic.interactive_per_second.map(f64::round), (engine == "sidecar").then_some(3.0));
 
+        assert_eq!(past_demand(store, fleet, &source).tokens, None);
         let history = past(store, fleet, &source);
         let recent = block_on(RecentMinutes::read(store, &[&source], fleet.at(300)..fleet.at(0))).unwrap();
-        assert_eq!((history.known(), recent.series(&source, |_| Some(1)).known()), (50, 5));
-        assert_eq!(recent.series(&source, |_| Some(2)).known(), 0, "a minute with a pod missing is a gap");
+        assert_eq!((history.known(), recent.demand(&source, |_| Some(1)).requests.known()), (50, 5));
+        assert_eq!(recent.demand(&source, |_| Some(2)).requests.known(), 0, "a minute with a pod missing is a gap");
         history
             .samples()
-            .chain(recent.series(&source, |_| Some(1)).samples())
+            .chain(recent.demand(&source, |_| Some(1)).requests.samples())
             .for_each(|it| assert_near(it.rate(), 12.0));
     }
 }
@@ -243,7 +250,7 @@ fn a_scaler_reads_its_own_pods_once_each_and_nobody_elses() {
     let store = client(&prometheus.url());
     let arrivals = |metrics: Value| {
         let source = source("llama", &metrics);
-        [live(&store, &fleet, &source).arrivals_per_second, past(&store, &fleet, &source).rate(20)]
+        [live(&store, &fleet, &source).traffic.arrivals_per_second, past(&store, &fleet, &source).rate(20)]
             .map(|it| it.map(f64::round))
     };
     assert_eq!(arrivals(json!({})), [Some(10.0); 2]);
@@ -290,17 +297,17 @@ fn demand_is_what_arrived_and_a_broken_reading_is_never_a_low_one() {
     let now = |app| live(&store, &fleet, &source(app, &json!({})));
     let before = |app| past(&store, &fleet, &source(app, &json!({})));
 
-    assert_near(now("overloaded").arrivals_per_second, 30.0);
+    assert_near(now("overloaded").traffic.arrivals_per_second, 30.0);
     assert!(matches!(before("overloaded").sample(20), Sample::AtLeast(rate) if (rate - 30.0).abs() < 0.1));
     for app in ["choices", "slow"] {
-        assert_near(now(app).arrivals_per_second, 10.0);
+        assert_near(now(app).traffic.arrivals_per_second, 10.0);
         assert_near(before(app).rate(20), 10.0);
     }
-    assert_eq!(now("idle").arrivals_per_second, Some(0.0));
+    assert_eq!(now("idle").traffic.arrivals_per_second, Some(0.0));
     for app in ["stale", "uncounted", "absent"] {
-        assert_eq!((now(app).arrivals_per_second, now(app).incomplete), (None, true), "{app}");
+        assert_eq!((now(app).traffic.arrivals_per_second, now(app).incomplete), (None, true), "{app}");
     }
-    assert!(now("negative").waiting.unwrap().is_nan());
+    assert!(now("negative").traffic.waiting.unwrap().is_nan());
     let holed = before("holed");
     assert_eq!((21..25).map(|minute| holed.rate(minute)).collect::<Vec<_>>(), [None; 4]);
     holed.samples().filter_map(Sample::rate).for_each(|rate| assert!(rate > 15.0, "half a fleet passed for all of it"));
@@ -313,14 +320,24 @@ fn demand_is_what_arrived_and_a_broken_reading_is_never_a_low_one() {
 
     let own = |queries: Value| live(&store, &fleet, &source("absent", &json!({"queries": queries})));
     let sound = own(json!({"arrivalsPerSecond": "vector(7)", "waiting": "3", "latePerSecond": "nothing"}));
-    assert_eq!((sound.arrivals_per_second, sound.waiting, sound.incomplete), (Some(7.0), Some(3.0), false));
+    assert_eq!(
+        (sound.traffic.arrivals_per_second, sound.traffic.waiting, sound.incomplete),
+        (Some(7.0), Some(3.0), false)
+    );
     for (query, cause) in [("sum(", "parse error"), (running, "must give one"), ("nothing", "no series")] {
         let problem = own(json!({"arrivalsPerSecond": query})).problem.unwrap();
         assert!(problem.starts_with("spec.metrics.queries.arrivalsPerSecond") && problem.contains(cause), "{problem}");
     }
+    let uncounted = own(json!({"waiting": "3", "running": "5"}));
+    assert_eq!((uncounted.traffic.running, uncounted.incomplete), (Some(5.0), true));
+    let problem = uncounted.problem.unwrap();
+    assert!(problem.starts_with("spec.metrics.queries.arrivalsPerSecond") && !problem.contains("vllm"), "{problem}");
     // Twice what one query may return.
     let weeks = source("absent", &json!({"queries": {"arrivalsPerSecond": "vector(7)"}}));
-    assert_eq!(block_on(read_history(&store, &weeks, fleet.at(22_000 * 60)..fleet.at(0))).unwrap().known(), 22_000);
+    assert_eq!(
+        block_on(read_history(&store, &weeks, fleet.at(22_000 * 60)..fleet.at(0))).unwrap().requests.known(),
+        22_000
+    );
 }
 
 #[test]

@@ -103,7 +103,7 @@ fn prometheus_may_sit_behind_a_private_authority_a_prefix_a_tenant_and_either_ki
             ..PrometheusOptions::default()
         };
         let reading = live(&observe::Prometheus::new(options).unwrap(), &fleet, &source("llama", &json!({})));
-        reading.problem.map_or_else(|| Ok(reading.arrivals_per_second.unwrap().round()), Err)
+        reading.problem.map_or_else(|| Ok(reading.traffic.arrivals_per_second.unwrap().round()), Err)
     };
     let require = |value: &str| {
         *gateway.required.lock().unwrap() = vec![("x-scope-orgid", "team-a".into()), ("authorization", value.into())];
