@@ -1,27 +1,23 @@
-mod past;
-
 use std::{ops::Range, process::ExitCode};
 
 use anyhow::{Context, ensure};
 use jiff::{SignedDuration, Timestamp};
 
-use self::past::Past;
 use super::{
     connect::{LiveScaler, PrometheusArgs, block_on},
     study::{PeerArgs, Presentation, describe, with_progress},
 };
 use crate::{
-    evaluate::{Acceptance, Judgement, Setup, Standing, Study},
+    evaluate::{Acceptance, PEERS_HISTORY, Study, TrackRecord, peers_scenario},
     files::table::parse_time,
+    observe::read_track_record,
     report::acceptance::Caption,
-    simulate::{Blueprint, Scenario},
+    simulate::Blueprint,
     spec::{Mode, Settings},
     units::{MINUTE, Series, floor_minute, parse_duration},
 };
 
 const LONGEST_WINDOW: SignedDuration = SignedDuration::from_hours(24 * 90);
-/// The peers' predictors learn from this much, whatever the scaler keeps.
-const PEERS_HISTORY: SignedDuration = SignedDuration::from_hours(24 * 7);
 
 /// Judge a live scaler over a past window, from Prometheus
 ///
@@ -54,25 +50,24 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let window = self.window()?;
-        let (scaler, past, history) = block_on(async {
+        let (scaler, record, history) = block_on(async {
             let prometheus = self.prometheus.connect()?;
             let scaler = LiveScaler::find(&self.name, self.namespace.as_deref()).await?;
-            let key = &scaler.object.key;
-            let past = Past::read(&prometheus, key, window.clone(), scaler.settings.objective).await;
-            let past = past.with_context(|| format!("cannot read the past of {key}"))?;
+            let (key, objective) = (&scaler.object.key, scaler.settings.objective);
+            let record = read_track_record(&prometheus, &key.namespace, &key.name, objective, window.clone()).await;
+            let record = record.with_context(|| format!("cannot read the past of {key}"))?;
             let history = scaler.history(&prometheus, window.start - PEERS_HISTORY..window.start).await?;
-            Ok((scaler, past, history.requests))
+            Ok((scaler, record, history.requests))
         })?;
         let settings = &*scaler.settings;
-        let in_shadow = past.shadow.missing_share() < past.active.missing_share()
-            || (settings.mode == Mode::Shadow && past.active.missing_share() >= 1.0);
-        let mut acceptance = judge(&past, in_shadow);
+        let mode = record.prevailing_mode(settings.mode);
+        let mut acceptance = record.judge(mode);
 
-        let fleet = match self.simulate_peers(&mut acceptance, past.replica(settings), &history, settings) {
+        let fleet = match self.simulate_peers(&mut acceptance, &record, &history, settings) {
             Ok(fleet) => format!("for the peers, {}", describe::fleet(&fleet)),
             Err(why) => format!("no peers were simulated: {why}"),
         };
-        let nature = if in_shadow {
+        let nature = if mode == Mode::Shadow {
             "Shadow mode: the present autoscaler as measured, and Foresail on a simulated fleet."
         } else {
             "Foresail as measured by Prometheus; any other rule is simulated."
@@ -85,8 +80,8 @@ impl Args {
             facts: vec![
                 ("Traffic", "live".to_owned()),
                 ("Policy", format!("{}, now at generation {}", scaler.object.key, scaler.object.generation)),
-                ("Model", listed(&past.models)),
-                ("Serve", listed(&past.versions)),
+                ("Model", listed(&record.models)),
+                ("Serve", listed(&record.versions)),
                 ("Fleet", fleet),
             ],
         };
@@ -107,42 +102,17 @@ impl Args {
     fn simulate_peers(
         &self,
         acceptance: &mut Acceptance,
-        fleet: Option<Blueprint>,
+        record: &TrackRecord,
         history: &Series,
         settings: &Settings,
     ) -> anyhow::Result<Blueprint> {
         let peers = self.peers.chosen();
         ensure!(!peers.is_empty(), "none was asked for");
-        let fleet = fleet.context("a replica's capacity is not known")?;
-        let window = acceptance.timeline.window();
-        let before = (1..=PEERS_HISTORY.as_mins() as i32).rev().map(|minutes| window.start - MINUTE * minutes);
-        let before = before.map(|time| history.rate(history.index_of(time)?));
-        let within = acceptance.timeline.moments.iter().map(|moment| moment.arrivals.filter(|_| moment.is_known()));
-        let trace = Series::new(window.start - PEERS_HISTORY, MINUTE, before.chain(within));
-        let workload = Scenario::from_trace(&trace.into(), Some(window.start), None)?;
-        workload.check_size()?;
-        let study =
-            Study { settings: settings.clone(), blueprint: fleet, model: None, peers, tune: !self.peers.no_tuning };
-        acceptance.standings.extend(with_progress(|progress| study.run_peers(&workload, &progress)).0);
+        let blueprint = record.blueprint(settings).context("a replica's capacity is not known")?;
+        let scenario = peers_scenario(&acceptance.timeline, history)?;
+        let study = Study { settings: settings.clone(), blueprint, model: None, peers, tune: !self.peers.no_tuning };
+        let (standings, _) = with_progress(|progress| study.run_peers(&scenario, &progress));
+        acceptance.standings.extend(standings);
         Ok(study.blueprint)
     }
-}
-
-fn judge(past: &Past, in_shadow: bool) -> Acceptance {
-    let (timeline, setup, note) = if in_shadow {
-        (&past.shadow, Setup::Simulated, "in Shadow mode")
-    } else {
-        (&past.active, Setup::Measured, "the objective")
-    };
-    let mut judgement = Judgement::of_window(timeline);
-    if past.models.is_empty() {
-        judgement.findings.push("Prometheus holds no decision of this scaler then. Does it scrape serve?".to_owned());
-    }
-    let mut acceptance =
-        Acceptance::new(judgement, timeline.clone(), vec![Standing::of("Foresail", setup, note, timeline)]);
-    if in_shadow {
-        acceptance.standings.push(Standing::of("Present autoscaler", Setup::Measured, "as it is", &past.present));
-        acceptance.rival = Some(past.present.clone());
-    }
-    acceptance
 }

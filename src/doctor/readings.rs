@@ -76,7 +76,11 @@ fn signals(scaler: &Subject<'_>, reading: &LiveReading, findings: &mut Findings)
     for (bound, _) in scaler.settings.objective.stated() {
         let Some(misses) = traffic.misses_per_second[bound] else {
             let or_query = if bound == Bound::QueueWait { ", or give metrics.queries.latePerSecond" } else { "" };
-            let finding = format!("unknown for {}, so it cannot be told whether that bound is kept", bound.name());
+            let consequence = match traffic.misses(bound) {
+                Some(_) => "only the requests that wait that long count as late",
+                None => "it cannot be told whether that bound is kept",
+            };
+            let finding = format!("unknown for {}, so {consequence}", bound.name());
             findings.warn("misses", finding, format!("scrape the engine's histogram of it{or_query}"));
             continue;
         };

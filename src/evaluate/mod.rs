@@ -7,6 +7,7 @@ pub mod review;
 pub mod spot;
 mod study;
 mod timeline;
+mod track_record;
 mod tuning;
 mod verdict;
 
@@ -14,4 +15,5 @@ pub use acceptance::{Acceptance, Setup, Standing};
 pub use drill::{Drill, Phase, PhaseResult};
 pub use study::Study;
 pub use timeline::{Moment, Outcome, Timeline};
+pub use track_record::{PEERS_HISTORY, TrackRecord, peers_scenario};
 pub use verdict::{Judgement, Verdict};

@@ -6,6 +6,7 @@ mod histogram;
 mod history;
 mod live;
 mod own;
+mod past;
 mod past_readings;
 mod pods;
 mod presets;
@@ -21,6 +22,7 @@ pub use client::{Credentials, Prometheus, PrometheusOptions, QueryError, install
 pub use gpu::{Gpus, PodGpus, read_gpus};
 pub use history::{RecentMinutes, read_history, read_succession};
 pub use live::read_live;
+pub use past::read_track_record;
 pub use past_readings::read_past_readings;
 pub use pods::PodNames;
 pub use promql::{LabelNames, quote};

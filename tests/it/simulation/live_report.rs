@@ -19,6 +19,7 @@ fn report(rig: &Rig, name: &str, flags: &[&str]) -> (i32, Value) {
 }
 
 /// Constant gauges from two replicas of `serve`, for the two hours before `end` but for `gap` minutes of them.
+/// A name may end in `/BOUND`.
 fn gauges(scaler: &str, end: i64, gap: i64, values: &[(&str, f64)]) -> Vec<Samples> {
     let common = [
         ("arrivals_per_second", 8.0),
@@ -27,9 +28,11 @@ fn gauges(scaler: &str, end: i64, gap: i64, values: &[(&str, f64)]) -> Vec<Sampl
         ("replica_startup_seconds", 120.0),
         ("decision_info", 1.0),
     ];
-    let series = |(gauge, value): &(&str, f64), instance: &str| {
+    let series = |(name, value): &(&str, f64), instance: &str| {
         let mut labels = vec![("scaler_namespace", NAMESPACE), ("scaler", scaler), ("instance", instance)];
-        if *gauge == "decision_info" {
+        let (gauge, bound) = name.split_once('/').unwrap_or((name, ""));
+        labels.extend((!bound.is_empty()).then_some(("bound", bound)));
+        if gauge == "decision_info" {
             labels.extend([("reason", "Forecast"), ("model", "blend")]);
         }
         let times = (end - 7195..end).step_by(30).filter(|time| !(end - 3600..end - 3600 + 60 * gap).contains(time));
@@ -88,6 +91,42 @@ fn a_past_window_gets_its_verdict_and_shadow_is_set_beside_the_present_autoscale
 }
 
 #[test]
+fn each_bound_is_summed_over_the_window_and_one_that_is_unknown_is_never_met() {
+    const FIRST_TOKEN: &str = "misses_per_second/timeToFirstToken";
+    const STREAM: &str = "misses_per_second/interTokenLatency";
+    let Some(rig) = Rig::start() else { return };
+    let end = now() / 60 * 60;
+    let fleet = [("ready_replicas", 9.0), ("starting_replicas", 0.0)];
+    let two_hours = |scaler, end, misses: &[(&str, f64)]| gauges(scaler, end, 0, &[&fleet, misses].concat());
+    let mut past = Vec::new();
+    // Each bound is the worse one in half of the window, so the worse of each minute would come to 1.5%.
+    for (end, first_token, stream) in [(end - 7200, 0.12, 0.0), (end, 0.0, 0.12)] {
+        let misses = [(FIRST_TOKEN, first_token), (STREAM, stream), ("late_per_second", 0.12)];
+        past.push(two_hours("by-turns", end, &misses));
+        past.push(two_hours("slow", end, &[(FIRST_TOKEN, 0.0), (STREAM, 0.8), ("late_per_second", 0.0)]));
+        past.push(two_hours("half-blind", end, &[(FIRST_TOKEN, 0.0), ("late_per_second", 0.0)]));
+        past.push(two_hours("old", end, &[("late_per_second", 0.0)]));
+    }
+    rig.prometheus.write(&past.concat());
+
+    let objective = json!({"objective": {"timeToFirstToken": "1s", "interTokenLatency": "50ms"}});
+    let flags = ["--last", "4h", "--to", &end.to_string(), "--peers"];
+    for (name, status, late) in
+        [("by-turns", 0, Some(0.0075)), ("slow", 4, Some(0.1)), ("half-blind", 3, None), ("old", 3, None)]
+    {
+        rig.cluster.add_scaler(name, &objective);
+        let (exit, summary) = report(&rig, name, &flags);
+        let share = summary["rules"][0]["lateShare"].as_f64().map(|share| (share * 1e6).round() / 1e6);
+        assert_eq!((exit, share), (status, late), "{name}: {summary}");
+
+        let mut command = rig.cluster.foresail();
+        command.args(["report", name, "-n", NAMESPACE, "--prometheus-url", &rig.prometheus.url()]).args(flags);
+        let text = String::from_utf8(command.output().unwrap().stdout).unwrap();
+        assert_eq!(text.contains(" met "), status == 0, "{text}");
+    }
+}
+
+#[test]
 fn it_reads_the_gauges_that_serve_really_exposes() {
     let Some(rig) = Rig::start() else { return };
     let replica = json!({"concurrency": 16, "maxRequestsPerSecond": 1.6, "startupTime": "1s"});
@@ -106,7 +145,8 @@ fn it_reads_the_gauges_that_serve_really_exposes() {
             std::thread::sleep(Duration::from_secs(2));
             report(&rig, name, &["--last", "2m"])
         };
-        let (status, summary) = wait_until("a minute with data", read, |(_, it)| it["rules"][0]["requests"] != 0);
+        let (status, summary) =
+            wait_until("a minute with data", read, |(_, summary)| summary["rules"][0]["requests"] != 0);
         assert_eq!((status, summary["rules"].as_array().unwrap().len()), (3, rules), "{summary}");
         assert!(summary["rules"][rules - 1]["replicaHours"].as_f64() > Some(0.05), "{summary}");
         assert_eq!(summary["tested"]["serve"], env!("CARGO_PKG_VERSION"));
