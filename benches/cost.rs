@@ -16,6 +16,7 @@ use foresail::internal::{
     files::{cost::UsageFiles, table::TableOptions},
     report,
     spec::{CapacityType, SpotLimits},
+    units::{Money, Work},
 };
 use jiff::{SignedDuration, Timestamp};
 use rand::{Rng, SeedableRng};
@@ -55,8 +56,8 @@ fn time_allocations(count: usize, replicas: u32, alike: bool) -> Vec<f64> {
             name,
             capacity_type,
             max_replicas: if capacity_type == CapacityType::Reserved { replicas / 8 } else { replicas },
-            price_per_hour: price * throughput,
-            throughput,
+            price_per_hour: Money(price * throughput),
+            throughput: Work(throughput),
             startup: SignedDuration::from_mins(5),
             ..PoolFacts::default()
         }
@@ -68,11 +69,11 @@ fn time_allocations(count: usize, replicas: u32, alike: bool) -> Vec<f64> {
         let capacity = (f64::from(replicas) * (0.4 + 0.2 * (tick as f64 / 900.0).sin())).ceil();
         let need = Need {
             at: Timestamp::UNIX_EPOCH + SignedDuration::from_secs(15 * tick),
-            capacity,
-            load: 0.8 * capacity,
+            capacity: Work(capacity),
+            load: Work(0.8 * capacity),
             min_replicas: 1,
             max_replicas: replicas,
-            attainment: 0.99,
+            price_of_lateness: Work(10.0 * capacity),
             spot: SpotLimits { most: 0.7, protected: 0.3 },
         };
         let started = Instant::now();

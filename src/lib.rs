@@ -23,6 +23,7 @@ mod server;
 mod sidecar;
 mod simulate;
 mod spec;
+mod tuning;
 mod units;
 
 pub use cli::run;

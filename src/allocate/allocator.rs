@@ -5,12 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Availability, Offer, PoolFacts, Requirement, Weight, cheapest_mix,
-    mix::{capacity, cheapest_first},
+    mix::{capacity, replicas_for},
     pool::{PoolMemory, hours},
-    spare::{Debt, Hedge},
+    spare::Hedge,
     transition::Move,
 };
-use crate::spec::{CapacityType, SpotLimits};
+use crate::{
+    spec::{CapacityType, SpotLimits},
+    units::Work,
+};
 
 /// A move costs a start-up, so the pool that has the fleet looks this much cheaper.
 const INCUMBENT_DISCOUNT: f64 = 0.05;
@@ -21,27 +24,27 @@ const LEAST_COST: f64 = 1e-6;
 /// Nothing was watched during a longer gap between allocations.
 const LONGEST_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 
-/// Capacities are in the unit of [`PoolFacts::throughput`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Need {
     pub at: Timestamp,
     /// What the plan asks for, its margin included.
-    pub capacity: f64,
+    pub capacity: Work,
     /// What the traffic takes right now. The rest of `capacity` doubles as spare.
-    pub load: f64,
+    pub load: Work,
     pub min_replicas: u32,
     pub max_replicas: u32,
-    pub attainment: f64,
+    /// The capacity that it is worth buying to lower the share of late requests by 1. The error budget sets it.
+    pub price_of_lateness: Work,
     pub spot: SpotLimits,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
     pub pools: Vec<PoolAllocation>,
-    /// Capacity held beyond the plan to ride out an interruption.
-    pub spare: f64,
+    /// The share of requests that interruptions are expected to make late, with this mix.
+    pub late_share: f64,
     /// Planned capacity that no pool can give.
-    pub shortfall: f64,
+    pub shortfall: Work,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,8 +55,6 @@ pub struct PoolAllocation {
     pub settled: u32,
     pub weight: Weight,
     pub availability: Availability,
-    /// For spot, the share of the pool whose sudden loss would leave enough for the present traffic.
-    pub share_at_risk: f64,
 }
 
 /// Its whole state is its checkpoint.
@@ -64,52 +65,42 @@ pub struct Allocator {
     at: Option<Timestamp>,
     /// The recent peak of the load, as a share of the plan.
     load_share: f64,
-    debt: Debt,
     pools: Vec<PoolMemory>,
 }
 
 impl Allocator {
     /// The answer's pools are in the order given.
     pub fn allocate(&mut self, need: &Need, pools: &[PoolFacts]) -> Allocation {
-        let interval = self.observe(need, pools);
+        self.observe(need, pools);
         let mut shares = self.appraise(pools);
         let (offers, wanted) = (offers(pools, &shares), requirement(need, pools));
-        let load = wanted.capacity - need.capacity * (1.0 - self.load_share);
+        let load = wanted.capacity - need.capacity.0 * (1.0 - self.load_share);
         let exposures: Vec<_> = self.pools.iter().zip(pools).map(|(memory, pool)| memory.exposure(pool)).collect();
-        let hedge =
-            Hedge { exposures: &exposures, wanted: &wanted, load, attainment: need.attainment, debt: self.debt };
+        let hedge = Hedge { exposures: &exposures, wanted: &wanted, load, price_of_lateness: need.price_of_lateness };
 
-        let mut bare = cheapest_mix(&offers, &wanted);
-        raise_to_minimum(&mut bare, &offers, need.min_replicas.min(need.max_replicas));
-        let unhedged = capacity(&offers, &bare);
-        let settled = hedge.protect(&offers, bare);
-        self.debt = hedge.steered(&offers, &settled, interval);
+        let least = need.min_replicas.min(need.max_replicas);
+        let settled = hedge.protect(&offers, bare_mix(&offers, &wanted, least));
 
-        let standing = standing_orders(pools, &shares, &offers, &hedge);
+        let standing = standing_orders(pools, &shares, &offers, &hedge, least);
         let order = Move { pools, offers: &offers, wanted: &wanted, load, settled: &settled }.order(&standing);
-        let bought = capacity(&offers, &settled);
         for (index, share) in shares.iter_mut().enumerate() {
             (share.replicas, share.settled) = (order[index], settled[index]);
-            if offers[index].spot && settled[index] > 0 {
-                let size = offers[index].capacity * f64::from(settled[index]);
-                share.share_at_risk = ((bought - load) / size).clamp(0.0, 1.0);
-            }
         }
-        let shortfall = Some(wanted.capacity - bought).filter(|it| *it > 1e-6).unwrap_or(0.0);
-        Allocation { pools: shares, spare: (bought - unhedged).max(0.0), shortfall }
+        let lacking = wanted.capacity - capacity(&offers, &settled);
+        let shortfall = if lacking > 1e-6 { Work(lacking) } else { Work::ZERO };
+        Allocation { pools: shares, late_share: hedge.late_share(&offers, &settled), shortfall }
     }
 
     /// False for a checkpoint that was edited into nonsense.
     pub fn is_sound(&self) -> bool {
-        (0.0..=1.0).contains(&self.load_share) && self.debt.is_sound() && self.pools.iter().all(PoolMemory::is_sound)
+        (0.0..=1.0).contains(&self.load_share) && self.pools.iter().all(PoolMemory::is_sound)
     }
 
-    /// Returns the hours since the last call.
-    fn observe(&mut self, need: &Need, pools: &[PoolFacts]) -> f64 {
+    fn observe(&mut self, need: &Need, pools: &[PoolFacts]) {
         let at = need.at;
         let interval = self.at.replace(at).map_or(SignedDuration::ZERO, |last| at.duration_since(last));
         let interval = hours(interval.clamp(SignedDuration::ZERO, LONGEST_INTERVAL));
-        let load_share = if need.capacity > 0.0 { (need.load / need.capacity).min(1.0) } else { 0.0 };
+        let load_share = if need.capacity > Work::ZERO { (need.load / need.capacity).min(1.0) } else { 0.0 };
         self.load_share = load_share.max(self.load_share - LOAD_FORGOTTEN_PER_HOUR * interval);
         let mut known = std::mem::take(&mut self.pools);
         for pool in pools {
@@ -118,18 +109,17 @@ impl Allocator {
             memory.observe(at, interval, pool);
             self.pools.push(memory);
         }
-        interval
     }
 
     fn appraise(&self, pools: &[PoolFacts]) -> Vec<PoolAllocation> {
         let on_demand = pools.iter().filter(|pool| pool.capacity_type == CapacityType::OnDemand);
-        let cover_price = on_demand.map(|pool| pool.price_per_hour / pool.throughput).reduce(f64::min).unwrap_or(0.0);
+        let cover_price =
+            on_demand.map(|pool| pool.price_per_hour.0 / pool.throughput.0).reduce(f64::min).unwrap_or(0.0);
         let appraise = |(pool, memory): (&PoolFacts, &PoolMemory)| PoolAllocation {
             replicas: 0,
             settled: 0,
             weight: memory.weight(pool, cover_price),
             availability: memory.availability(),
-            share_at_risk: 0.0,
         };
         pools.iter().zip(&self.pools).map(appraise).collect()
     }
@@ -140,7 +130,7 @@ fn offers(pools: &[PoolFacts], shares: &[PoolAllocation]) -> Vec<Offer> {
     let offer = |(pool, share): (&PoolFacts, &PoolAllocation)| {
         let discount = INCUMBENT_DISCOUNT * f64::from(pool.placed()) / f64::from(fleet);
         Offer {
-            capacity: pool.throughput,
+            capacity: pool.throughput.0,
             cost: share.weight.per_healthy_replica_hour().max(LEAST_COST) * (1.0 - discount),
             limit: if share.availability == Availability::Available {
                 pool.room()
@@ -155,14 +145,20 @@ fn offers(pools: &[PoolFacts], shares: &[PoolAllocation]) -> Vec<Offer> {
 
 /// What each unavailable pool would be given if it had room. A pending pod costs nothing, and is the only way to learn
 /// that it has.
-fn standing_orders(pools: &[PoolFacts], shares: &[PoolAllocation], offers: &[Offer], hedge: &Hedge) -> Vec<u32> {
+fn standing_orders(
+    pools: &[PoolFacts],
+    shares: &[PoolAllocation],
+    offers: &[Offer],
+    hedge: &Hedge,
+    least: u32,
+) -> Vec<u32> {
     let order = |index: usize| {
         if shares[index].availability != Availability::Unavailable {
             return 0;
         }
         let mut hoped = offers.to_vec();
         hoped[index].limit = pools[index].room();
-        let bare = cheapest_mix(&hoped, hedge.wanted);
+        let bare = bare_mix(&hoped, hedge.wanted, least);
         // A pool that the plan alone has no use for may still be the cheapest spare.
         if bare[index] > pools[index].placed() { bare[index] } else { hedge.protect(&hoped, bare)[index] }
     };
@@ -171,22 +167,42 @@ fn standing_orders(pools: &[PoolFacts], shares: &[PoolAllocation], offers: &[Off
 
 /// What sick GPUs fail to do is added to the need. Scaling it by their health would assume new replicas sick too.
 fn requirement(need: &Need, pools: &[PoolFacts]) -> Requirement {
-    let lost = |pool: &PoolFacts| pool.lost_to_health * pool.throughput;
+    let lost = |pool: &PoolFacts| pool.lost_to_health * pool.throughput.0;
     let all_lost: f64 = pools.iter().map(lost).sum();
     let firm_lost: f64 = pools.iter().filter(|pool| !pool.is_spot()).map(lost).sum();
     let plus = |capacity: f64, lost: f64| if capacity > 0.0 { capacity + lost } else { 0.0 };
     Requirement {
-        capacity: plus(need.capacity, all_lost),
-        firm: plus(need.capacity * need.spot.protected, firm_lost),
+        capacity: plus(need.capacity.0, all_lost),
+        firm: plus(need.capacity.0 * need.spot.protected, firm_lost),
         spot_share: need.spot.most,
         max_replicas: need.max_replicas,
     }
 }
 
-/// Fast GPUs can meet the plan with fewer replicas than a floor asks for.
-fn raise_to_minimum(counts: &mut [u32], offers: &[Offer], least: u32) {
-    for index in cheapest_first(offers).into_iter().filter(|index| !offers[*index].spot) {
+/// The cheapest mix, with no spare. Fast GPUs can meet the plan with fewer replicas than the `least` allowed.
+fn bare_mix(offers: &[Offer], wanted: &Requirement, least: u32) -> Vec<u32> {
+    let mut counts = cheapest_mix(offers, wanted);
+    let mut by_price: Vec<usize> = (0..offers.len()).collect();
+    by_price.sort_by(|a, b| offers[*a].spot.cmp(&offers[*b].spot).then(offers[*a].cost.total_cmp(&offers[*b].cost)));
+    for index in by_price {
         let missing = least.saturating_sub(counts.iter().sum());
         counts[index] = (counts[index] + missing).min(offers[index].limit);
     }
+    counts
+}
+
+/// How many replicas this capacity comes to at list prices, were every pool sound and to be had. What does not fit in
+/// the pools or in `most` is counted in the fastest replicas.
+pub fn replicas_to_hold(wanted: Work, pools: &[PoolFacts], most: u32) -> u32 {
+    let offer = |pool: &PoolFacts| Offer {
+        capacity: pool.throughput.0,
+        cost: pool.marginal_price().0.max(LEAST_COST),
+        limit: pool.max_replicas,
+        spot: false,
+    };
+    let offers: Vec<Offer> = pools.iter().map(offer).collect();
+    let mix =
+        cheapest_mix(&offers, &Requirement { capacity: wanted.0, firm: 0.0, spot_share: 1.0, max_replicas: most });
+    let fastest = offers.iter().map(|offer| offer.capacity).fold(0.0, f64::max);
+    mix.iter().sum::<u32>() + replicas_for(wanted.0 - capacity(&offers, &mix), fastest)
 }

@@ -4,7 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{interruptions::Interruptions, spare::Exposure};
-use crate::spec::CapacityType;
+use crate::{
+    spec::CapacityType,
+    units::{Money, Work},
+};
 
 /// An emptied pool shows no readings, so its bad health is forgiven at this rate and it is tried again.
 const HEALTH_REGAINED_PER_HOUR: f64 = 0.5;
@@ -22,10 +25,10 @@ pub struct PoolFacts<'a> {
     pub capacity_type: CapacityType,
     pub max_replicas: u32,
     /// Per replica. A reserved pool's is already paid, and plays no part.
-    pub price_per_hour: f64,
-    pub energy_per_hour: f64,
-    /// Requests a second that one healthy replica serves. Above zero.
-    pub throughput: f64,
+    pub price_per_hour: Money,
+    pub energy_per_hour: Money,
+    /// What one healthy replica serves. Above zero.
+    pub throughput: Work,
     pub startup: SignedDuration,
     /// Those under notice included.
     pub ready: u32,
@@ -44,6 +47,10 @@ pub struct PoolFacts<'a> {
 impl PoolFacts<'_> {
     pub(super) fn is_spot(&self) -> bool {
         self.capacity_type == CapacityType::Spot
+    }
+
+    pub(super) fn marginal_price(&self) -> Money {
+        if self.capacity_type == CapacityType::Reserved { Money::ZERO } else { self.price_per_hour }
     }
 
     /// Ready, and not about to go.
@@ -178,13 +185,13 @@ impl PoolMemory {
     /// `cover_price` is what on-demand charges an hour for one request a second.
     pub fn weight(&self, pool: &PoolFacts, cover_price: f64) -> Weight {
         let rate = self.interruptions.as_ref().map_or(0.0, Interruptions::rate);
-        let restart = hours(pool.startup) * (pool.price_per_hour + cover_price * pool.throughput);
+        let restart = hours(pool.startup) * (pool.price_per_hour.0 + cover_price * pool.throughput.0);
         Weight {
-            marginal_price: if pool.capacity_type == CapacityType::Reserved { 0.0 } else { pool.price_per_hour },
-            energy: pool.energy_per_hour,
+            marginal_price: pool.marginal_price().0,
+            energy: pool.energy_per_hour.0,
             interruption_cost: rate * restart,
             interruptions_per_replica_hour: rate,
-            throughput: pool.throughput,
+            throughput: pool.throughput.0,
             health: (1.0 - self.sickness).clamp(LEAST_HEALTH, 1.0),
         }
     }

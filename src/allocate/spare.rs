@@ -1,23 +1,12 @@
 //! The spare that rides out interruptions.
 //!
 //! A spare is cheap while another zone has spot and dear when it must be on-demand, and it is worth most just after an
-//! interruption. So the error budget is not spent evenly. Lateness gets a price, replicas are added or moved while the
-//! lateness that they are expected to prevent is worth more than they cost, and the price is steered until the
-//! expected lateness fits the budget.
-
-use std::ops::RangeInclusive;
-
-use serde::{Deserialize, Serialize};
+//! interruption. So the error budget is not spent evenly. Replicas are added or moved while the lateness that they are
+//! expected to prevent is worth more than they cost, at the same price of lateness as the plan's own margin.
 
 use super::{Offer, Requirement, interruptions::Risk, mix::capacity};
+use crate::units::Work;
 
-/// The part of the error budget that interruptions may spend. The rest is for the forecast's errors.
-const BUDGET_FOR_INTERRUPTIONS: f64 = 0.5;
-/// At first, spending that whole part is as bad as paying this much more than the plan would on the dearest pool.
-const OPENING_PRICE: f64 = 0.05;
-/// Spending twice the budget for this long multiplies the price by e.
-const STEERING_HOURS: f64 = 48.0;
-const DEBT: RangeInclusive<f64> = -1.0..=3.0;
 /// A burst that leaves this share of the load unserved makes a start-up's worth of requests late. A smaller one takes
 /// longer to build a queue, and a larger one longer to drain it.
 const OVERLOAD_FOR_A_STARTUP: f64 = 0.3;
@@ -25,16 +14,6 @@ const OVERLOAD_FOR_A_STARTUP: f64 = 0.3;
 const STARTUP_PREMIUM: f64 = 0.5;
 /// A large fleet changes by several replicas at a time, so that about this many changes rebuild all of it.
 const STEPS: u32 = 24;
-
-/// The price of lateness, as the logarithm of its ratio to the opening price.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Debt(f64);
-
-impl Debt {
-    pub fn is_sound(self) -> bool {
-        DEBT.contains(&self.0)
-    }
-}
 
 pub(super) struct Exposure {
     pub risk: Risk,
@@ -46,19 +25,20 @@ pub(super) struct Hedge<'a> {
     pub exposures: &'a [Exposure],
     pub wanted: &'a Requirement,
     pub load: f64,
-    pub attainment: f64,
-    pub debt: Debt,
+    pub price_of_lateness: Work,
 }
 
 impl Hedge<'_> {
     /// Takes the best single change for as long as one pays. The score is convex, so that ends near its least.
     pub fn protect(&self, offers: &[Offer], mut mix: Vec<u32>) -> Vec<u32> {
-        let dearest = offers.iter().map(|offer| offer.cost / offer.capacity).fold(0.0, f64::max);
-        let price = OPENING_PRICE * self.debt.0.exp() * dearest * self.wanted.capacity;
-        let score = |mix: &[u32]| self.cost(offers, mix) + price * self.budgets_spent(offers, mix);
+        // The plan's margin is bought in the dearest pool in use, which turns its price into money.
+        let in_use = offers.iter().zip(&mix).filter(|(_, count)| **count > 0);
+        let dearest = in_use.map(|(offer, _)| offer.cost / offer.capacity).fold(0.0, f64::max);
+        let price = self.price_of_lateness.0 * dearest;
+        let score = |mix: &[u32]| self.cost(offers, mix) + price * self.late_share(offers, mix);
         let step = mix.iter().sum::<u32>().div_ceil(STEPS);
         let mut least = score(&mix);
-        while self.budgets_spent(offers, &mix) > 0.0 {
+        while self.late_share(offers, &mix) > 0.0 {
             let mut best = None;
             for to in (0..mix.len()).filter(|to| offers[*to].limit > 0) {
                 for from in (0..mix.len()).filter(|from| offers[*from].spot && *from != to).map(Some).chain([None]) {
@@ -81,12 +61,6 @@ impl Hedge<'_> {
         mix
     }
 
-    /// The debt after `hours` with this mix.
-    pub fn steered(&self, offers: &[Offer], mix: &[u32], hours: f64) -> Debt {
-        let change = (self.budgets_spent(offers, mix) - 1.0) * hours / STEERING_HOURS;
-        Debt((self.debt.0 + change).clamp(*DEBT.start(), *DEBT.end()))
-    }
-
     fn cost(&self, offers: &[Offer], mix: &[u32]) -> f64 {
         let cost = |((offer, exposure), count): ((&Offer, &Exposure), &u32)| {
             offer.cost * (f64::from(*count) + STARTUP_PREMIUM * f64::from(count.saturating_sub(exposure.placed)))
@@ -94,8 +68,8 @@ impl Hedge<'_> {
         offers.iter().zip(self.exposures).zip(mix).map(cost).sum()
     }
 
-    /// The expected share of late requests, over the share that interruptions are allowed.
-    fn budgets_spent(&self, offers: &[Offer], mix: &[u32]) -> f64 {
+    /// The expected share of late requests.
+    pub fn late_share(&self, offers: &[Offer], mix: &[u32]) -> f64 {
         if self.load <= 0.0 {
             return 0.0;
         }
@@ -104,7 +78,7 @@ impl Hedge<'_> {
             exposure.startup_hours * exposure.risk.lost_beyond(offer.capacity * f64::from(*count), headroom)
         };
         let unserved: f64 = offers.iter().zip(self.exposures).zip(mix).map(unserved).sum();
-        unserved / (self.load * OVERLOAD_FOR_A_STARTUP) / ((1.0 - self.attainment) * BUDGET_FOR_INTERRUPTIONS)
+        unserved / (self.load * OVERLOAD_FOR_A_STARTUP)
     }
 
     fn is_allowed(&self, offers: &[Offer], mix: &[u32]) -> bool {

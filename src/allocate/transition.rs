@@ -39,7 +39,7 @@ impl<'a> Move<'a> {
     /// Spot that has been asked for may never come, so the present traffic is not left waiting on it.
     fn with_cover(&self, ranking: &[usize]) -> Vec<u32> {
         let sure = |(pool, count): (&PoolFacts, &u32)| {
-            pool.throughput * f64::from(if pool.is_spot() { pool.staying() } else { *count })
+            pool.throughput.0 * f64::from(if pool.is_spot() { pool.staying() } else { *count })
         };
         let mut missing = self.load - self.pools.iter().zip(self.settled).map(sure).sum::<f64>();
         let mut counts = self.settled.to_vec();

@@ -1,6 +1,7 @@
 //! `foresail replay`: the core as a filter, from observations to decisions.
 
-mod wire;
+mod input;
+mod output;
 
 use std::{
     io::{self, BufRead, IsTerminal, Read, Write},
@@ -14,7 +15,7 @@ use jiff::Timestamp;
 use crate::{
     files::{self, DemandOptions},
     scaler::{Offline, Scaler},
-    units::Series,
+    units::Demand,
 };
 
 /// Far longer than any observation, so that a wrong file is refused before it fills the memory.
@@ -29,7 +30,7 @@ pub struct Args {
     /// A PredictiveScaler manifest
     #[arg(long, value_name = "FILE")]
     scaler: PathBuf,
-    /// The history before the first observation, as timestamp,requests
+    /// The history before the first observation, as timestamp,requests and optionally input_tokens,output_tokens
     #[arg(long, value_name = "FILE")]
     demand: Option<PathBuf>,
     /// A model file to forecast with, in place of the default model
@@ -52,7 +53,7 @@ impl Args {
         if input.is_terminal() {
             eprintln!("Reading observations from the terminal, one JSON object a line.");
         }
-        let mut reader = wire::Reader::default();
+        let mut reader = input::Reader::default();
         let mut unchecked_model = self.model.as_ref();
         let mut line = Vec::new();
         for number in 1_u64.. {
@@ -62,12 +63,14 @@ impl Args {
             if length == 0 {
                 break;
             }
-            let Some(observation) = reader.read(&line).with_context(|| format!("stdin, line {number}"))? else {
+            let Some(observation) =
+                reader.read(&line, driver.scaler()).with_context(|| format!("stdin, line {number}"))?
+            else {
                 continue;
             };
             if let Some(history) = history.take() {
                 let history = before(&history, observation.at, driver.scaler());
-                driver.scaler_mut().merge_history(&history.into());
+                driver.scaler_mut().merge_history(&history);
             }
             let decision = driver.step(&observation);
             if let Some(path) = unchecked_model.take()
@@ -75,24 +78,25 @@ impl Args {
             {
                 bail!("{}: {problem}", path.display());
             }
-            writeln!(output, "{}", wire::decision(&decision, driver.scaler().settings())?)?;
+            writeln!(output, "{}", output::decision(&decision, driver.scaler().settings())?)?;
             output.flush()?;
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    fn history(&self) -> anyhow::Result<Option<Series>> {
+    fn history(&self) -> anyhow::Result<Option<Demand>> {
         let Some(path) = &self.demand else { return Ok(None) };
         let Some(demand) = files::read_demand_if_any(path, &self.demand_options)? else { return Ok(None) };
         for note in &demand.notes {
             eprintln!("note: {note}");
         }
-        Ok(Some(demand.series))
+        Ok(Some(demand.into_demand()))
     }
 }
 
 /// The part of the history that a scaler would have had at `first`.
-fn before(history: &Series, first: Timestamp, scaler: &Scaler) -> Series {
+fn before(demand: &Demand, first: Timestamp, scaler: &Scaler) -> Demand {
+    let history = &demand.requests;
     let known = history.index_of(first).unwrap_or(0);
     if known + 1 < history.len() {
         eprintln!("note: the demand from the first observation ({first}) onwards is not used");
@@ -100,5 +104,5 @@ fn before(history: &Series, first: Timestamp, scaler: &Scaler) -> Series {
     if first.duration_since(history.end()) > scaler.settings().forecast.history {
         eprintln!("note: the demand ends at {}, too long before the first observation to be used", history.end());
     }
-    history.slice(0..known)
+    demand.slice(0..known)
 }

@@ -38,7 +38,7 @@ impl ScalerView {
         decision: Decision,
         chart: &mut Arc<Vec<ChartPoint>>,
     ) -> Self {
-        let (forecast, health) = (core.forecast().cloned(), core.forecast_health());
+        let (forecast, health) = (core.forecast(), core.forecast_health());
         ChartPoint::record(chart, &observation, &decision, forecast.as_ref());
         Self { settings, observation, decision, forecast, health, usage: Vec::new(), chart: Arc::clone(chart) }
     }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::spec::{Bound, ByBound};
+use crate::spec::{Bound, ByBound, MOST_REPLICAS};
 
 /// The interval that ends at `at`. Values are as reported: the core rejects impossible ones.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,5 +93,49 @@ impl Traffic {
             Bound::TimeToFirstToken => self.misses_per_second[bound].or(self.misses_per_second.queue_wait),
             Bound::QueueWait | Bound::InterTokenLatency => self.misses_per_second[bound],
         }
+    }
+
+    /// The misses that a queue would cause.
+    pub(super) fn misses_before_service(&self) -> Option<f64> {
+        let ByBound { queue_wait, time_to_first_token, .. } = self.misses_per_second;
+        queue_wait.into_iter().chain(time_to_first_token).reduce(f64::max)
+    }
+}
+
+impl Observation {
+    /// Over all pools. `None` unless every pool's count is known.
+    pub fn ready(&self) -> Option<u32> {
+        let counts = self.pools.iter().map(PoolObservation::ready);
+        counts.sum::<Option<u32>>().filter(|_| !self.pools.is_empty())
+    }
+
+    pub fn replicas(&self) -> impl Iterator<Item = &ReplicaReading> {
+        self.pools.iter().flat_map(|pool| &pool.replicas)
+    }
+}
+
+impl PoolObservation {
+    /// `None` for an impossible count too.
+    pub fn ready(&self) -> Option<u32> {
+        self.ready.filter(|ready| *ready <= MOST_REPLICAS)
+    }
+}
+
+impl ReplicaReading {
+    /// Its counters move, so its gauges mean something.
+    pub(super) fn is_working(&self) -> bool {
+        let mut counters = [self.completed_per_second, self.output_tokens_per_second].into_iter().flatten().peekable();
+        counters.peek().is_none() || counters.any(|rate| rate > 0.0)
+    }
+
+    /// More wait than have arrived during the step that is under way.
+    pub fn is_queueing(&self) -> bool {
+        let arriving = 3.0 * self.completed_per_second.unwrap_or(0.0) * self.first_token_seconds.unwrap_or(0.0);
+        self.waiting.is_some_and(|waiting| waiting >= 1.0 && waiting > arriving)
+    }
+
+    /// So many wait that the batch cannot have had room for a while.
+    pub(super) fn has_long_queue(&self) -> bool {
+        self.is_queueing() && self.waiting.zip(self.running).is_some_and(|(waiting, running)| waiting >= running / 4.0)
     }
 }

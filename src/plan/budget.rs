@@ -1,19 +1,17 @@
-//! Steers the price of lateness by how fast the error budget is being spent.
+//! The error budget: every miss counted against what the objective allows.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::calibration::{HIGHEST, LOWEST, usual_price};
-use crate::spec::Bound;
+use super::Situation;
+use crate::{
+    spec::{Bound, ByBound, Objective},
+    tuning,
+    units::smoothing,
+};
 
 const DAY_SECONDS: f64 = 86_400.0;
-/// A day's allowance of debt widens the margin by about this share.
-const GAIN: f64 = 0.18;
-const DEBT_MEMORY_SECONDS: f64 = 10.0 * DAY_SECONDS;
-
-/// The share of late requests to steer for: inside the objective, since a week's share is noisy.
-pub(super) fn aim(attainment: f64) -> f64 {
-    0.88 * (1.0 - attainment)
-}
+/// A quiet service needs a few misses before they say anything.
+const SMALLEST_ALLOWANCE: f64 = 10.0;
 
 /// The one figure for lateness: the share of requests that missed the worst-kept bound.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,40 +24,98 @@ pub struct Lateness {
     pub measured_at: Timestamp,
 }
 
+/// One bound's part of the budget.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Budget {
-    /// Requests, late requests and seconds seen, each fading over about a day.
+pub struct Account {
+    /// Requests, misses and seconds seen, each fading over about a day.
     pub requests: f64,
-    pub late: f64,
+    pub misses: f64,
     pub seconds: f64,
-    /// Late requests beyond the aim, in days' allowances. Negative when some are saved up.
+    /// Misses beyond the aim, in days' allowances. Negative when some are saved up.
     pub debt: f64,
+    pub measured_at: Option<Timestamp>,
 }
 
-impl Budget {
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ErrorBudget {
+    pub accounts: ByBound<Account>,
+}
+
+/// The share of avoidable misses to steer for. A floor that leaves no room in the objective is written off.
+pub(super) fn aim(objective: Objective, floor: f64) -> f64 {
+    let aim = tuning::AIM * objective.allowed_share();
+    if floor < objective.allowed_share() { (aim - floor).max(aim / 4.0) } else { aim }
+}
+
+impl ErrorBudget {
+    /// A partial reading counts too: replicas are starting then, which is when requests are late.
+    pub(super) fn record(&mut self, now: &Situation) {
+        let Some(rate) = now.traffic.arrivals_per_second else { return };
+        for (bound, _) in now.objective.stated() {
+            let account = &mut self.accounts[bound];
+            let misses = now.traffic.misses(bound);
+            if let Some(misses) = misses {
+                let kept = 1.0 - smoothing(now.elapsed, DAY_SECONDS);
+                account.requests = account.requests * kept + rate * now.elapsed;
+                account.misses = account.misses * kept + misses * now.elapsed;
+                account.seconds = account.seconds * kept + now.elapsed;
+                account.measured_at = Some(now.at);
+            }
+
+            // Where misses are not counted, the queue still tells the loop when it has been too bold.
+            let has_queue = bound != Bound::InterTokenLatency && now.traffic.waiting.is_some() && now.supply.is_some();
+            let by_queue = has_queue.then(|| if now.has_backlog() { rate } else { 0.0 });
+            if let Some(misses) = misses.or(by_queue).filter(|_| now.is_steered) {
+                let floor = now.floor(bound);
+                let overspent = (misses - (floor + aim(now.objective, floor)) * rate) * now.elapsed;
+                let debt = account.debt * (1.0 - smoothing(now.elapsed, tuning::DEBT_MEMORY));
+                account.debt = Self::bounded(debt + overspent / daily_allowance(now, rate));
+            }
+        }
+    }
+
     /// However bad an incident was, it is paid for with a bounded margin for a bounded time.
-    pub const DEBT: std::ops::RangeInclusive<f64> = -2.0..=3.0;
-
-    pub(super) fn record(&mut self, rate: f64, late_rate: f64, seconds: f64, attainment: f64) {
-        let kept = (-seconds / DAY_SECONDS).exp();
-        self.requests = self.requests * kept + rate * seconds;
-        self.late = self.late * kept + late_rate * seconds;
-        self.seconds = self.seconds * kept + seconds;
-        // A quiet service needs a few late requests before they say anything.
-        let allowance = (aim(attainment) * self.requests / self.seconds * DAY_SECONDS).max(10.0);
-        let overspent = (late_rate - aim(attainment) * rate) * seconds / allowance;
-        let debt = self.debt * (-seconds / DEBT_MEMORY_SECONDS).exp() + overspent;
-        self.debt = debt.clamp(*Self::DEBT.start(), *Self::DEBT.end());
+    pub fn bounded(debt: f64) -> f64 {
+        debt.clamp(-tuning::MOST_CREDIT, tuning::MOST_DEBT)
     }
 
-    /// The margin grows with the logarithm of the price, so that is what the debt scales.
-    pub(super) fn steer(&self, price: f64, attainment: f64) -> f64 {
-        let usual = usual_price(attainment);
-        let margin = ((price / usual).ln() - LOWEST).max(1.0);
-        usual * (LOWEST + margin * (GAIN * self.debt).exp()).min(HIGHEST).exp()
+    /// That of the worst-kept bound.
+    pub fn debt(&self, objective: Objective) -> f64 {
+        let debts = objective.stated().map(|(bound, _)| self.accounts[bound].debt);
+        // A bound that cannot be read has no account, which is not the same as a balanced one.
+        debts.filter(|debt| *debt != 0.0).reduce(f64::max).unwrap_or(0.0)
     }
 
-    pub fn late_share(&self) -> Option<f64> {
-        (self.requests >= 1.0).then(|| (self.late / self.requests).min(1.0))
+    /// What the debt multiplies the price of lateness by.
+    pub(super) fn steering(&self, objective: Objective) -> f64 {
+        (tuning::DEBT_GAIN * self.debt(objective)).exp()
     }
+
+    /// Whether enough is saved for every request to be late until a mistake has been mended.
+    pub(super) fn can_afford_a_mistake(&self, now: &Situation) -> bool {
+        now.traffic.arrivals_per_second.is_some_and(|rate| {
+            let seconds = now.lead_time.ready_after().as_secs_f64() + tuning::DRAIN_TIME;
+            -self.debt(now.objective) * daily_allowance(now, rate) > rate * seconds
+        })
+    }
+
+    /// `None` unless every bound is known, since any of them may be the worst.
+    pub fn lateness(&self, objective: Objective) -> Option<Lateness> {
+        let of_bound = |(bound, _)| {
+            let account: Account = self.accounts[bound];
+            Some(Lateness {
+                share: (account.requests >= 1.0).then(|| (account.misses / account.requests).min(1.0))?,
+                bound,
+                window: SignedDuration::from_secs(account.seconds as i64),
+                measured_at: account.measured_at?,
+            })
+        };
+        let known: Vec<Lateness> = objective.stated().map(of_bound).collect::<Option<_>>()?;
+        known.into_iter().rev().max_by(|a, b| a.share.total_cmp(&b.share))
+    }
+}
+
+fn daily_allowance(now: &Situation, rate: f64) -> f64 {
+    let usual = now.usual_rate.map_or(rate, |usual| usual.0);
+    (aim(now.objective, 0.0) * usual * DAY_SECONDS).max(SMALLEST_ALLOWANCE)
 }

@@ -1,114 +1,155 @@
 //! Finds the price of lateness that would have met the objective, by replaying the last days.
 
+use std::collections::VecDeque;
+
+use half::f16;
+use jiff::{SignedDuration, Timestamp};
+
 use super::{
-    ModelFleet, Outlook, Reach, Service,
-    budget::aim,
-    outlook::{Lookout, UsualSpread},
-    sizing::Risks,
+    LeadTime, Outlook, Projection, Supply,
+    outlook::{Estimate, Smoother, Target},
+    sizing::{Risk, choose},
+    whole_units,
 };
-use crate::units::{Sample, Series};
+use crate::{
+    tuning,
+    units::{FadingRatio, Sample, Series, Work},
+};
 
-/// Lateness comes in a few episodes a day, so one replay says little. The usual price counts as this many
-/// minutes of evidence, and moves the logarithm of the replayed one by at most its share of the pull.
-const USUAL_MINUTES: f64 = 1800.0;
-const STRONGEST_PULL: f64 = 1.5;
-/// Earlier replays count for up to a week.
-const REMEMBERED_MINUTES: f64 = 10_080.0;
+const MOST_MINUTES: usize = 2880;
+const REPLAY_EVERY: SignedDuration = SignedDuration::from_mins(60);
+/// The range of prices, times the share that may be late. At the bottom the plan is about the bare median.
+const CHEAPEST: f64 = 0.003;
+const DEAREST: f64 = 1e4;
 
-/// The range of prices, as logarithms about the usual one. At the bottom the plan is the bare median.
-pub(super) const LOWEST: f64 = -3.6;
-pub(super) const HIGHEST: f64 = 16.0;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Calibration {
-    /// The replicas that it is worth running to spare one replica's load of requests from being late.
-    pub price: f64,
-    /// How much history the price rests on.
-    pub minutes: f64,
-    pub(super) usual_spread: UsualSpread,
-    /// The busiest minute's rate.
-    pub(super) highest_rate: Option<f64>,
-}
-
+/// What was planned for at the start of a minute, and what then came. Half precision, since each scaler has days.
+#[derive(Clone, Copy, Debug)]
 struct Minute {
-    risks: Risks,
-    demand: Sample,
+    to_order: [f16; 2],
+    to_keep: [f16; 2],
+    /// NaN where it is not known.
+    load: f32,
 }
 
-/// What most services turn out to need, for one with nothing to replay.
-pub(super) fn usual_price(attainment: f64) -> f64 {
-    0.05 / (1.0 - attainment)
+/// The last days' forecasts and loads, and the price that they called for.
+#[derive(Clone, Debug, Default)]
+pub struct Calibration {
+    minutes: VecDeque<Minute>,
+    last_start: Option<Timestamp>,
+    pub(super) usual_spread: FadingRatio,
+    /// The units that it is worth running to spare one unit's load of requests from being late.
+    pub price: Option<f64>,
+    /// When the price was found, and for what safe load on one unit.
+    found: Option<(Timestamp, Work)>,
+}
+
+/// What a replay needs besides the minutes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Terms<'a> {
+    pub supply: &'a Supply,
+    pub lead_time: LeadTime,
+    pub aim: f64,
 }
 
 impl Calibration {
-    pub fn new(price: f64, minutes: f64) -> Self {
-        Self { price, minutes, usual_spread: UsualSpread::default(), highest_rate: None }
+    /// `outlooks` are past forecasts of `history`, one a minute.
+    pub fn from_hindcast(outlooks: impl Iterator<Item = Outlook>, history: &Series, lead_time: LeadTime) -> Self {
+        let (mut calibration, mut smoother) = (Self::default(), Smoother::default());
+        for outlook in outlooks {
+            let came = history.index_of(outlook.start).map_or(Sample::Missing, |index| history.sample(index));
+            if let Some(target) = smoother.target(&outlook, outlook.start, lead_time, came != Sample::Missing) {
+                calibration.open_minute(outlook.start, &target);
+                calibration.close_minute(outlook.start, came);
+            }
+        }
+        Self { usual_spread: smoother.usual_spread, ..calibration }
     }
 
-    /// `outlooks` are past forecasts, one a minute. `None` when there was no demand to try them on.
-    pub fn replay(
-        outlooks: impl Iterator<Item = Outlook>,
-        history: &Series,
-        service: &Service,
-        reach: Reach,
-        attainment: f64,
-    ) -> Option<Self> {
-        let mut lookout = Lookout::default();
-        let minute = |outlook: Outlook| {
-            let demand = history.sample(history.index_of(outlook.start)?);
-            let peak = lookout.peak(&outlook, outlook.start, reach, demand != Sample::Missing)?;
-            Some(Minute { risks: Risks::new(peak.demand, service), demand })
-        };
-        let replayed: Vec<Minute> = outlooks.filter_map(minute).collect();
-        let minutes = replayed.iter().filter(|it| matches!(it.demand, Sample::Measured(_))).count() as f64;
-        if !replayed.iter().any(|it| matches!(it.demand, Sample::Measured(rate) if rate > 0.0)) {
-            return None;
+    pub(super) fn open_minute(&mut self, start: Timestamp, target: &Target) {
+        if self.last_start.replace(start) != Some(start) {
+            if self.minutes.len() == MOST_MINUTES {
+                self.minutes.pop_front();
+            } else if self.minutes.len() == self.minutes.capacity() {
+                self.minutes.reserve_exact(MOST_MINUTES / 8);
+            }
+            let [to_order, to_keep] = [target.to_order, target.to_keep]
+                .map(|estimate| [estimate.median_root, estimate.p90_root].map(f16::from_f64));
+            self.minutes.push_back(Minute { to_order, to_keep, load: f32::NAN });
         }
-        let price = |log: f64| usual_price(attainment) * log.exp();
-        let (mut low, mut high) = (LOWEST, HIGHEST);
-        while high - low > 0.05 {
-            let middle = f64::midpoint(low, high);
-            if meets(&replayed, price(middle), service, reach, aim(attainment)) { high = middle } else { low = middle }
-        }
-        // A day holds every hour's demand once. Anything much shorter may be a single incident.
-        let believed = high * (minutes / 1440.0).min(1.0);
-        let pull = believed.clamp(-STRONGEST_PULL, STRONGEST_PULL) * USUAL_MINUTES / (USUAL_MINUTES + minutes);
-        let highest_rate = history.samples().filter_map(Sample::rate).reduce(f64::max);
-        Some(Self { price: price(believed - pull), minutes, usual_spread: lookout.usual, highest_rate })
     }
 
-    /// Weighs a new replay against what earlier ones found.
-    pub(super) fn followed_by(self, new: Self) -> Self {
-        // A replay that reaches further back already holds all that the last one saw.
-        let earlier = if new.minutes > 1.1 * self.minutes { 0.0 } else { self.minutes };
-        let share = new.minutes / (earlier + new.minutes);
-        let price = self.price * (new.price / self.price).powf(share);
-        Self { price, minutes: (earlier + new.minutes).min(REMEMBERED_MINUTES), ..new }
+    /// Takes the load of the minute that began at `start`, if that was the last one opened.
+    pub fn close_minute(&mut self, start: Timestamp, came: Sample) {
+        if let Some(minute) = self.minutes.back_mut().filter(|_| self.last_start == Some(start)) {
+            minute.load = came.rate().map_or(f32::NAN, |load| load as f32);
+        }
+    }
+
+    /// Replays again when the minutes or the fleet's abilities have moved on. `None` with no load to replay.
+    pub(super) fn price(&mut self, now: Timestamp, size: u32, terms: Terms) -> Option<f64> {
+        let safe_load = terms.supply.safe_load(size.max(1), terms.aim) / f64::from(size.max(1));
+        let is_current = self.found.is_some_and(|(at, then)| {
+            now.duration_since(at).abs() < REPLAY_EVERY && (safe_load / then).ln().abs() < tuning::CHANGE
+        });
+        if !is_current && self.minutes.iter().any(|minute| minute.load > 0.0) {
+            self.price = Some(self.lowest_sufficient_price(terms));
+            self.found = Some((now, safe_load));
+        }
+        self.price
+    }
+
+    fn lowest_sufficient_price(&self, terms: Terms) -> f64 {
+        let range = [CHEAPEST, DEAREST].map(|price| (price / terms.aim).ln());
+        let meets = |log_price: f64| self.late_share(log_price.exp(), terms) <= terms.aim;
+        // The price seldom moves far, so the last one brackets it in two replays.
+        let near = self.price.map(|price| [-0.4, 0.4].map(|step| (price.ln() + step).clamp(range[0], range[1])));
+        let [mut low, mut high] =
+            near.filter(|[low, high]| meets(*high) && (*low <= range[0] || !meets(*low))).unwrap_or(range);
+        while high - low > 0.11 {
+            let middle = low.midpoint(high);
+            if meets(middle) { high = middle } else { low = middle }
+        }
+        high.exp()
+    }
+
+    /// Lateness comes in a few spells a day, so what came says little by itself. It is weighed against what the
+    /// forecasts expected, which is smooth but knows nothing of their rare large errors.
+    fn late_share(&self, price: f64, terms: Terms) -> f64 {
+        let Terms { supply, lead_time, aim } = terms;
+        let mut fleet: Option<Projection> = None;
+        let (mut size, mut for_queue) = (0, 0);
+        let (mut known_minutes, mut arrived, mut expected_late) = (0.0, 0.0, 0.0);
+        let mut late_by_hour = vec![0.0; self.minutes.len().div_ceil(60)];
+        for (index, minute) in self.minutes.iter().enumerate() {
+            let [to_order, to_keep] = [minute.to_order, minute.to_keep].map(|[median_root, p90_root]| {
+                let estimate = Estimate { median_root: median_root.to_f64(), p90_root: p90_root.to_f64() };
+                Risk::new(supply, estimate, estimate.median())
+            });
+            size = choose(&to_order, &to_keep, size, price, lead_time).max(for_queue);
+            let fleet = fleet.get_or_insert_with(|| Projection::new(size));
+            fleet.resize(size);
+            if !minute.load.is_nan() {
+                let load = Work(minute.load.into());
+                late_by_hour[index / 60] += load.0 * fleet.serve(load, 60.0, supply);
+                expected_late += load.0 * to_order.late_share(size);
+                arrived += load.0;
+                known_minutes += 1.0;
+                let owed = load + fleet.backlog_over(tuning::DRAIN_TIME);
+                for_queue = whole_units(owed / supply.unit / tuning::TOLERATED_OVERLOAD);
+            }
+            fleet.wait(60.0, lead_time.startup.as_secs_f64());
+        }
+
+        let belief = known_minutes / (known_minutes + tuning::EXPECTED_MINUTES);
+        (belief * without_one_incident(late_by_hour, aim * arrived) + (1.0 - belief) * expected_late) / arrived
     }
 }
 
-fn meets(minutes: &[Minute], price: f64, service: &Service, reach: Reach, late_share: f64) -> bool {
-    let mut size = minutes[0].risks.choose(price, 0);
-    let mut fleet = ModelFleet::new(size);
-    let mut allowed = 0.0;
-    let late_in = |hour: &[Minute]| {
-        let mut late = 0.0;
-        for minute in hour {
-            size = minute.risks.choose(price, size);
-            fleet.resize(size, reach.startup.as_secs_f64());
-            if let Sample::Measured(rate) = minute.demand {
-                late += fleet.serve(rate, 60.0, service).late_per_second;
-                allowed += late_share * rate;
-            } else {
-                fleet.wait(60.0);
-            }
-        }
-        late
-    };
-    let mut hours: Vec<f64> = minutes.chunks(60).map(late_in).collect();
-    // No margin would have met a one-off incident, so the worst hour counts as the next worst, or as a third
-    // of the allowance if that is more.
-    hours.sort_by(f64::total_cmp);
-    let worst = hours.pop().unwrap_or(0.0).min(hours.last().map_or(f64::INFINITY, |next| next.max(allowed / 3.0)));
-    hours.iter().sum::<f64>() + worst <= allowed
+/// No margin would have met a one-off incident, so the worst hour counts as the next worst, or as a third of what is
+/// allowed if that is more.
+fn without_one_incident(mut late_by_hour: Vec<f64>, allowed: f64) -> f64 {
+    late_by_hour.sort_by(f64::total_cmp);
+    let worst = late_by_hour.pop().unwrap_or(0.0);
+    let next_worst = late_by_hour.last().copied().unwrap_or(0.0);
+    late_by_hour.iter().sum::<f64>() + worst.min(next_worst.max(allowed / 3.0))
 }

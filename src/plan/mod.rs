@@ -1,33 +1,35 @@
-//! How many replicas the demand needs: the larger of a forecast term and a queue term, let go with care.
+//! How much capacity the demand needs: the larger of a forecast term and a queue term, let go with care.
 //!
-//! The plan is one total, in replicas of one [`Service`]. Limits, controls and pools come after it.
+//! The plan counts units, each the capacity of the smallest replica on offer. Limits and pools come after it.
 
 mod budget;
 mod calibration;
-mod descent;
-mod drain;
-mod fleet;
 mod outlook;
 mod planner;
-mod queueing;
+mod projection;
+mod queue;
+mod scale_down;
 mod schedule;
+mod situation;
 mod sizing;
+mod supply;
 mod tiered;
 
-pub use budget::{Budget, Lateness};
+pub use budget::{Account, ErrorBudget, Lateness};
 pub use calibration::Calibration;
-pub use fleet::{FleetState, ModelFleet};
-pub use outlook::{Demand, Outlook, Reach};
-pub use planner::{Basis, ForecastTerm, Plan, Planner, QueueTerm, Situation, Traffic};
-pub use queueing::Service;
+pub use outlook::{LeadTime, Outlook};
+pub use planner::{Basis, ForecastTerm, Plan, Planner, QueueTerm};
+pub use projection::{FleetState, Projection};
+pub use scale_down::Hold;
 pub use schedule::Timetable;
-
-/// How far a mean with this memory moves towards a sample that stands for `elapsed` seconds.
-pub fn smoothing(elapsed: f64, memory: f64) -> f64 {
-    -(-elapsed / memory).exp_m1()
-}
+pub use situation::Situation;
+pub use supply::{Limit, Supply};
 
 /// Rounds up, but not for the last bits of a division.
-fn whole_replicas(replicas: f64) -> u32 {
-    (replicas - 1e-6).ceil() as u32
+pub fn whole_units(units: f64) -> u32 {
+    ((units - 1e-6).ceil() as u32).min(crate::spec::MOST_REPLICAS)
+}
+
+fn seconds(seconds: f64) -> jiff::SignedDuration {
+    jiff::SignedDuration::from_secs_f64(seconds)
 }

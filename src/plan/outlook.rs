@@ -2,60 +2,63 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::smoothing;
-use crate::spec::Lead;
+use crate::{
+    forecast::Forecast,
+    spec::Lead,
+    tuning,
+    units::{FadingRatio, Work, smoothing},
+};
 
-/// The weight that a minute's forecast keeps in the next. Each revision that is followed costs a start-up.
-const INERTIA: f64 = 0.25;
-
-/// A forecaster that has just been wrong may claim any spread. It is believed up to this times its usual.
-const WIDEST_SPREAD: f64 = 2.5;
 const USUAL_SPREAD_MEMORY_MINUTES: f64 = 720.0;
 /// A third of the spread that chance alone gives a minute's count.
 const NARROWEST_SPREAD: f64 = 0.03;
 
-/// The arrival rate in one step. It is kept as square roots, whose errors are alike at every level.
+/// The load in one step. It is kept as square roots, whose errors are alike at every level.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Demand {
-    pub(super) median: f64,
-    /// The P90.
-    pub(super) high: f64,
+pub(super) struct Estimate {
+    pub median_root: f64,
+    pub p90_root: f64,
 }
 
-impl Demand {
-    /// From requests a second.
-    pub fn new(p50: f64, p90: f64) -> Self {
-        Self { median: p50.max(0.0).sqrt(), high: p90.max(0.0).sqrt() }
+impl Estimate {
+    pub fn new(median: Work, p90: Work) -> Self {
+        Self { median_root: median.0.max(0.0).sqrt(), p90_root: p90.0.max(0.0).sqrt() }
     }
 
-    pub(super) fn expected_rate(self) -> f64 {
-        self.median.powi(2)
+    pub fn median(self) -> Work {
+        Work(self.median_root.powi(2))
     }
 
-    pub(super) fn spread(self) -> f64 {
-        (self.high - self.median).max(NARROWEST_SPREAD)
+    /// So many spreads above the median, or below it.
+    pub fn at_spreads(self, spreads: f64) -> Work {
+        Work((self.median_root + spreads * self.spread()).max(0.0).powi(2))
+    }
+
+    /// From the median's root to the P90's.
+    pub fn spread(self) -> f64 {
+        (self.p90_root - self.median_root).max(NARROWEST_SPREAD)
     }
 
     fn join(self, other: Self, by: impl Fn(f64, f64) -> f64) -> Self {
-        Self { median: by(self.median, other.median), high: by(self.high, other.high) }
+        Self { median_root: by(self.median_root, other.median_root), p90_root: by(self.p90_root, other.p90_root) }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outlook {
-    pub start: Timestamp,
-    pub step: SignedDuration,
-    pub steps: Vec<Demand>,
+    pub(super) start: Timestamp,
+    step: SignedDuration,
+    steps: Vec<Estimate>,
 }
 
 /// How far ahead replicas are ordered.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Reach {
+pub struct LeadTime {
     pub startup: SignedDuration,
     pub lead: Lead,
 }
 
-impl Reach {
+impl LeadTime {
     /// A decision waits up to one of the HPA's sync periods.
     const REACTION: SignedDuration = SignedDuration::from_secs(15);
 
@@ -65,32 +68,66 @@ impl Reach {
     }
 }
 
-/// The highest demand in a window.
+/// The load that replicas are wanted for now.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Peak {
-    pub demand: Demand,
-    pub at: Timestamp,
+pub(super) struct Target {
+    /// The peak of the first minutes that a replica ordered now would serve.
+    pub to_order: Estimate,
+    /// The peak until a replica let go now could be back.
+    pub to_keep: Estimate,
+    /// The highest median from those first minutes to the end of the lead.
+    pub coming: Work,
+    /// The highest median within the lead, and when it is due.
+    pub peak: Work,
+    pub peak_at: Timestamp,
+}
+
+impl Target {
+    /// For a load that is not expected to change.
+    pub fn steady(estimate: Estimate, now: Timestamp) -> Self {
+        let median = estimate.median();
+        Self { to_order: estimate, to_keep: estimate, coming: median, peak: median, peak_at: now }
+    }
 }
 
 impl Outlook {
+    /// From a forecast of work.
+    pub fn of(forecast: &Forecast) -> Self {
+        let steps = forecast.steps.iter().map(|step| Estimate::new(Work(step.p50), Work(step.p90)));
+        Self { start: forecast.start, step: forecast.step, steps: steps.collect() }
+    }
+
     pub fn covers(&self, time: Timestamp) -> bool {
         self.at(time).is_some()
     }
 
     /// `None` once the forecast has run out.
-    pub(super) fn at(&self, time: Timestamp) -> Option<Demand> {
+    pub(super) fn at(&self, time: Timestamp) -> Option<Estimate> {
         self.steps.get(self.index_of(time)).copied()
     }
 
-    fn peak(&self, now: Timestamp, reach: Reach) -> Option<Peak> {
-        let last = match reach.lead {
-            Lead::Horizon => self.steps.len(),
-            Lead::Startup => self.index_of(now + reach.ready_after()),
+    fn target(&self, now: Timestamp, lead_time: LeadTime) -> Option<Target> {
+        let first = self.index_of(now);
+        let last_known = self.steps.len().checked_sub(1).filter(|last| *last >= first)?;
+        let index = |ahead: SignedDuration| self.index_of(now + ahead).min(last_known);
+        let ready_after = lead_time.ready_after();
+        let (order_from, ready) = (index(ready_after.mul_f64(tuning::ORDER_FROM)), index(ready_after));
+        let last = match lead_time.lead {
+            Lead::Horizon => last_known,
+            Lead::Startup => ready,
         };
-        let window = self.steps.iter().copied().enumerate().take(last + 1).skip(self.index_of(now));
-        let (index, _) = window.clone().reduce(|best, it| if it.1.median > best.1.median { it } else { best })?;
-        let demand = window.map(|(_, demand)| demand).reduce(|a, b| a.join(b, f64::max))?;
-        Some(Peak { demand, at: self.start + self.step * index as i32 })
+        let peak_of = |from: usize, to: usize| {
+            self.steps[from..=to].iter().fold(Estimate::default(), |peak, step| peak.join(*step, f64::max))
+        };
+        let peak = peak_of(first, last).median_root;
+        let peak_index = (first..last).find(|index| self.steps[*index].median_root >= peak).unwrap_or(last);
+        Some(Target {
+            to_order: peak_of(order_from, index(ready_after.mul_f64(tuning::ORDER_TO))),
+            to_keep: peak_of(first, index(ready_after.mul_f64(tuning::KEEP_TO))),
+            coming: peak_of(order_from, last).median(),
+            peak: Work(peak.powi(2)),
+            peak_at: self.start + self.step * peak_index as i32,
+        })
     }
 
     fn index_of(&self, time: Timestamp) -> usize {
@@ -98,49 +135,48 @@ impl Outlook {
     }
 }
 
-/// Reads one forecast after another, and takes the nerves out of them.
+/// Smooths one forecast after another, since each revision that is followed costs a start-up.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Lookout {
+pub(super) struct Smoother {
     previous: Option<Outlook>,
     latest: Option<Outlook>,
-    pub usual: UsualSpread,
-    last_calm_spread: Option<f64>,
+    /// The mean logarithm of the spread, in which busy minutes count for more.
+    pub usual_spread: FadingRatio,
+    last_settled_spread: Option<f64>,
 }
 
-/// A fading geometric mean in which busy minutes count for more.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct UsualSpread {
-    log: f64,
-    weight: f64,
-}
-
-impl Lookout {
-    /// A new model has spreads of its own.
-    pub fn adopt(&mut self, usual: UsualSpread) {
-        self.usual = usual;
-    }
-
-    /// The peak that replicas are wanted for at `now`. A forecast widens when readings stop or demand
-    /// drops away, and neither is a reason to buy more, so unless all is `calm` the spread does not grow.
-    pub fn peak(&mut self, outlook: &Outlook, now: Timestamp, reach: Reach, calm: bool) -> Option<Peak> {
+impl Smoother {
+    /// A forecast widens when readings stop or demand drops away, and neither is a reason to buy more. So unless all
+    /// `is_settled`, the spread does not grow.
+    pub fn target(
+        &mut self,
+        outlook: &Outlook,
+        now: Timestamp,
+        lead_time: LeadTime,
+        is_settled: bool,
+    ) -> Option<Target> {
         let is_new = self.latest.as_ref().is_none_or(|latest| latest.start != outlook.start);
         if is_new {
             self.previous = self.latest.take().filter(|latest| latest.start + latest.step == outlook.start);
         }
-        let steadied = self.latest.insert(outlook.clone());
+        let smoothed = self.latest.insert(outlook.clone());
         let earlier = self.previous.iter().flat_map(|previous| previous.steps.iter().skip(1));
-        for (step, &earlier) in steadied.steps.iter_mut().zip(earlier) {
-            *step = step.join(earlier, |new, old| new + INERTIA * (old - new));
+        for (step, &earlier) in smoothed.steps.iter_mut().zip(earlier) {
+            *step = step.join(earlier, |new, old| new + tuning::INERTIA * (old - new));
         }
-        let Peak { demand, at } = steadied.peak(now, reach)?;
+        let mut target = smoothed.target(now, lead_time)?;
 
-        if is_new && calm || self.usual.weight == 0.0 {
-            let weight = demand.median + 0.01;
-            self.usual.weight = self.usual.weight * (1.0 - smoothing(1.0, USUAL_SPREAD_MEMORY_MINUTES)) + weight;
-            self.usual.log += (demand.spread().ln() - self.usual.log) * weight / self.usual.weight;
+        let claimed = target.to_keep.spread();
+        if is_new && is_settled {
+            let weight = target.to_keep.median_root + 0.01;
+            self.usual_spread.add(weight * claimed.ln(), weight, smoothing(1.0, USUAL_SPREAD_MEMORY_MINUTES));
         }
-        let spread = demand.spread().min(WIDEST_SPREAD * self.usual.log.exp());
-        let widest = *self.last_calm_spread.insert(self.last_calm_spread.filter(|_| !calm).unwrap_or(spread));
-        Some(Peak { demand: Demand { high: demand.median + spread.min(widest), ..demand }, at })
+        let believed = self.usual_spread.value().map_or(claimed, |log| claimed.min(tuning::WIDEST_SPREAD * log.exp()));
+        let widest = self.last_settled_spread.filter(|_| !is_settled).unwrap_or(believed);
+        self.last_settled_spread = Some(widest);
+        for estimate in [&mut target.to_order, &mut target.to_keep] {
+            estimate.p90_root = estimate.median_root + estimate.spread() * believed.min(widest) / claimed;
+        }
+        Some(target)
     }
 }

@@ -3,81 +3,52 @@
 use jiff::Timestamp;
 
 use super::{
-    Budget, Calibration, Outlook, Reach, Service, calibration::usual_price, descent::Descent, drain::Drain,
-    outlook::Lookout, sizing::Risks, tiered::Tiers,
+    Calibration, ErrorBudget, Hold, Situation, Supply,
+    budget::aim,
+    calibration::Terms,
+    outlook::{Estimate, Smoother, Target},
+    queue::QueueRule,
+    scale_down::ScaleDownDelay,
+    sizing::{Risk, choose},
+    supply::first_from,
+    tiered::TieredRule,
+    whole_units,
 };
-use crate::spec::{QueueRule, Settings};
+use crate::{
+    spec::{self, Settings},
+    tuning,
+    units::Work,
+};
 
-/// Whatever the price, no margin reaches further than this above the highest demand seen or expected.
-const BEYOND_THE_RECORD: f64 = 1.2;
-
-/// What was read of the whole service, once checked. `None` is unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Traffic {
-    pub arrivals: Option<f64>,
-    pub late: Option<f64>,
-    pub waiting: Option<f64>,
-    pub running: Option<f64>,
-}
-
-/// Everything that one plan is made from.
-#[derive(Clone, Copy, Debug)]
-pub struct Situation<'a> {
-    pub at: Timestamp,
-    /// The seconds that the reading stands for.
-    pub elapsed: f64,
-    pub traffic: Traffic,
-    /// The reading is fresh and complete, so it may shrink the fleet and be learned from.
-    pub trusted: bool,
-    /// The fleet is not the one that was planned, so lateness says nothing about the margin.
-    pub overruled: bool,
-    pub ready: u32,
-    /// The replicas last asked for.
-    pub size: u32,
-    pub service: Option<Service>,
-    /// May be known where the rest of the service is not.
-    pub concurrency: Option<f64>,
-    pub attainment: f64,
-    pub reach: Reach,
-    pub outlook: Option<&'a Outlook>,
-}
-
-impl Situation<'_> {
-    /// Whether a request that arrives now will wait longer than the objective allows.
-    pub(super) fn is_queueing(&self) -> bool {
-        self.traffic.waiting.zip(self.service).is_some_and(|(waiting, service)| {
-            waiting >= 1.0 && waiting > f64::from(self.ready) * service.requests_per_second * service.wait_seconds
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
-    pub replicas: u32,
+    pub units: u32,
     pub basis: Basis,
+    /// The larger term, without any units that are only being kept.
+    pub needed: u32,
     pub forecast: Option<ForecastTerm>,
     pub queue: Option<QueueTerm>,
-}
-
-impl Plan {
-    /// The larger term, without any replicas that are only being kept.
-    pub fn needed(&self) -> u32 {
-        self.forecast.map(|term| term.replicas).max(self.queue.map(|term| term.replicas)).unwrap_or(0)
-    }
+    /// The last units of the plan, which are margin, each with the lateness that it spares.
+    pub margin: Vec<f64>,
+    /// The units that it would be worth running now to lower the share of late requests by 1.
+    pub price: Option<f64>,
+    /// The load that is on the fleet now, its backlog included.
+    pub load: Option<Work>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Basis {
     Forecast,
     Queue,
-    Delay,
+    Held(Hold),
     NoData,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ForecastTerm {
+    /// Units in a plan, and replicas in a decision.
     pub replicas: u32,
-    /// The median forecast at its peak within the lead, in requests a second.
+    /// The median forecast at its peak within the lead, in requests of today's lengths a second.
     pub expected_rate: f64,
     /// The rate that the replicas are sized for: the above plus the margin.
     pub planned_rate: f64,
@@ -86,6 +57,7 @@ pub struct ForecastTerm {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct QueueTerm {
+    /// Units in a plan, and replicas in a decision.
     pub replicas: u32,
     pub arrivals_per_second: Option<f64>,
     pub waiting: Option<f64>,
@@ -93,99 +65,173 @@ pub struct QueueTerm {
 
 #[derive(Clone, Debug, Default)]
 pub struct Planner {
-    /// `None` until a fit has had some history to replay.
-    pub calibration: Option<Calibration>,
-    pub budget: Budget,
-    drain: Drain,
-    tiers: Tiers,
-    descent: Descent,
-    lookout: Lookout,
+    pub calibration: Calibration,
+    pub budget: ErrorBudget,
+    may_probe: bool,
+    queue: QueueRule,
+    tiered: TieredRule,
+    delay: ScaleDownDelay,
+    smoother: Smoother,
 }
 
 impl Planner {
     pub fn plan(&mut self, now: &Situation, settings: &Settings) -> Plan {
-        if now.trusted {
-            self.steer(now);
-            self.descent.watch(now);
-            if let Some(highest) = self.calibration.as_mut().and_then(|it| it.highest_rate.as_mut()) {
-                *highest = highest.max(now.traffic.arrivals.unwrap_or(0.0));
-            }
+        self.budget.record(now);
+        if now.is_complete {
+            self.may_probe = self.budget.can_afford_a_mistake(now);
+            self.delay.watch(now);
         }
-        let forecast = self.forecast_term(now);
-        let queue = self.queue_term(now, settings);
-        let terms = [queue.map(|it| (it.replicas, Basis::Queue)), forecast.map(|it| (it.replicas, Basis::Forecast))];
-        let largest = terms.into_iter().flatten().max_by_key(|term| term.0);
+        let target = self.target(now);
+        let price = self.price(now);
+        let queue = self.queue_term(now, settings, target.is_some());
+        let forecast = target.zip(now.supply).map(|(target, supply)| self.forecast_term(now, &supply, &target, price));
 
-        let (replicas, basis) = match largest {
-            Some((needed, basis)) if now.trusted => {
-                let floor = self.descent.floor(now, needed, &settings.queue_rule);
-                if needed >= floor { (needed, basis) } else { (floor, Basis::Delay) }
+        let for_queue = queue.map(|term| (term.replicas, Basis::Queue));
+        let for_forecast = forecast.map(|term| (term.replicas, Basis::Forecast));
+        let largest = [for_queue, for_forecast].into_iter().flatten().max_by_key(|(units, _)| *units);
+        let (floor, held) = match largest {
+            Some((needed, _)) if now.is_complete => {
+                let (floor, why) = self.delay.floor(now, needed, &settings.queue_rule);
+                (floor, Basis::Held(why))
             }
-            Some((needed, basis)) if needed > now.size => (needed, basis),
             _ => (now.size, Basis::NoData),
         };
-        Plan { replicas, basis, forecast, queue }
+        let (units, basis) = match largest {
+            Some((needed, basis)) if needed > floor || needed == floor && now.is_complete => (needed, basis),
+            _ => (floor, held),
+        };
+
+        let firm = floor.max(queue.map_or(0, |term| term.replicas));
+        let risk =
+            target.zip(now.supply.as_ref()).map(|(target, supply)| Risk::new(supply, target.to_keep, target.peak));
+        let margin = risk.map(|risk| (firm.max(risk.least)..units).map(|units| risk.spared_after(units)).collect());
+        let backlog =
+            now.supply.zip(now.traffic.waiting).map(|(supply, waiting)| supply.request * waiting / tuning::DRAIN_TIME);
+        Plan {
+            units,
+            basis,
+            needed: largest.map_or(0, |(needed, _)| needed),
+            forecast,
+            queue,
+            margin: margin.unwrap_or_default(),
+            price: price.zip(risk).map(|(price, risk)| price * risk.weight),
+            load: self.queue.load().map(|load| load + backlog.unwrap_or_default()),
+        }
     }
 
     /// Whether more is arriving than the reading counts.
-    pub fn demand_is_hidden(&self, now: Timestamp) -> bool {
-        self.drain.hides_demand(now)
+    pub fn hides_demand(&self) -> bool {
+        self.queue.hides_demand()
+    }
+
+    /// Whether the budget could pay for finding that a replica can do no more than it has been seen to.
+    pub fn may_probe(&self) -> bool {
+        self.may_probe
     }
 
     /// No replica is let go before this.
     pub fn hold_until(&self) -> Option<Timestamp> {
-        self.descent.hold_until
+        self.delay.hold.map(|(until, _)| until)
+    }
+
+    pub fn hold(&mut self, until: Timestamp, why: Hold) {
+        self.delay.hold(until, why);
     }
 
     /// Takes over another planner's fleet, which then shrinks only gradually until the plan is reached.
     pub fn take_over(&mut self, hold_until: Option<Timestamp>) {
-        self.descent = Descent::default();
-        self.descent.hold_until = hold_until;
+        self.delay = ScaleDownDelay::default();
+        self.delay.hold = hold_until.map(|until| (until, Hold::Start));
     }
 
-    pub fn hold(&mut self, until: Timestamp) {
-        self.descent.hold(until);
+    /// Takes a new model's record. The price holds until that has been replayed.
+    pub fn calibrate(&mut self, mut calibration: Calibration) {
+        self.smoother.usual_spread = calibration.usual_spread;
+        calibration.price = self.calibration.price;
+        self.calibration = calibration;
     }
 
-    pub fn calibrate(&mut self, new: Calibration) {
-        self.lookout.adopt(new.usual_spread);
-        self.calibration = Some(self.calibration.map_or(new, |old| old.followed_by(new)));
+    fn target(&mut self, now: &Situation) -> Option<Target> {
+        let outlook = now.outlook?;
+        let target =
+            self.smoother.target(outlook, now.at, now.lead_time, now.is_complete && self.delay.is_settled())?;
+        self.calibration.open_minute(outlook.start, &target);
+        Some(target)
     }
 
-    /// The margin and the budget that were kept for one objective say nothing of another.
-    pub fn forget_objective(&mut self) {
-        (self.calibration, self.budget) = (None, Budget::default());
+    /// The replay knows nothing of interruptions, so it is left what they do not spend.
+    fn aim(now: &Situation) -> f64 {
+        let whole = now.objective.stated().map(|(bound, _)| aim(now.objective, now.floor(bound))).fold(1.0, f64::min);
+        (whole - now.late_by_interruptions).max(whole / 4.0)
     }
 
-    fn steer(&mut self, now: &Situation) {
-        let Some(rate) = now.traffic.arrivals.filter(|_| !now.overruled) else { return };
-        let by_queue = now.traffic.waiting.and(now.service).map(|_| if now.is_queueing() { rate } else { 0.0 });
-        if let Some(late) = now.traffic.late.or(by_queue) {
-            self.budget.record(rate, late, now.elapsed, now.attainment);
+    fn price(&mut self, now: &Situation) -> Option<f64> {
+        let terms = Terms { supply: now.supply.as_ref()?, lead_time: now.lead_time, aim: Self::aim(now) };
+        Some(self.calibration.price(now.at, now.size, terms)? * self.budget.steering(now.objective))
+    }
+
+    fn forecast_term(&self, now: &Situation, supply: &Supply, target: &Target, price: Option<f64>) -> ForecastTerm {
+        let units = self.units_for(now, supply, target, price);
+        let planned = supply.safe_load(units, now.objective.allowed_share()).max(target.peak);
+        ForecastTerm {
+            replicas: units,
+            expected_rate: supply.rate(target.peak).0,
+            planned_rate: supply.rate(planned).0,
+            peak_at: target.peak_at,
         }
     }
 
-    fn forecast_term(&mut self, now: &Situation) -> Option<ForecastTerm> {
-        let calm = now.trusted && !self.descent.is_wary();
-        let (peak, service) = (self.lookout.peak(now.outlook?, now.at, now.reach, calm)?, now.service?);
-        let price = self.calibration.map_or(usual_price(now.attainment), |calibration| calibration.price);
-        let replicas = Risks::new(peak.demand, &service).choose(self.budget.steer(price, now.attainment), now.size);
-        let expected_rate = peak.demand.expected_rate();
-        let ceiling = self.calibration.and_then(|it| it.highest_rate).map_or(u32::MAX, |highest| {
-            service.replicas_for(BEYOND_THE_RECORD * highest.max(expected_rate), 1.0 - now.attainment)
-        });
-        let replicas = replicas.min(ceiling);
-        let planned_rate = service.safe_rate(replicas.into(), 1.0 - now.attainment).max(expected_rate);
-        Some(ForecastTerm { replicas, expected_rate, planned_rate, peak_at: peak.at })
+    fn units_for(&self, now: &Situation, supply: &Supply, target: &Target, price: Option<f64>) -> u32 {
+        let to_order = Risk::new(supply, target.to_order, target.coming);
+        let risk = Risk::new(supply, target.to_keep, target.peak);
+        let wanted = if let Some(price) = price {
+            choose(&to_order, &risk, now.size, price, now.lead_time)
+        } else {
+            // With no hours to trade against each other, each meets the objective by itself.
+            let aim = (Self::aim(now) / self.budget.steering(now.objective)).min(0.4);
+            first_from(risk.least, |units| risk.late_share(units) <= aim)
+        };
+
+        let highest = now.record.max(target.peak) * tuning::BEYOND_THE_RECORD;
+        let mut most = supply.units_for(highest, now.objective.allowed_share());
+        if supply.is_unproven && self.budget.debt(now.objective) <= 0.0 {
+            // Queues are predicted from a limit that nobody has met, which is no reason to order while none forms.
+            let likely = target.to_keep.at_spreads(1.0).max(target.peak);
+            most = most.min(now.size.max(whole_units(likely / supply.unit)));
+        }
+        wanted.min(most.max(risk.least)).min(one_for_each_request(now, supply))
     }
 
-    fn queue_term(&mut self, now: &Situation, settings: &Settings) -> Option<QueueTerm> {
-        // Drain always runs: it notices hidden demand, and stands in until concurrency is known.
-        let drain = self.drain.replicas(now);
-        let replicas = match &settings.queue_rule {
-            QueueRule::Drain => drain,
-            QueueRule::Tiered(rule) => self.tiers.replicas(now, rule, settings.max_replicas).or(drain),
-        }?;
-        Some(QueueTerm { replicas, arrivals_per_second: now.traffic.arrivals, waiting: now.traffic.waiting })
+    fn queue_term(&mut self, now: &Situation, settings: &Settings, has_forecast: bool) -> Option<QueueTerm> {
+        // The default rule always runs: it notices hidden demand, and stands in until concurrency is known.
+        let draining = self.queue.units(now);
+        let by_tiers = match &settings.queue_rule {
+            spec::QueueRule::Tiered(rule) => self.tiered.units(now, rule, settings.max_replicas),
+            spec::QueueRule::Drain => None,
+        };
+        let with_margin = || {
+            let (supply, load) = (now.supply?, self.queue.load().filter(|_| !has_forecast)?);
+            let load = now.load().map_or(load, |latest| latest.min(load));
+            let estimate = Estimate::new(load, load * tuning::SPREAD_WITHOUT_FORECAST);
+            Some(self.units_for(now, &supply, &Target::steady(estimate, now.at), None))
+        };
+        let most = now
+            .supply
+            .filter(|_| !self.queue.hides_demand())
+            .map_or(u32::MAX, |supply| one_for_each_request(now, &supply));
+        Some(QueueTerm {
+            replicas: by_tiers.or_else(|| draining.map(|units| units.min(most)).max(with_margin()))?,
+            arrivals_per_second: now.traffic.arrivals_per_second,
+            waiting: now.traffic.waiting,
+        })
     }
+}
+
+/// A fleet has no use for more replicas than it has ever had requests at once. Only long requests come near that.
+fn one_for_each_request(now: &Situation, supply: &Supply) -> u32 {
+    let in_history = supply.rate(now.record).0 * supply.service_seconds.max(tuning::RATE_WINDOW);
+    let in_window = now.traffic.arrivals_per_second.unwrap_or(0.0) * tuning::RATE_WINDOW;
+    let in_flight = now.traffic.running.map(|running| running + now.traffic.waiting.unwrap_or(0.0));
+    let Some(in_flight) = in_flight else { return u32::MAX };
+    whole_units(tuning::BEYOND_THE_RECORD * in_history.max(in_window).max(in_flight) / supply.replicas_per_unit).max(1)
 }

@@ -1,92 +1,69 @@
 //! The forecast term: the fleet that minimises replicas plus a price on expected lateness.
 //!
-//! One price for every hour spends the error budget where it saves the most. A sharp forecast is covered
-//! to a high quantile, since that is cheap, and a vague one to a lower quantile.
+//! One price for every hour spends the error budget where it saves the most. A sharp forecast is covered to a high
+//! quantile, since that is cheap, and a vague one to a lower quantile.
 
-use super::{Demand, Service, whole_replicas};
-use crate::spec::MOST_REPLICAS;
+use super::{LeadTime, Supply, outlook::Estimate, supply::first_from, whole_units};
+use crate::{tuning, units::Work};
 
-/// A replica is kept at this many times the price at which it would be ordered, or it would come and go.
-const KEEP_FACTOR: f64 = 3.5;
-
-/// Errors are taken as logistic, and these are the log-odds of exceeding the P90. The forecaster's own
-/// P95 and P99 rest on too few misses: sizing by them cost more.
+/// Errors are taken as logistic, and these are the log-odds of exceeding the P90. The forecaster's own P95 and P99
+/// rest on too few misses: sizing by them cost more.
 const LOG_ODDS_PER_SPREAD: f64 = 2.197;
 
-/// A fleet starts to run late a little short of its capacity, by an exponentially distributed share.
-/// These are Gauss-Laguerre's points and weights for that distribution.
-const SHORTFALLS: [(f64, f64); 4] = [(0.3225, 0.6032), (1.7458, 0.3574), (4.5366, 0.0389), (9.3951, 0.0005)];
+/// One load to be ready for, on one kind of fleet.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Risk<'a> {
+    supply: &'a Supply,
+    load: Estimate,
+    /// No price takes the fleet below the median.
+    pub least: u32,
+    /// What a late share of 1 would count as, in units' worth of requests.
+    pub weight: f64,
+}
 
-/// A minute slightly over capacity is absorbed by the wait that the objective allows. Errors last about
-/// this long, so the wait is spread over it.
-const OVERLOAD_SECONDS: f64 = 250.0;
-
-/// Lateness counts with this power of the load. At 1, quiet hours would be given up to pay for busy ones.
-const LOAD_WEIGHT: f64 = 2.0 / 3.0;
-
-/// Expected lateness at each size worth considering. None is below the median demand.
-#[derive(Clone, Debug)]
-pub(super) struct Risks(Vec<(u32, f32)>);
-
-impl Risks {
-    pub fn new(demand: Demand, service: &Service) -> Self {
-        let least = whole_replicas(demand.expected_rate() / service.requests_per_second).clamp(1, MOST_REPLICAS);
-        let absorbed = (service.wait_seconds / OVERLOAD_SECONDS).min(0.1);
-        let mut risks = Vec::new();
-        let mut replicas = least;
-        loop {
-            let size = f64::from(replicas);
-            let steepness = service.steepness(size);
-            let risk = SHORTFALLS.iter().map(|(shortfall, weight)| {
-                let load = size * (1.0 + absorbed) * (-shortfall / steepness).exp();
-                let spreads = ((load * service.requests_per_second).sqrt() - demand.median) / demand.spread();
-                weight * load.powf(LOAD_WEIGHT) / (1.0 + (spreads * LOG_ODDS_PER_SPREAD).exp())
-            });
-            let risk: f64 = risk.sum();
-            risks.push((replicas, risk as f32));
-            if risk < 1e-9 || replicas >= MOST_REPLICAS {
-                return Self(risks);
-            }
-            replicas += 1 + (replicas - least) / 8;
+impl<'a> Risk<'a> {
+    pub fn new(supply: &'a Supply, load: Estimate, peak: Work) -> Self {
+        let replicas = load.at_spreads(1.0) / supply.unit * supply.replicas_per_unit;
+        Self {
+            supply,
+            load,
+            least: whole_units(peak / supply.unit).max(1),
+            weight: replicas.powf(tuning::LOAD_WEIGHT) / supply.replicas_per_unit,
         }
     }
 
-    /// The size to go to from `size`.
-    pub fn choose(&self, price: f64, size: u32) -> u32 {
-        self.best(price).max(size.min(self.best(price * KEEP_FACTOR)))
+    /// Requests are late when the forecast errs, and by chance at any load. Each has log-odds of its own, and the
+    /// two sources of doubt add as variances do.
+    pub fn late_share(&self, units: u32) -> f64 {
+        let share = |(knee, steepness): (Work, f64)| {
+            let by_forecast = (knee.0.sqrt() - self.load.median_root) / self.load.spread() * LOG_ODDS_PER_SPREAD;
+            let by_chance = steepness * (knee / self.load.median()).ln();
+            let log_odds = (by_forecast.powi(-2) + by_chance.powi(-2)).sqrt().recip().copysign(by_forecast);
+            (1.0 + log_odds.exp()).recip()
+        };
+        self.supply.knees(units).map(share).fold(0.0, f64::max)
     }
 
-    fn best(&self, price: f64) -> u32 {
-        let cost = |&(replicas, risk): &(u32, f32)| f64::from(replicas) + price * f64::from(risk);
-        self.0.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))).map_or(1, |best| best.0)
+    /// The lateness that one more unit spares, in units' worth of requests.
+    pub fn spared_after(&self, units: u32) -> f64 {
+        self.weight * (self.late_share(units) - self.late_share(units + 1))
+    }
+
+    fn is_enough(&self, units: u32, price: f64) -> bool {
+        let share = self.late_share(units);
+        share < 0.5 && price * self.weight * (share - self.late_share(units + 1)) < 1.0
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const SERVICE: Service = Service { concurrency: 16.0, requests_per_second: 1.6, wait_seconds: 5.0 };
-
-    #[test]
-    fn a_sharp_forecast_is_covered_to_a_higher_quantile_than_a_vague_one() {
-        let margin = |p90: f64| {
-            let replicas = Risks::new(Demand::new(320.0, p90), &SERVICE).choose(40.0, 0);
-            (f64::from(replicas) * 1.6 - 320.0) / (p90 - 320.0)
-        };
-        assert!(margin(340.0) > 1.0 && margin(340.0) > margin(480.0) + 0.3, "{} {}", margin(340.0), margin(480.0));
+/// The size to go to from `size`. A running unit is kept at a higher price than a new one is ordered at, since to be
+/// wrong about it costs a start-up.
+pub(super) fn choose(to_order: &Risk, to_keep: &Risk, size: u32, price: f64, lead_time: LeadTime) -> u32 {
+    if size < to_order.least || !to_order.is_enough(size, price) {
+        return first_from(to_order.least.max(size + 1), |units| to_order.is_enough(units, price));
     }
-
-    #[test]
-    fn a_replica_that_would_not_be_ordered_may_still_be_kept() {
-        let risks = Risks::new(Demand::new(32.0, 40.0), &SERVICE);
-        let (ordered, kept) = (risks.choose(5.0, 0), risks.choose(5.0, 100));
-        assert!(kept >= ordered + 2);
-        assert_eq!(risks.choose(5.0, ordered + 1), ordered + 1);
+    let keeping_price = price * (1.0 + lead_time.startup.as_secs_f64() / tuning::STARTUP_WORTH);
+    if size <= to_keep.least || !to_keep.is_enough(size - 1, keeping_price) {
+        return size;
     }
-
-    #[test]
-    fn at_no_price_does_the_fleet_fall_below_the_median() {
-        assert_eq!(Risks::new(Demand::new(32.0, 90.0), &SERVICE).choose(0.0, 0), 20);
-    }
+    first_from(to_keep.least, |units| to_keep.is_enough(units, keeping_price)).min(size)
 }

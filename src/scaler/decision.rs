@@ -2,11 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::allocate::PoolAllocation;
-use crate::units::Rate;
+use crate::{allocate::PoolAllocation, measure::Startup, units::Rate};
 pub use crate::{
-    measure::{Doubt, Futility},
-    plan::{FleetState, ForecastTerm, Lateness, QueueTerm},
+    measure::{Doubt, Futility, Reading, Source, Sourced},
+    plan::{FleetState, ForecastTerm, Hold, Lateness, QueueTerm},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +15,8 @@ pub struct Decision {
     pub desired_replicas: u32,
     pub pools: Vec<PoolDecision>,
     pub reason: Reason,
+    /// What keeps replicas that the plan does not need.
+    pub hold: Option<Hold>,
     /// `None` without a forecast.
     pub forecast: Option<ForecastTerm>,
     /// `None` without a usable reading.
@@ -74,6 +75,10 @@ pub enum Reason {
     NoScaleDown,
     Paused,
     Pinned,
+    /// More replicas would not help, so none is ordered.
+    ScalingIneffective,
+    /// Only in an adjustment: a spot spare, cover for a move between pools, or stand-ins for sick and broken replicas.
+    Placement,
 }
 
 impl Reason {
@@ -90,18 +95,10 @@ impl Reason {
             Self::NoScaleDown => "NoScaleDown",
             Self::Paused => "Paused",
             Self::Pinned => "Pinned",
+            Self::ScalingIneffective => "ScalingIneffective",
+            Self::Placement => "Placement",
         }
     }
-}
-
-/// How far the observation could be trusted. Only a complete one may shrink a fleet or be learned from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reading {
-    Complete,
-    Partial,
-    Missing,
-    /// The named signal was NaN, negative or absurd.
-    Rejected(&'static str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,35 +117,5 @@ pub struct ReplicaEstimate {
     pub max_requests_per_second: Option<Sourced<f64>>,
     pub startup_time: Sourced<SignedDuration>,
     /// The phases of the start-up that the measured time stands on.
-    pub startup_phases: Option<super::Startup>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sourced<T> {
-    pub value: T,
-    pub source: Source,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Spec,
-    Measured,
-    /// Never seen near saturation, so on the safe side.
-    Cautious,
-    /// Capped by a token-latency objective.
-    LatencyObjective,
-    /// Nothing seen yet.
-    Default,
-}
-
-impl Source {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Spec => "Spec",
-            Self::Measured => "Measured",
-            Self::Cautious => "Cautious",
-            Self::LatencyObjective => "LatencyObjective",
-            Self::Default => "Default",
-        }
-    }
+    pub startup_phases: Option<Startup>,
 }

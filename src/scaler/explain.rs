@@ -1,6 +1,6 @@
 //! A decision's reason in words.
 
-use super::{Decision, ForecastTerm, QueueTerm, Reading, Reason};
+use super::{Decision, ForecastTerm, Hold, QueueTerm, Reading, Reason};
 use crate::spec::{NO_SCALE_DOWN, PAUSED, PINNED_REPLICAS, QueueRule, Settings};
 
 impl Decision {
@@ -15,7 +15,7 @@ impl Decision {
                 let by = if settings.queue_rule == QueueRule::Drain { "" } else { ", by the tiered rule" };
                 format!("{count} for {}{by}.", self.queue.map_or("the present load".into(), present))
             }
-            Reason::ScaleDownDelay => format!("Keeping {count} until the fall has lasted{demand}."),
+            Reason::ScaleDownDelay => format!("Keeping {count} {}{demand}.", delay(self.hold)),
             Reason::NoData => format!("Holding {count} because {}.", doubt(self.reading)),
             Reason::MinReplicas => format!("{count} because of minReplicas{demand}."),
             Reason::Schedule(name) => format!("{count} for the schedule {name:?}{demand}."),
@@ -25,6 +25,8 @@ impl Decision {
                 format!("{count} for now, since only {most} may start at once{demand}.")
             }
             Reason::NoScaleDown => format!("Keeping {count} because of {NO_SCALE_DOWN}{demand}."),
+            Reason::ScalingIneffective => format!("Holding {count}, since more would get no traffic{demand}."),
+            Reason::Placement => format!("{count}, with those that cover for others{demand}."),
             Reason::Paused => format!("Paused at {count} by {PAUSED}{demand}."),
             Reason::Pinned => format!("Pinned to {count} by {PINNED_REPLICAS}{demand}."),
         }
@@ -50,6 +52,17 @@ fn present(term: QueueTerm) -> String {
     let waiting = term.waiting.filter(|&waiting| waiting >= 0.5).map(|waiting| format!("a queue of {waiting:.0}"));
     let parts: Vec<String> = arriving.into_iter().chain(waiting).collect();
     if parts.is_empty() { "the present load".into() } else { parts.join(" and ") }
+}
+
+fn delay(hold: Option<Hold>) -> &'static str {
+    match hold {
+        Some(Hold::Loading) => "until history is read and the forecast is trained",
+        Some(Hold::Start) => "until the readings have run for a while",
+        Some(Hold::Growth) => "because the fleet has just grown",
+        Some(Hold::Late) => "while requests are late",
+        Some(Hold::UnexpectedFall) => "until the fall has lasted",
+        Some(Hold::Gradual) | None => "and letting go gradually",
+    }
 }
 
 fn doubt(reading: Reading) -> String {

@@ -1,11 +1,14 @@
 //! A scaler's minutes of demand, from its own readings and from what the store holds.
 
+use std::collections::VecDeque;
+
 use jiff::{SignedDuration, Timestamp};
 
-use crate::units::{MINUTE, Sample, Series, floor_minute};
+use crate::measure::ABSURD_RATE;
+use crate::units::{LEAST_COVERED_SECONDS, MINUTE, Sample, Series, floor_minute};
 
-/// The share of a minute that readings must cover for it to be known.
-const LEAST_COVERED_SECONDS: f64 = 30.0;
+/// The store is read again for a few minutes only, so no more need be remembered.
+const MOST_DOUBTED: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(super) struct History {
@@ -13,6 +16,8 @@ pub(super) struct History {
     open: OpenMinute,
     /// Whether any minute has been known.
     known: bool,
+    /// The latest minutes whose rate was not believed. The store holds the same false figure.
+    doubted: VecDeque<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,7 +30,12 @@ struct OpenMinute {
 
 impl History {
     pub fn new() -> Self {
-        Self { series: Series::empty(Timestamp::UNIX_EPOCH, MINUTE), open: OpenMinute::default(), known: false }
+        Self {
+            series: Series::empty(Timestamp::UNIX_EPOCH, MINUTE),
+            open: OpenMinute::default(),
+            known: false,
+            doubted: VecDeque::new(),
+        }
     }
 
     pub fn series(&self) -> &Series {
@@ -36,9 +46,21 @@ impl History {
         self.known
     }
 
+    /// Keeps the store's figures out of the minutes that a rate read `now` reaches back into.
+    pub fn doubt(&mut self, now: Timestamp) {
+        for minute in [floor_minute(now) - MINUTE, floor_minute(now)] {
+            if !self.doubted.contains(&minute) {
+                if self.doubted.len() == MOST_DOUBTED {
+                    self.doubted.pop_front();
+                }
+                self.doubted.push_back(minute);
+            }
+        }
+    }
+
     /// Returns how many minutes became known.
-    pub fn merge(&mut self, minutes: &Series, highest_rate: f64, keep: SignedDuration) -> usize {
-        let mut minutes = minutes.to_minutes();
+    pub fn merge(&mut self, minutes: &Series, keep: SignedDuration) -> usize {
+        let mut minutes = minutes.clone();
         let end = if self.series.is_empty() { minutes.end() } else { minutes.end().max(self.series.end()) };
         minutes.forget_before(end - keep);
         self.series.forget_before(end - keep);
@@ -46,7 +68,9 @@ impl History {
         for index in 0..minutes.len() {
             let own = self.series.index_of(minutes.time_at(index)).map_or(Sample::Missing, |it| self.series.sample(it));
             match (minutes.rate(index), own) {
-                (Some(rate), _) if rate > highest_rate => minutes.set(index, Sample::Missing),
+                (Some(rate), _) if rate > ABSURD_RATE || self.doubted.contains(&minutes.time_at(index)) => {
+                    minutes.set(index, Sample::Missing);
+                }
                 // The store does not know that capacity was the limit.
                 (Some(rate), Sample::AtLeast(_)) => minutes.set(index, Sample::AtLeast(rate)),
                 (Some(_), Sample::Missing) => gained += 1,
@@ -85,7 +109,7 @@ impl History {
     fn close(&mut self, next: Timestamp) {
         let minute = std::mem::replace(&mut self.open, OpenMinute { start: next, ..OpenMinute::default() });
         let Some(index) = self.series.index_of(minute.start).filter(|_| minute.start < next) else { return };
-        let own = (minute.seconds >= LEAST_COVERED_SECONDS).then(|| minute.requests / minute.seconds);
+        let own = (minute.seconds >= LEAST_COVERED_SECONDS as f64).then(|| minute.requests / minute.seconds);
         // The store's figure is the better one.
         if let Some(rate) = self.series.rate(index).or(own) {
             self.series.set(index, if minute.lower_bound { Sample::AtLeast(rate) } else { Sample::Measured(rate) });
@@ -135,7 +159,7 @@ mod tests {
     fn the_store_corrects_a_minute_but_it_stays_a_lower_bound() {
         let mut history = History::new();
         history.record(at(60), 60.0, Sample::AtLeast(5.0), DAY);
-        let gained = history.merge(&Series::new(at(-120), MINUTE, [Some(1.0), Some(1e9), Some(6.0)]), 1e6, DAY);
+        let gained = history.merge(&Series::new(at(-120), MINUTE, [Some(1.0), Some(1e9), Some(6.0)]), DAY);
         assert_eq!(from(&history, -120), [Sample::Measured(1.0), Sample::Missing, Sample::AtLeast(6.0)]);
         assert_eq!(gained, 1);
     }

@@ -1,24 +1,24 @@
-//! Joins the forecast and the plan into one decision a tick. It does no I/O and reads no clock.
+//! Joins demand, the fleet and the plan into one decision a tick. It does no I/O and reads no clock.
 
 mod checkpoint;
+mod commit;
 mod decision;
+mod demand;
 mod explain;
-mod fit;
 mod history;
+mod lengths;
 mod limits;
 mod offline;
 mod pool;
-mod pools;
-mod replica;
-mod screen;
+mod proposal;
+mod role;
 mod shadow;
 mod state;
+mod totals;
 
 pub use checkpoint::Checkpoint;
 pub use decision::*;
-pub use fit::{FitJob, Fitted};
+pub use demand::{FitJob, Fitted};
 pub use offline::Offline;
-pub use pools::live_load;
+pub use proposal::{Grant, Proposal, Step};
 pub use state::Scaler;
-
-use crate::measure::{Observation, PoolObservation, ReplicaReading, Startup};

@@ -2,7 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Decision, FitJob, Fitted, Observation, Scaler};
+use super::{Decision, FitJob, Fitted, Grant, Scaler};
+use crate::measure::Observation;
 
 /// About what a fit takes to come back in `serve`.
 const FIT_DELAY: SignedDuration = SignedDuration::from_secs(60);
@@ -31,14 +32,15 @@ impl Offline {
         for (_, fitted) in self.pending.extract_if(.., |(due, _)| *due <= observation.at) {
             self.scaler.install(fitted);
         }
-        let seen = self.scaler.observe(observation);
-        let mut fitted = self.scaler.update_forecast().map(FitJob::run);
+        let sensed = self.scaler.sense(observation);
+        let mut fitted = self.scaler.update_forecast(&sensed).map(FitJob::run);
         if let Some(first) = fitted.take_if(|_| !self.has_fitted) {
             self.has_fitted = true;
             self.scaler.install(first);
-            fitted = self.scaler.update_forecast().map(FitJob::run);
+            fitted = self.scaler.update_forecast(&sensed).map(FitJob::run);
         }
-        self.pending.extend(fitted.map(|fitted| (seen.at + FIT_DELAY, fitted)));
-        self.scaler.decide(&seen)
+        self.pending.extend(fitted.map(|fitted| (observation.at + FIT_DELAY, fitted)));
+        self.scaler.plan(sensed);
+        self.scaler.commit(&Grant::in_full(&self.scaler.propose()))
     }
 }

@@ -1,101 +1,118 @@
 //! One pool's replicas: how many serve, which are in trouble, and what one of them can do.
 
-use std::collections::VecDeque;
-
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    PoolObservation, ReplicaEstimate, Shortage,
-    replica::{CapacityMeter, StartupMeter},
+use super::Shortage;
+use crate::{
+    measure::{CostModel, Orders, PoolObservation, StartupMeter},
+    spec::{self, MOST_REPLICAS},
+    units::Work,
 };
-use crate::spec::{DeclaredReplica, MOST_REPLICAS, Objective};
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Pool {
-    pub capacity: CapacityMeter,
+pub(super) struct PoolState {
+    pub name: String,
+    pub cost: CostModel,
     pub startups: StartupMeter,
     /// `None` while unknown.
     pub ready: Option<u32>,
-    /// The starting replicas, oldest first.
-    orders: VecDeque<Order>,
+    /// What it was last asked for. `None` before that, and in a process that has not been the one to ask.
+    pub asked: Option<u32>,
+    /// The part of that which stands in for broken replicas.
+    pub stand_ins: u32,
+    pub under_notice: u32,
+    pub interrupted: u32,
+    pub lost_to_health: f64,
+    pub watts_per_replica: Option<f64>,
+    /// The capacity that was last announced.
+    pub announced: Option<Announced>,
+    orders: Orders,
+    /// Orders up to this second were not seen being placed, so their age is no start-up time.
+    untimed_until: f64,
     unschedulable: u32,
+    /// Those of them that have waited longer than a node takes to launch.
+    without_node: u32,
     /// Failing, or far overdue.
     broken: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Order {
-    first_seen: Timestamp,
-    replicas: u32,
-    /// It was seen being placed, so its age is its start-up time.
-    timed: bool,
+pub(super) struct Announced {
+    pub capacity: Work,
+    pub step_seconds: f64,
+    pub is_unproven: bool,
 }
 
-impl Pool {
-    pub fn estimate(&self, declared: &DeclaredReplica, objective: &Objective) -> ReplicaEstimate {
-        let (concurrency, max_requests_per_second) = self.capacity.estimate(declared, objective);
-        let (startup_time, startup_phases) = self.startups.estimate(declared.startup_time);
-        ReplicaEstimate { concurrency, max_requests_per_second, startup_time, startup_phases }
+impl PoolState {
+    pub fn new(pool: &spec::Pool) -> Self {
+        Self { name: pool.name.clone(), ..Self::default() }
+    }
+
+    pub fn starting(&self) -> u32 {
+        self.orders.count()
     }
 
     pub fn size(&self) -> Option<u32> {
         self.ready.map(|ready| ready + self.starting())
     }
 
-    /// Replicas to add for broken ones. Few, because a bad image breaks every replacement too.
-    pub fn spare(&self) -> u32 {
+    /// Starting replicas that have no node, or will not turn ready.
+    pub fn stuck(&self) -> u32 {
+        (self.unschedulable + self.broken).min(self.starting())
+    }
+
+    /// Replicas to add for broken ones where no other pool covers. Few, because a bad image breaks those too.
+    pub fn stand_ins_needed(&self) -> u32 {
         self.broken.min(self.ready.unwrap_or(0).div_ceil(10))
     }
 
-    pub fn shortage(&self, planned: u32) -> Option<Shortage> {
-        if self.unschedulable > 0 {
-            return Some(Shortage::Unschedulable(self.unschedulable));
+    /// Why the pool has fewer replicas on their way than it was asked for.
+    pub fn shortage(&self) -> Option<Shortage> {
+        if self.without_node > 0 {
+            Some(Shortage::Unschedulable(self.unschedulable))
+        } else {
+            (self.broken > self.stand_ins).then_some(Shortage::NotStarting(self.broken))
         }
-        let sound = self.size()? - self.broken;
-        (self.broken > 0 && sound < planned).then_some(Shortage::NotStarting(self.broken))
     }
 
-    pub fn observe(&mut self, now: Timestamp, seen: &PoolObservation, startup: SignedDuration) {
+    pub fn observe(&mut self, at: Timestamp, seen: &PoolObservation, startup: SignedDuration, is_complete: bool) {
         seen.startups.iter().for_each(|&startup| self.startups.record(startup));
-        let plausible = |count: Option<u32>| count.filter(|&count| count <= MOST_REPLICAS);
-        let before = std::mem::replace(&mut self.ready, plausible(seen.ready));
-        let Some(ready) = self.ready else { return };
-        let starting = plausible(seen.starting).unwrap_or(0);
-        let patience = (startup * 3).max(startup + SignedDuration::from_mins(10));
-        let overdue = |order: &Order| now.duration_since(order.first_seen) > patience;
+        let was_ready = std::mem::replace(&mut self.ready, seen.ready());
+        let ready = self.ready.unwrap_or(0);
+        self.under_notice = seen.under_notice.min(ready);
+        self.interrupted = self.interrupted.saturating_add(seen.interrupted).min(MOST_REPLICAS);
+        self.watts_per_replica = seen.watts_per_replica;
+        // An outage of monitoring reads as all healthy, so health improves only with a complete reading.
+        let remembered = if is_complete { 0.0 } else { self.lost_to_health };
+        self.lost_to_health = seen.lost_to_health.max(remembered).min(ready.into());
+        if self.ready.is_some() {
+            self.follow_orders(at.as_second() as f64, seen, was_ready, startup.as_secs_f64());
+        }
+    }
 
-        // Those on time are the likelier ones to have turned ready, and the newest are cancelled first.
-        let mut arrived = ready.saturating_sub(before.unwrap_or(ready));
-        let on_time = self.orders.iter().position(|order| !overdue(order)).unwrap_or(0);
-        for index in (on_time..self.orders.len()).chain(0..on_time) {
-            let order = &mut self.orders[index];
-            if take(order, &mut arrived) && order.timed {
-                self.startups.infer(now.duration_since(order.first_seen));
+    fn follow_orders(&mut self, now: f64, seen: &PoolObservation, was_ready: Option<u32>, startup_seconds: f64) {
+        let ready = self.ready.unwrap_or(0);
+        let starting = seen.starting.filter(|starting| *starting <= MOST_REPLICAS).unwrap_or(0);
+        let overdue = now - (3.0 * startup_seconds).max(startup_seconds + 600.0);
+        self.orders.fulfil(ready.saturating_sub(was_ready.unwrap_or(ready)), overdue, |placed| {
+            if placed > self.untimed_until {
+                self.startups.infer(SignedDuration::from_secs_f64(now - placed));
             }
-        }
-        let mut cancelled = self.starting().saturating_sub(starting);
-        for order in self.orders.iter_mut().rev() {
-            take(order, &mut cancelled);
-        }
+        });
+        self.orders.cancel(self.starting().saturating_sub(starting));
         let placed = starting.saturating_sub(self.starting());
-        let timed = before.is_some_and(|before| before <= ready);
-        self.orders.push_back(Order { first_seen: now, replicas: placed, timed });
-        self.orders.retain(|order| order.replicas > 0);
+        self.orders.place(now, placed);
+        if placed > 0 && was_ready.is_none_or(|before| before > ready) {
+            self.untimed_until = now;
+        }
 
-        let late: u32 = self.orders.iter().filter(|order| overdue(order)).map(|order| order.replicas).sum();
+        // Every pod that needs a node is unschedulable until that has launched, which is no shortage.
+        let launch_seconds = startup_seconds.max(1.5 * self.startups.longest_scheduling().as_secs_f64());
         self.unschedulable = seen.unschedulable.min(starting);
+        self.without_node = self.unschedulable.min(self.orders.older_than(now - launch_seconds));
+        // Until one start-up has been seen, nothing says how long is too long.
+        let is_timed = self.startups.has_seen_one();
+        let late = if is_timed { self.orders.older_than(overdue) } else { self.orders.older_than(overdue - 1800.0) };
         self.broken = seen.failing.max(late.saturating_sub(self.unschedulable)).min(starting);
     }
-
-    fn starting(&self) -> u32 {
-        self.orders.iter().map(|order| order.replicas).sum()
-    }
-}
-
-/// Moves up to `wanted` replicas out of the order, and says whether there were any.
-fn take(order: &mut Order, wanted: &mut u32) -> bool {
-    let taken = order.replicas.min(*wanted);
-    order.replicas -= taken;
-    *wanted -= taken;
-    taken > 0
 }

@@ -1,100 +1,70 @@
-//! One scaler's state, and its step from an observation to a decision.
+//! One scaler's state, and its way from an observation to a proposal.
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Decision, FitJob, Observation, PoolDecision, PoolObservation, Reading, Reason, ReplicaEstimate, Shortage, Source,
-    fit::outlook,
-    history::History,
-    limits,
-    pool::Pool,
-    pools::{Planned, Pools},
-    screen::{ABSURD_RATE, Screen},
+    CapacityChange, Decision, FitJob, Fitted, Grant, Proposal, Step,
+    commit::Placement,
+    demand::DemandModel,
+    role::{Appraisal, Role},
     shadow::Shadow,
 };
 use crate::{
-    forecast::{Forecast, Health, ModelFile, Tracker, retention},
-    plan::{Planner, Reach, Service, Situation, Timetable, Traffic},
-    spec::{ForecastSettings, Mode, Settings},
-    units::{Demand, MINUTE, Sample, Series},
+    forecast::{Forecast, Health, ModelFile, Quantiles},
+    measure::{Believed, Futility, Observation, ReplicaReading, Validator},
+    plan::{Calibration, ErrorBudget, FleetState, Hold, LeadTime, Outlook, Plan, Planner, Situation, whole_units},
+    spec::{Bound, ByBound, Mode, Settings},
+    units::{Demand, MINUTE, Series, Work},
 };
 
-/// What the first reading is taken to stand for, and the most that any is.
-const USUAL_INTERVAL_SECONDS: f64 = 15.0;
-const LONGEST_INTERVAL_SECONDS: f64 = 60.0;
-
-/// Demand this many times what maxReplicas could serve is a broken counter.
-const ABSURD_OVERLOAD: f64 = 100.0;
-
-/// Gaining this many minutes at once is a backfill, not a re-reading of the last few.
-const BACKFILL_MINUTES: usize = 30;
-
-/// A fleet may be warm for a rise that only a fitted model sees, so it is kept while the first fit waits its turn.
-const LONGEST_WAIT_FOR_FIT: SignedDuration = SignedDuration::from_mins(20);
+/// A decision of another process that is older than this has had time to show in the fleet.
+const INHERITED_FOR: SignedDuration = SignedDuration::from_mins(15);
 
 pub struct Scaler {
     pub(super) settings: Settings,
-    pub(super) tracker: Tracker,
+    demand: DemandModel,
     pub(super) planner: Planner,
-    /// With `spec.pools`, all of them as one.
-    pub(super) pool: Pool,
-    pub(super) pools: Pools,
-    /// Rises whenever a calibration under way becomes useless.
-    pub(super) generation: u64,
-    pub(super) forecast_is_due: bool,
-    pub(super) last_step: Option<Timestamp>,
-    /// The last decision. `None` makes the next step start from the fleet as it is.
-    pub(super) asked: Option<Asked>,
-    /// What another process last decided, and when.
-    pub(super) inherited: Option<(Timestamp, u32)>,
-    /// When history arrived that no fit has learned from yet.
-    pub(super) backfilled_at: Option<Timestamp>,
-    horizon: SignedDuration,
-    /// The last fit could not calibrate, for want of the replica's capacity.
-    awaits_capacity: bool,
-    history: History,
-    screen: Screen,
+    pub(super) role: Role,
+    pub(super) placement: Placement,
+    validator: Validator,
     shadow: Shadow,
-    timetable: Timetable,
+    /// The last observation's plan, until the next.
+    pub(super) tick: Option<Tick>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Asked {
-    pub replicas: u32,
-    /// Those of them that stand in for broken ones.
-    spare: u32,
-    shortage: Option<Shortage>,
+/// An observation once it has been checked and learned from.
+pub(super) struct Sensed {
+    pub believed: Believed,
+    pub appraisal: Appraisal,
+    pub capacity_changes: Vec<Option<CapacityChange>>,
+    is_queue_shared: bool,
+    history_pending: bool,
 }
 
-/// An observation once screened.
-pub(super) struct Seen {
-    pub at: Timestamp,
-    elapsed: f64,
-    traffic: Traffic,
-    reading: Reading,
+pub(super) struct Tick {
+    pub sensed: Sensed,
+    pub plan: Plan,
+    /// The units that were held before it.
+    pub size: u32,
+    pub lead_time: LeadTime,
+    pub futility: Option<Futility>,
+    pub shadow: Option<FleetState>,
 }
 
 impl Scaler {
     pub fn new(settings: Settings) -> Self {
+        let mut role = Role::default();
+        role.configure(None, &settings);
         Self {
-            tracker: Tracker::new(settings.forecast.clone()),
+            demand: DemandModel::new(&settings.forecast),
             planner: Planner::default(),
-            pool: Pool::default(),
-            pools: Pools::default(),
-            generation: 0,
-            forecast_is_due: false,
-            last_step: None,
-            asked: None,
-            inherited: None,
-            backfilled_at: None,
-            horizon: settings.forecast.horizon,
-            awaits_capacity: false,
-            history: History::new(),
-            screen: Screen::default(),
+            role,
+            placement: Placement::default(),
+            validator: Validator::default(),
             shadow: Shadow::default(),
-            timetable: Timetable::default(),
+            tick: None,
             settings,
         }
     }
@@ -106,31 +76,35 @@ impl Scaler {
         }
         let old = std::mem::replace(&mut self.settings, settings);
         let new = &self.settings;
-        let retargeted = !old.pools.iter().map(|pool| &pool.target).eq(new.pools.iter().map(|pool| &pool.target));
-        if retargeted {
-            self.pool = Pool::default();
-        }
-        if retargeted || old.mode != new.mode {
-            (self.asked, self.inherited, self.shadow) = (None, None, Shadow::default());
+        self.tick = None;
+        self.role.configure(Some(&old), new);
+        self.placement.forget_schedules();
+
+        let has_target = |settings: &Settings, target| settings.pools.iter().any(|pool| pool.target == target);
+        let is_retargeted =
+            old.pools.len() != new.pools.len() || !old.pools.iter().all(|pool| has_target(new, pool.target.clone()));
+        if is_retargeted || old.mode != new.mode {
+            self.placement.start_from_the_fleet(&mut self.role, None);
+            self.shadow = Shadow::default();
             self.planner.take_over(None);
         }
         if old.metrics != new.metrics {
-            self.screen = Screen::default();
+            self.validator = Validator::default();
+            self.demand.forget();
+            self.planner.calibration = Calibration::default();
+            self.planner.take_over(None);
         }
-        if old.objective != new.objective {
-            self.planner.forget_objective();
+        if old.objective != new.objective || old.mode != new.mode {
+            self.planner.budget = ErrorBudget::default();
+        }
+        if old.objective.bounds != new.objective.bounds {
+            self.role.lateness = ByBound::default();
         }
         if old.forecast != new.forecast {
-            self.horizon = new.forecast.horizon;
-            self.tracker.configure(new.forecast.clone());
+            self.demand.configure(&new.forecast);
         }
-        self.timetable = Timetable::default();
-        if (&old.forecast, old.objective, old.lead, old.pools[0].replica)
-            != (&new.forecast, new.objective, new.lead, new.pools[0].replica)
-        {
-            self.generation += 1;
-            self.planner.calibration.iter_mut().for_each(|calibration| calibration.minutes = 0.0);
-            self.request_retrain();
+        if (old.objective, old.lead) != (new.objective, new.lead) {
+            self.demand.request_retrain();
         }
     }
 
@@ -140,229 +114,192 @@ impl Scaler {
 
     /// Takes demand from the store: days of it at the start, then the last minutes again for late samples.
     pub fn merge_history(&mut self, demand: &Demand) {
-        let minutes = &demand.requests;
-        // Capacity may have been far higher in the past, so only the absolute bound applies.
-        if self.history.merge(minutes, ABSURD_RATE, retention(&self.settings.forecast, MINUTE)) >= BACKFILL_MINUTES {
-            self.tracker.history_replaced();
-            self.backfilled_at = Some(self.history.series().end());
-        }
-        self.forecast_is_due = true;
+        self.demand.merge(demand);
     }
 
     /// Learns what replicas can do from past readings, a minute apart and oldest first.
     pub fn learn_from_past(&mut self, minutes: &[Observation]) {
-        for pool in minutes.iter().flat_map(|minute| &minute.pools) {
-            self.pool.capacity.record(pool, &Traffic::default(), 60.0);
+        let mut role = Role::default();
+        role.configure(None, &self.settings);
+        let mut validator = Validator::default();
+        for minute in minutes {
+            role.observe_pools(minute, &self.settings, true);
+            if let Some(lengths) = role.lengths() {
+                self.demand.refer_to(lengths);
+            }
+            learn(&mut role, &mut validator, minute, &self.settings, &self.demand, false);
         }
+        self.role.adopt_models(role);
     }
 
     /// Whether past readings would tell it much that it does not know.
     pub fn wants_past_readings(&self) -> bool {
-        !self.pool.capacity.saturated
+        Bound::ALL.into_iter().all(|bound| !self.role.lateness[bound].has_evidence())
     }
 
+    /// Of requests.
     pub fn history(&self) -> &Series {
-        self.history.series()
+        self.demand.requests()
     }
 
     /// Never fits. A job that is returned should be run elsewhere, and its result given to [`Self::install`].
+    pub fn observe(&mut self, observation: &Observation) -> Option<FitJob> {
+        let sensed = self.sense(observation);
+        let job = self.update_forecast(&sensed);
+        self.plan(sensed);
+        job
+    }
+
+    /// The capacity that the last observation calls for.
+    pub fn propose(&self) -> Proposal {
+        let Some(Tick { sensed, plan, .. }) = &self.tick else { return Proposal::default() };
+        let unit = sensed.appraisal.unit();
+        Proposal {
+            floor: unit * f64::from(plan.units - plan.margin.len() as u32),
+            steps: plan.margin.iter().map(|spared| Step { capacity: unit, spares: unit * *spared }).collect(),
+        }
+    }
+
+    /// Places the capacity granted on the pools. It must follow [`Self::observe`].
+    pub fn commit(&mut self, grant: &Grant) -> Decision {
+        let tick = self.tick.as_ref().expect("a commit follows an observation");
+        let lateness = self.planner.budget.lateness(self.settings.objective);
+        self.placement.decide(tick, grant.capacity, &mut self.role, &self.settings, lateness)
+    }
+
+    /// A whole tick of a scaler that gets all that it wants.
     pub fn step(&mut self, observation: &Observation) -> (Decision, Option<FitJob>) {
-        let seen = self.observe(observation);
-        let job = self.update_forecast();
-        (self.decide(&seen), job)
+        let job = self.observe(observation);
+        (self.commit(&Grant::in_full(&self.propose())), job)
+    }
+
+    /// What was fitted for history or settings that have since changed is dropped.
+    pub fn install(&mut self, fitted: Fitted) {
+        if let Some(calibration) = self.demand.install(fitted) {
+            self.planner.calibrate(calibration);
+        }
     }
 
     pub fn request_retrain(&mut self) {
-        self.tracker.request_retrain();
-        self.forecast_is_due = true;
+        self.demand.request_retrain();
     }
 
     pub fn set_pinned(&mut self, model: Option<Arc<ModelFile>>) {
-        self.tracker.set_pinned(model);
-        self.forecast_is_due = true;
+        self.demand.set_pinned(model);
     }
 
     pub fn set_candidate(&mut self, model: Option<Arc<ModelFile>>) {
-        self.tracker.set_candidate(model);
-        self.forecast_is_due = true;
+        self.demand.set_candidate(model);
     }
 
-    pub fn forecast(&self) -> Option<&Forecast> {
-        self.tracker.forecast()
+    /// In requests of today's lengths.
+    pub fn forecast(&self) -> Option<Forecast> {
+        let request = self.tick.as_ref().map_or(Work(1.0), |tick| tick.sensed.appraisal.request);
+        let of_work = self.demand.forecast()?;
+        let in_requests = |step: &Quantiles| step.to_array().map(|work| Work(work) / request).into();
+        Some(Forecast { steps: of_work.steps.iter().map(in_requests).collect(), ..*of_work })
     }
 
     pub fn forecast_health(&self) -> Health {
-        self.tracker.health()
+        self.demand.health()
     }
 
-    pub(super) fn observe(&mut self, observation: &Observation) -> Seen {
-        let at = observation.at;
-        let since = self.last_step.replace(at).map(|last| at.duration_since(last).as_secs_f64());
-        let elapsed = since.unwrap_or(USUAL_INTERVAL_SECONDS).clamp(0.0, LONGEST_INTERVAL_SECONDS);
-        let replica = self.replica();
-        let unknown = PoolObservation::default();
-        let folded = self.settings.has_pools().then(|| self.pools.fold(observation, &self.settings, &replica));
-        let pool = folded.as_ref().or(observation.pools.first()).unwrap_or(&unknown);
-        self.pool.observe(at, pool, replica.startup_time.value);
+    pub(super) fn sense(&mut self, observation: &Observation) -> Sensed {
+        let may_probe = self.planner.may_probe();
+        let (believed, capacity_changes) =
+            learn(&mut self.role, &mut self.validator, observation, &self.settings, &self.demand, may_probe);
+        self.role.observe_pools(observation, &self.settings, believed.is_complete());
 
-        let (mut traffic, reading) = if elapsed > 0.0 {
-            self.screen.check(observation, self.highest_rate(&replica), self.history.has_demand())
-        } else {
-            (Traffic::default(), Reading::Missing)
-        };
-        if self.screen.is_stranded(observation, &traffic, self.service(&replica)) {
-            traffic.waiting = Some(0.0);
+        let is_short =
+            self.placement.shortage().is_some() && believed.traffic.waiting.is_some_and(|waiting| waiting >= 1.0);
+        let is_lower_bound = self.settings.mode == Mode::Active && (is_short || self.planner.hides_demand());
+        self.demand.record(&believed, is_lower_bound, self.role.lengths());
+
+        let queues = observation.replicas().filter(|replica| ReplicaReading::is_queueing(replica)).count();
+        Sensed {
+            believed,
+            appraisal: self.role.appraise(&self.settings, &self.demand, may_probe),
+            capacity_changes,
+            is_queue_shared: 2 * queues >= observation.replicas().count(),
+            history_pending: observation.history_pending,
         }
-        if reading == Reading::Complete {
-            self.pool.capacity.record(pool, &traffic, elapsed);
-            self.pools.learn(observation, &traffic, elapsed);
-        }
-        let short = self.asked.is_some_and(|it| it.shortage.is_some()) && traffic.waiting.is_some_and(|it| it >= 1.0);
-        let limited = self.settings.mode == Mode::Active && (short || self.planner.demand_is_hidden(at));
-        let sample = match traffic.arrivals.filter(|_| reading == Reading::Complete) {
-            Some(rate) if limited => Sample::AtLeast(rate),
-            rate => rate.into(),
-        };
-        self.forecast_is_due |= self.history.record(at, elapsed, sample, retention(&self.settings.forecast, MINUTE));
-        Seen { at, elapsed, traffic, reading }
     }
 
-    pub(super) fn update_forecast(&mut self) -> Option<FitJob> {
-        if !std::mem::take(&mut self.forecast_is_due) {
-            return None;
+    pub(super) fn update_forecast(&mut self, sensed: &Sensed) -> Option<FitJob> {
+        let update = self.demand.update(&sensed.appraisal.pricing, self.lead_time(&sensed.appraisal))?;
+        if let Some((start, work)) = update.last_minute {
+            self.planner.calibration.close_minute(start, work);
         }
-        let replica = self.replica();
-        let (service, reach) = (self.service(&replica), self.reach(&replica));
-        // In steps of five minutes and never back, or each measured start-up would force a new fit.
-        let needed = SignedDuration::from_mins((reach.ready_after().as_mins() / 5 + 1) * 5);
-        if reach.startup >= self.horizon && needed > self.horizon {
-            self.horizon = needed;
-            self.tracker.configure(ForecastSettings { horizon: needed, ..self.settings.forecast.clone() });
-        }
-        if self.awaits_capacity && service.is_some() {
-            self.awaits_capacity = false;
-            self.tracker.request_retrain();
-        }
-        let train = self.tracker.update(self.history.series())?;
-        self.awaits_capacity = service.is_none();
-        let (history, attainment) = (self.history.series().clone(), self.settings.objective.attainment);
-        Some(FitJob { train, history, service, reach, attainment, generation: self.generation })
+        update.job
     }
 
-    pub(super) fn decide(&mut self, seen: &Seen) -> Decision {
-        let replica = self.replica();
-        let outlook = self.tracker.forecast().map(outlook).filter(|outlook| outlook.covers(seen.at));
-        let last = self.asked.unwrap_or_else(|| self.starting_point(seen.at));
-        let controls = self.settings.controls;
-        let by_hand = controls.paused || controls.pinned_replicas.is_some();
-        let active = self.settings.mode == Mode::Active;
-        // Spares come and go with the faults, but only on a reading that may shrink the fleet.
-        let spare = match seen.reading {
-            Reading::Complete if active && !by_hand && !controls.no_scale_down => self.pool.spare(),
-            _ => last.spare,
-        };
-        let size = last.replicas.saturating_sub(last.spare);
-        let mut now = Situation {
-            at: seen.at,
-            elapsed: seen.elapsed,
-            traffic: within_latency(seen.traffic, &replica, self.pool.ready),
-            trusted: seen.reading == Reading::Complete,
-            overruled: by_hand || last.shortage.is_some(),
-            ready: self.pool.ready.unwrap_or(size),
+    pub(super) fn plan(&mut self, sensed: Sensed) {
+        let Sensed { believed, appraisal, .. } = &sensed;
+        let (settings, at) = (&self.settings, believed.at);
+        if sensed.history_pending || self.demand.awaits_first_fit(at) {
+            self.planner.hold(at + MINUTE, Hold::Loading);
+        }
+        let is_active = settings.mode == Mode::Active;
+        let futility = self.role.futility(believed, settings.objective);
+        let is_by_hand = settings.controls.paused || settings.controls.pinned_replicas.is_some();
+        let is_unbalanced = is_active && matches!(futility, Some(Futility::Unbalanced { .. }));
+        let outlook = self.demand.forecast().map(Outlook::of).filter(|outlook| outlook.covers(at));
+        let size = self.placement.held_units().unwrap_or_else(|| self.units_to_start_from(appraisal, at));
+
+        let real = Situation {
+            at,
+            elapsed: believed.elapsed,
+            traffic: believed.traffic,
+            is_complete: believed.is_complete(),
+            is_steered: !is_by_hand && !is_unbalanced && self.placement.shortage().is_none(),
+            is_queue_shared: sensed.is_queue_shared,
+            ready: appraisal.units(self.role.pools.iter().map(|pool| pool.ready)).unwrap_or(size.into()),
             size,
-            service: self.service(&replica),
-            concurrency: replica.concurrency.map(|it| it.value),
-            attainment: self.settings.objective.attainment,
-            reach: self.reach(&replica),
+            supply: self.role.supply(appraisal, settings.objective),
+            slots: self.role.slots(appraisal, settings),
+            objective: settings.objective,
+            lead_time: self.lead_time(appraisal),
             outlook: outlook.as_ref(),
+            record: self.demand.record_load(),
+            usual_rate: self.demand.usual_rate(),
+            late_by_interruptions: self.placement.late_by_interruptions(),
         };
-        if self.backfilled_at.is_some_and(|since| seen.at.duration_since(since) < LONGEST_WAIT_FOR_FIT) {
-            self.planner.hold(seen.at + MINUTE);
-        }
-        let shadow = (!active).then(|| self.shadow.stand_in(&mut now));
-        let plan = self.planner.plan(&now, &self.settings);
-        let (replicas, reason) = limits::apply(&plan, &now, spare, &self.settings, &mut self.timetable);
-
-        let (pools, pools_are_full) = if self.settings.has_pools() {
-            let planned = Planned { at: seen.at, replicas, reason: &reason, queue: plan.queue, standard: replica };
-            self.pools.split(&planned, &self.settings)
-        } else {
-            (vec![PoolDecision { desired_replicas: replicas, replica, allocation: None, capacity_change: None }], None)
-        };
-        let capped = reason == Reason::MaxReplicas && plan.needed() > replicas;
-        let shortage = self.pool.shortage(plan.needed().min(replicas)).filter(|_| active);
-        let shortage = shortage.or(capped.then_some(Shortage::MaxReplicas)).or(pools_are_full);
-        // A guess made without seeing the fleet must not become the size to hold.
-        if self.asked.is_some() || self.pool.ready.is_some() || now.trusted {
-            self.asked = Some(Asked { replicas, spare: spare.min(replicas - 1), shortage });
-        }
-        Decision {
-            at: seen.at,
-            desired_replicas: pools.iter().map(|pool| pool.desired_replicas).sum(),
-            pools,
-            reason,
-            forecast: plan.forecast,
-            queue: plan.queue,
-            reading: seen.reading,
-            shortage,
-            adjustments: Vec::new(),
-            doubts: Vec::new(),
-            futility: None,
-            lateness: self.planner.budget.late_share().map(|share| crate::plan::Lateness {
-                share,
-                bound: crate::spec::Bound::QueueWait,
-                window: SignedDuration::from_secs_f64(self.planner.budget.seconds),
-                measured_at: seen.at,
-            }),
-            shadow,
-        }
+        let projected = (!is_active).then(|| self.shadow.project(&real));
+        let plan = self.planner.plan(projected.as_ref().map_or(&real, |(situation, _)| situation), settings);
+        let shadow = projected.map(|(_, state)| state);
+        self.tick = Some(Tick { plan, size, lead_time: real.lead_time, futility, shadow, sensed });
     }
 
     /// The fleet as it is, or a recent decision that it may not have caught up with.
-    fn starting_point(&self, now: Timestamp) -> Asked {
-        let fleet = self.pool.size();
-        let recent = |(at, _): &(Timestamp, u32)| now.duration_since(*at) < SignedDuration::from_mins(15);
-        let inherited = self.inherited.filter(|it| fleet.is_none() || recent(it)).map(|it| it.1);
-        let paused_at = inherited.filter(|_| self.settings.controls.paused);
-        let replicas = paused_at.or(fleet.max(inherited)).unwrap_or(0);
-        Asked { replicas, spare: self.pool.spare().min(replicas), shortage: None }
+    fn units_to_start_from(&self, appraisal: &Appraisal, now: Timestamp) -> u32 {
+        let sound = self.role.pools.iter().map(|pool| Some(pool.size()? - pool.stand_ins_needed()));
+        let fleet = appraisal.units(sound).map(whole_units);
+        let is_recent = |(at, _): &(Timestamp, u32)| now.duration_since(*at) < INHERITED_FOR;
+        let inherited = self.placement.inherited().filter(|inherited| fleet.is_none() || is_recent(inherited));
+        let inherited = inherited.map(|(_, replicas)| replicas);
+        inherited.filter(|_| self.settings.controls.paused).or(fleet.max(inherited)).unwrap_or(0)
     }
 
-    fn replica(&self) -> ReplicaEstimate {
-        self.pool.estimate(&self.settings.pools[0].replica, &self.settings.objective)
-    }
-
-    fn service(&self, replica: &ReplicaEstimate) -> Option<Service> {
-        Some(Service {
-            concurrency: replica.concurrency.map_or(1.0, |it| it.value),
-            requests_per_second: replica.max_requests_per_second?.value,
-            wait_seconds: self.settings.objective.longest_wait().as_secs_f64(),
-        })
-    }
-
-    fn reach(&self, replica: &ReplicaEstimate) -> Reach {
-        Reach { startup: replica.startup_time.value, lead: self.settings.lead }
-    }
-
-    fn highest_rate(&self, replica: &ReplicaEstimate) -> f64 {
-        let known = replica.max_requests_per_second.filter(|it| matches!(it.source, Source::Spec | Source::Measured));
-        let fleet = f64::from(self.settings.max_replicas.max(self.pool.size().unwrap_or(0)));
-        known.map_or(ABSURD_RATE, |it| (ABSURD_OVERLOAD * fleet * it.value).clamp(100.0, ABSURD_RATE))
+    fn lead_time(&self, appraisal: &Appraisal) -> LeadTime {
+        LeadTime { startup: self.role.startup(appraisal.leading, &self.settings).0.value, lead: self.settings.lead }
     }
 }
 
-/// An engine runs requests beyond a latency objective's concurrency instead of queueing them. They are
-/// its backlog all the same, and everything served meanwhile is too slow.
-fn within_latency(traffic: Traffic, replica: &ReplicaEstimate, ready: Option<u32>) -> Traffic {
-    let cap = replica.concurrency.filter(|it| it.source == Source::LatencyObjective);
-    let slots = cap.zip(ready).map(|(cap, ready)| cap.value * f64::from(ready));
-    match traffic.running.zip(slots) {
-        Some((running, slots)) if running > slots => Traffic {
-            waiting: Some(traffic.waiting.unwrap_or(0.0) + running - slots),
-            running: Some(slots),
-            late: traffic.arrivals,
-            ..traffic
-        },
-        _ => traffic,
-    }
+/// Checks one reading, past or present, and learns from it.
+fn learn(
+    role: &mut Role,
+    validator: &mut Validator,
+    observation: &Observation,
+    settings: &Settings,
+    demand: &DemandModel,
+    may_probe: bool,
+) -> (Believed, Vec<Option<CapacityChange>>) {
+    let before = role.appraise(settings, demand, may_probe);
+    let believed = validator.check(observation, role.expectation(&before, settings, demand.has_history()));
+    role.learn_costs(observation, &believed, &before, settings.objective);
+
+    let after = role.appraise(settings, demand, may_probe);
+    let changes = role.capacity_changes(&after);
+    role.learn_lateness(observation, &believed, &after, settings);
+    (believed, changes)
 }

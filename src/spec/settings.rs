@@ -39,12 +39,6 @@ impl Settings {
     pub fn has_pools(&self) -> bool {
         self.pools.iter().any(|pool| !pool.name.is_empty())
     }
-
-    /// The same scaler on its first pool alone, at any size. The plan is counted in that pool's replicas.
-    pub fn as_one_pool(&self) -> Self {
-        let pool = Pool { name: String::new(), max_replicas: self.max_replicas, ..self.pools[0].clone() };
-        Self { replica: pool.replica, pools: vec![pool], ..self.clone() }
-    }
 }
 
 /// Everything that a fit depends on besides the history itself.

@@ -3,11 +3,13 @@
 mod demand;
 mod duration;
 mod highest;
+mod mean;
 mod quantities;
 mod series;
 
 pub use demand::{Demand, Tokens};
 pub use duration::{DURATION_PATTERN, format_duration, parse_duration};
 pub use highest::Highest;
-pub use quantities::{Gpus, Money, Rate, Work, significant};
+pub use mean::{FadingRatio, Streak, smoothing};
+pub use quantities::{Money, Rate, Work, significant};
 pub use series::*;

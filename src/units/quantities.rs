@@ -81,9 +81,6 @@ quantity! {
     Money
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Gpus(pub u32);
-
 /// Rounds to this many significant digits. JSON has no NaN or infinity, so those become 0.
 pub fn significant(value: f64, digits: usize) -> f64 {
     // Through text, since scaling by a power of ten leaves a tail such as 0.30000000000000004.

@@ -7,6 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 /// The step at which a scaler keeps history.
 pub const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 
+/// A minute is known when readings cover this much of it.
+pub const LEAST_COVERED_SECONDS: i64 = 30;
+
 /// What is known of the arrival rate in one step, in requests a second.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sample {
@@ -146,6 +149,24 @@ impl Series {
         }
     }
 
+    /// Zero with no known step.
+    pub fn highest(&self) -> f64 {
+        // A gap compares as false, and this form compiles to vector instructions where `f32::max` does not.
+        self.rates.iter().fold(0.0, |highest, rate| if *rate > highest { *rate } else { highest }).into()
+    }
+
+    /// Of the known steps.
+    pub fn mean(&self) -> Option<f64> {
+        let sum: f64 = self.rates.iter().map(|rate| if rate.is_nan() { 0.0 } else { f64::from(*rate) }).sum();
+        Some(self.known()).filter(|known| *known > 0).map(|known| sum / known as f64)
+    }
+
+    /// Each step times its factor.
+    pub fn scaled(&self, factors: impl Iterator<Item = f64>) -> Self {
+        let rates = self.rates.iter().zip(factors).map(|(rate, factor)| rate * factor as f32).collect();
+        Self { rates, lower_bounds: self.lower_bounds.clone(), ..*self }
+    }
+
     /// Drops the steps that end at or before `time`. Past the end, the series restarts there, empty.
     pub fn forget_before(&mut self, time: Timestamp) {
         let steps = self.index_of(time).unwrap_or(0);
@@ -191,7 +212,7 @@ impl Series {
                 requests += rate * overlap as f64;
                 bounded |= matches!(sample, Sample::AtLeast(_));
             }
-            match (covered >= 30, bounded) {
+            match (covered >= LEAST_COVERED_SECONDS, bounded) {
                 (false, _) => Sample::Missing,
                 (true, false) => Sample::Measured(requests / covered as f64),
                 (true, true) => Sample::AtLeast(requests / covered as f64),

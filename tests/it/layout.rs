@@ -6,7 +6,7 @@ use regex::Regex;
 
 /// A module imports only from rows above its own.
 const ROWS: [&[&str]; 15] = [
-    &["units"],
+    &["units", "tuning"],
     &["spec", "admission"],
     &["forecast", "measure"],
     &["plan"],

@@ -28,5 +28,21 @@ fn a_stored_scaler_and_its_status_open_whole() {
     let checkpoint: Checkpoint = serde_json::from_str(&object.status.checkpoint.unwrap().0).unwrap();
     let mut scaler = Scaler::new(Settings::clone(&object.settings.unwrap()));
     scaler.restore(&checkpoint);
-    assert!(keeps(&json!(scaler.checkpoint()), &stored["status"]["checkpoint"]), "{:#}", json!(scaler.checkpoint()));
+    let (old, new) = (&stored["status"]["checkpoint"], json!(scaler.checkpoint()));
+    let (budget, replica) = (&old["budget"], &old["replica"]);
+    let pool = json!({
+        "cost": {"fullest": replica["fullest"], "saturated": replica["saturated"], "revision": replica["revision"], "pace": {"step": 13.282}},
+        "startups": replica["startups"],
+    });
+    let migrated = json!({
+        "version": 2,
+        "time": old["time"],
+        "desiredReplicas": old["desiredReplicas"],
+        "holdUntil": old["holdUntil"],
+        "price": old["price"],
+        "bounds": {"queueWait": {"requests": budget["requests"], "misses": budget["late"], "seconds": budget["seconds"], "debt": budget["debt"]}},
+        "pools": [pool, pool, pool],
+        "allocator": {"at": old["allocator"]["at"], "loadShare": old["allocator"]["loadShare"], "pools": old["allocator"]["pools"]},
+    });
+    assert!(keeps(&new, &migrated), "{new:#}");
 }

@@ -137,12 +137,12 @@ impl Tracker {
         self.forecast.as_ref()
     }
 
-    /// Takes effect at the next [`Self::update`]. A result that has been overtaken is dropped.
-    pub fn install(&mut self, trained: Trained) {
+    /// Takes effect at the next [`Self::update`]. A result that has been overtaken is dropped, and gives false.
+    pub fn install(&mut self, trained: Trained) -> bool {
         let generation = self.generation;
-        let Some(issued) = self.last_job.as_mut().filter(|_| trained.generation == generation) else { return };
+        let Some(issued) = self.last_job.as_mut().filter(|_| trained.generation == generation) else { return false };
         if issued.installed && trained.until < issued.at {
-            return;
+            return false;
         }
         issued.installed = true;
         if self.usable(self.pinned.as_ref()).is_none() && !Arc::ptr_eq(&trained.model, &self.active.model) {
@@ -154,6 +154,7 @@ impl Tracker {
         {
             challenger.blend = blend;
         }
+        true
     }
 
     pub fn health(&self) -> Health {

@@ -3,6 +3,7 @@
 use foresail::internal::{
     allocate::{Allocation, Allocator, Availability, Need, PoolFacts},
     spec::{CapacityType, SpotLimits},
+    units::{Money, Work},
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -23,8 +24,8 @@ impl Service {
             name,
             capacity_type,
             max_replicas,
-            price_per_hour,
-            throughput: 1.0,
+            price_per_hour: Money(price_per_hour),
+            throughput: Work(1.0),
             startup: SignedDuration::from_mins(5),
             ..PoolFacts::default()
         };
@@ -32,11 +33,11 @@ impl Service {
             allocator: Allocator::default(),
             need: Need {
                 at: Timestamp::UNIX_EPOCH,
-                capacity: 10.0,
-                load: 7.0,
+                capacity: Work(10.0),
+                load: Work(7.0),
                 min_replicas: 1,
                 max_replicas: 40,
-                attainment: 0.99,
+                price_of_lateness: Work(100.0),
                 spot: SpotLimits { most: 1.0, protected: 0.0 },
             },
             pools: vec![
@@ -79,7 +80,7 @@ impl Service {
 fn reserved_fills_first_whatever_it_cost_and_unneeded_pools_go_to_zero() {
     let mut service = Service::new();
     assert_eq!(service.tick(), [4, 6, 0]);
-    (service.need.capacity, service.need.load) = (3.0, 2.0);
+    (service.need.capacity, service.need.load) = (Work(3.0), Work(2.0));
     assert_eq!(service.tick(), [3, 0, 0]);
 }
 
@@ -95,14 +96,14 @@ fn spot_is_bounded_by_its_share_and_by_the_protected_demand() {
 #[test]
 fn spot_that_is_dearer_than_on_demand_is_not_used() {
     let mut service = Service::new();
-    service.pools[SPOT].price_per_hour = 3.3;
+    service.pools[SPOT].price_per_hour = Money(3.3);
     assert_eq!(service.settle(), [4, 0, 6]);
 }
 
 #[test]
 fn a_faster_gpu_wins_though_it_costs_more_and_the_old_replicas_wait_for_it() {
     let mut service = Service::new();
-    service.pools[ON_DEMAND].throughput = 6.0;
+    service.pools[ON_DEMAND].throughput = Work(6.0);
     assert_eq!(service.tick(), [4, 6, 1]);
     assert_eq!(service.settle(), [4, 0, 1]);
 }
@@ -139,7 +140,7 @@ fn a_notice_orders_replacements_at_once_with_cover_until_they_have_nodes() {
 #[test]
 fn a_brief_shortage_is_waited_out_and_a_long_one_spills_and_returns() {
     let mut service = Service::new();
-    service.need.capacity = 13.0;
+    service.need.capacity = Work(13.0);
     (service.pools[SPOT].starting, service.pools[SPOT].stuck) = (3, 3);
     assert_eq!(service.after_minutes(2), [4, 9, 0]);
     assert_eq!(service.after_minutes(1), [4, 9, 3]);
@@ -175,7 +176,7 @@ fn five_preemptions_in_twenty_minutes_rest_the_pool_for_a_while() {
 
 /// Two days in which half of the first spot pool goes every hour, and is soon back.
 fn after_hourly_losses(mut service: Service) -> Service {
-    service.need.load = 10.0;
+    service.need.load = Work(10.0);
     for _ in 0..48 {
         service.pools[SPOT].ready = 6;
         service.after_minutes(59);
@@ -188,21 +189,26 @@ fn after_hourly_losses(mut service: Service) -> Service {
 }
 
 #[test]
-fn a_learned_risk_buys_a_spare_that_follows_the_objective_and_survives_a_checkpoint() {
+fn a_learned_risk_buys_a_spare_that_follows_the_price_of_lateness_and_survives_a_checkpoint() {
     let mut service = after_hourly_losses(Service::new());
     service.allocator = serde_json::from_str(&serde_json::to_string(&service.allocator).unwrap()).unwrap();
     let learned = service.allocate();
     assert!((learned.pools[SPOT].weight.interruptions_per_replica_hour - 0.5).abs() < 0.03);
-    assert!(learned.spare >= 1.0 && learned.pools[SPOT].share_at_risk >= 0.4, "{learned:?}");
+    assert!(learned.pools.iter().map(|pool| pool.settled).sum::<u32>() >= 13, "{learned:?}");
 
-    service.need.attainment = 0.5;
+    service.need.price_of_lateness = Work(1.0);
     assert_eq!(service.settle(), [4, 6, 0]);
 }
 
 #[test]
 fn the_spare_for_a_failing_zone_goes_to_a_steady_one_and_not_to_on_demand() {
     let mut service = Service::new();
-    service.pools.push(PoolFacts { name: "steady", price_per_hour: 1.3, ready: 0, ..service.pools[SPOT].clone() });
+    service.pools.push(PoolFacts {
+        name: "steady",
+        price_per_hour: Money(1.3),
+        ready: 0,
+        ..service.pools[SPOT].clone()
+    });
     assert_eq!(service.settle(), [4, 6, 0, 0]);
     let settled = after_hourly_losses(service).settle();
     assert_eq!(settled, [4, 6, 0, 3]);
@@ -215,13 +221,13 @@ fn max_replicas_bounds_the_whole_order_and_the_shortfall_is_told() {
     service.pools[SPOT].under_notice = 2;
     let allocation = service.allocate();
     assert_eq!(allocation.pools.iter().map(|pool| pool.replicas).sum::<u32>(), 8);
-    assert!((allocation.shortfall - 2.0).abs() < 1e-6);
+    assert!((allocation.shortfall.0 - 2.0).abs() < 1e-6);
 }
 
 #[test]
 fn a_move_at_max_replicas_goes_one_free_slot_at_a_time() {
     let mut service = Service::new();
-    (service.need.max_replicas, service.pools[ON_DEMAND].price_per_hour) = (12, 0.1);
+    (service.need.max_replicas, service.pools[ON_DEMAND].price_per_hour) = (12, Money(0.1));
     assert_eq!(service.tick(), [4, 6, 2]);
     service.pools[ON_DEMAND].ready = 2;
     assert_eq!(service.tick(), [4, 4, 4]);

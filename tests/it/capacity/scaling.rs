@@ -1,7 +1,7 @@
 //! The whole core with `spec.pools`, on a fleet that follows at once.
 
 use foresail::internal::{
-    measure::{Observation, PoolObservation},
+    measure::{Observation, PoolObservation, ReplicaReading},
     scaler::{Decision, Offline, Scaler, Shortage},
     spec::Settings,
 };
@@ -67,7 +67,7 @@ impl Service {
     fn strand(&mut self, pool: usize, replicas: u32) -> Decision {
         let pool = &mut self.seen.pools[pool];
         (pool.ready, pool.starting, pool.unschedulable) = (Some(0), Some(replicas), replicas);
-        (0..8).map(|_| self.step()).last().unwrap()
+        (0..10).map(|_| self.step()).last().unwrap()
     }
 }
 
@@ -133,4 +133,78 @@ fn a_new_holder_knows_that_spot_is_unavailable() {
     service.core = Offline::new(Scaler::new(service.core.scaler().settings().clone()));
     service.core.scaler_mut().restore(&serde_json::from_str(&saved).unwrap());
     assert_eq!(counts(&service.step()), before);
+}
+
+#[test]
+fn the_order_of_unlike_pools_means_nothing_and_limits_count_real_replicas() {
+    let settled = |slow_price: &str, rate: f64, limits: (u32, u32), is_reversed: bool| {
+        let mut spec = spec();
+        (spec["minReplicas"], spec["maxReplicas"]) = (json!(limits.0), json!(limits.1));
+        let pools = spec["pools"].as_array_mut().unwrap();
+        pools[0]["maxReplicas"] = json!(0);
+        (pools[1]["capacityType"], pools[1]["pricePerHour"]) = (json!("OnDemand"), json!(slow_price));
+        (pools[2]["replica"], pools[2]["pricePerHour"]) = (json!({"maxRequestsPerSecond": 9.6}), json!("6"));
+        if is_reversed {
+            pools.reverse();
+        }
+        let mut service = Service::new(&spec);
+        (service.seen.traffic.arrivals_per_second, service.seen.traffic.running) = (Some(rate), None);
+        service.core = Offline::new(Scaler::new(Settings::from_json(&spec).unwrap()));
+        service.seen.pools.iter_mut().for_each(|pool| pool.ready = Some(0));
+        let mut counts = service.settle();
+        if is_reversed {
+            counts.reverse();
+        }
+        counts
+    };
+    for is_reversed in [false, true] {
+        let busy = settled("2", 40.0, (1, 10), is_reversed);
+        assert!(busy[2] >= 5 && busy.iter().sum::<u32>() <= 10, "{busy:?}");
+        assert_eq!(busy, settled("2", 40.0, (1, 10), false));
+        assert_eq!(settled("0.5", 0.5, (4, 64), is_reversed), [0, 4, 0]);
+    }
+}
+
+#[test]
+fn behind_a_balancer_that_ignores_load_no_replica_is_worth_more_than_the_slowest() {
+    let mut spec = spec();
+    spec["minReplicas"] = json!(1);
+    spec["pools"][1]["maxReplicas"] = json!(0);
+    spec["pools"][2]["replica"] = json!({"maxRequestsPerSecond": 9.6});
+    let mut service = Service::new(&spec);
+    service.seen.traffic.arrivals_per_second = Some(20.0);
+    assert!(service.settle().iter().sum::<u32>() < 10);
+
+    for (pool, waiting) in service.seen.pools.iter_mut().zip([3.0, 0.0, 0.0]) {
+        let reading = ReplicaReading { waiting: Some(waiting), ..ReplicaReading::default() };
+        pool.replicas = vec![reading; pool.ready.unwrap() as usize];
+    }
+    let last = (0..16).map(|_| service.step()).last().unwrap();
+    assert!(f64::from(last.desired_replicas) * 1.6 >= 20.0, "{last:?}");
+}
+
+#[test]
+fn what_was_measured_of_each_pool_survives_a_restart() {
+    let mut spec = spec();
+    spec["replica"] = json!({});
+    let mut service = Service::new(&spec);
+    for (pool, completed) in service.seen.pools.iter_mut().zip([1.0, 4.0, 0.0]) {
+        let reading = ReplicaReading {
+            waiting: Some(4.0),
+            running: Some(8.0),
+            completed_per_second: Some(completed),
+            ..ReplicaReading::default()
+        };
+        pool.replicas = vec![reading; pool.ready.unwrap() as usize];
+    }
+    let capacities = |decision: Decision| {
+        [0, 1].map(|pool| decision.pools[pool].replica.max_requests_per_second.unwrap().value.round())
+    };
+    assert_eq!(capacities((0..12).map(|_| service.step()).last().unwrap()).map(|rate| rate as u32), [1, 4]);
+
+    let saved = serde_json::to_string(&service.core.scaler().checkpoint()).unwrap();
+    service.core = Offline::new(Scaler::new(service.core.scaler().settings().clone()));
+    service.core.scaler_mut().restore(&serde_json::from_str(&saved).unwrap());
+    service.seen.pools.iter_mut().for_each(|pool| pool.replicas.clear());
+    assert_eq!(capacities(service.step()).map(|rate| rate as u32), [1, 4]);
 }

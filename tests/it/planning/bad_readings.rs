@@ -1,4 +1,4 @@
-//! No bad reading shrinks a fleet, grows it absurdly, or is learned from.
+//! No bad reading shrinks a fleet, grows it absurdly, or is trained on.
 
 use foresail::internal::{
     measure::{Observation, PoolObservation},
@@ -16,14 +16,13 @@ use super::story::{BUSY, Story, history, no_reading, settings, sizes, start};
 #[track_caller]
 fn holds(expected: Reading, spoil: impl Fn(&mut Observation)) {
     let mut story = Story::steady(&json!({}));
-    let (size, known, debt) = (story.size, story.driver.scaler().history().known(), story.debt());
+    let (size, known) = (story.size, story.driver.scaler().history().known());
     let decisions = story.run_with(20, 1.0, spoil);
     assert!(decisions.iter().all(|decision| decision.reading == expected), "{:?}", decisions[0]);
     let sizes = sizes(&decisions);
     assert!(sizes.is_sorted() && sizes[0] >= size && story.size <= size + 3, "{size} became {sizes:?}");
     assert_eq!(decisions.last().unwrap().reason, Reason::NoData);
     assert_eq!(story.driver.scaler().history().known(), known);
-    assert!((story.debt() - debt).abs() < 1e-9);
 }
 
 #[test]

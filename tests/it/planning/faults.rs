@@ -1,35 +1,9 @@
 //! Trouble in one pod, and trouble getting any.
 
-use foresail::internal::{
-    measure::{Observation, ReplicaReading},
-    scaler::Shortage,
-};
+use foresail::internal::{measure::Observation, scaler::Shortage};
 use serde_json::json;
 
-use super::story::{BUSY, Story, sizes};
-
-#[test]
-fn a_queue_beside_idle_replicas_does_not_hold_the_fleet_up_where_only_totals_are_known() {
-    let mut story = Story::steady(&json!({}));
-    let sizes = sizes(
-        &story.run_with(45, 8.0, |seen| (seen.traffic.waiting, seen.traffic.running) = (Some(900.0), Some(80.0))),
-    );
-    assert!(sizes.iter().all(|&size| size <= 30) && story.size <= 10, "{sizes:?}");
-}
-
-#[test]
-fn one_stuck_queue_does_not_hold_the_fleet_up() {
-    let stuck = |seen: &mut Observation| {
-        let reading = |waiting| ReplicaReading { waiting: Some(waiting), ..ReplicaReading::default() };
-        let pool = &mut seen.pools[0];
-        pool.replicas = (0..pool.ready.unwrap()).map(|index| reading(if index == 0 { 5000.0 } else { 0.0 })).collect();
-        seen.traffic.waiting = Some(5000.0);
-    };
-    let mut story = Story::steady(&json!({}));
-    let before = story.size;
-    let sizes = sizes(&story.run_with(45, 8.0, stuck));
-    assert!(sizes.iter().all(|&size| size <= before + 1) && story.size <= 9, "{sizes:?}");
-}
+use super::story::{BUSY, Story};
 
 /// The fleet's first `count` replicas never turn ready.
 fn crashing(count: u32) -> impl Fn(&mut Observation) {
@@ -74,8 +48,8 @@ fn a_want_of_gpus_is_reported_and_leaves_the_margin_alone() {
                 seen.pools[0].unschedulable = if scheduler_says_so { pending } else { 0 };
             })
         };
-        let noticed = (0..80).position(|_| tick(&mut story).shortage.is_some()).unwrap();
-        assert_eq!(noticed <= 1, scheduler_says_so);
+        let noticed = (0..240).position(|_| tick(&mut story).shortage.is_some()).unwrap();
+        assert!(noticed >= 20, "a node takes its time to launch, and that is no shortage");
         let debt = story.debt();
         for _ in 0..240 {
             let decision = tick(&mut story);

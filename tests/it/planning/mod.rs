@@ -1,11 +1,15 @@
 //! The core's behaviour, told as time lines.
 
 mod bad_readings;
+mod contradictions;
 mod controls;
+mod engines;
 mod faults;
-mod measuring;
+mod fluid;
+mod long_requests;
 mod replay;
 mod restarts;
 mod sizing;
 mod story;
+mod tally;
 mod tiered;

@@ -21,10 +21,10 @@ fn the_budget_the_margin_and_what_was_measured_survive() {
     let mut story = Story::new(&json!({"replica": {}}), &history(120, |_| BUSY), 15);
     let before = story.run(30, BUSY).pop().unwrap();
     let saved = status(&story);
-    assert!(saved.to_string().len() < 1000 && saved["price"].is_number() && story.debt() > 0.0, "{saved}");
+    assert!(saved.to_string().len() < 1500 && saved["price"].is_number() && story.debt() > 0.0, "{saved}");
 
     restart(&mut story, &saved);
-    assert_eq!(status(&story)["budget"], saved["budget"]);
+    assert_eq!(status(&story)["bounds"], saved["bounds"]);
     let after = story.tick_with(BUSY, no_reading);
     assert_eq!(status(&story)["price"], saved["price"]);
     assert_eq!(after.desired_replicas, before.desired_replicas);

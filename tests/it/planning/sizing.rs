@@ -1,7 +1,8 @@
 //! Up ahead of demand, up for surprises, and down again.
 
 use foresail::internal::{
-    scaler::{Reason, Shortage},
+    measure::Observation,
+    scaler::{Futility, Reason, Shortage},
     units::{Sample, Series},
 };
 use serde_json::json;
@@ -23,12 +24,9 @@ fn a_daily_step_is_met_in_time_and_its_end_is_followed_promptly() {
         assert_eq!(before[ordered].reason, Reason::Forecast);
         assert!(before[25 * 4 - 1].desired_replicas >= 20, "{lead}: {:?}", sizes(&before));
         story.run(60, BUSY);
+        story.tally().assert_within_objective(lead);
         let after = sizes(&story.run(4, 4.0));
         assert!(story.size <= 8, "{lead}: {after:?}");
-        // The budget is a whole day's, and one busy hour's luck moves a day's share about the aim.
-        story.run(1440 - 94, 4.0);
-        let late = story.late_share();
-        assert!(late < 0.013, "{lead}: {late}");
     }
 }
 
@@ -56,7 +54,7 @@ fn steady_load_gives_a_steady_fleet_that_meets_the_objective() {
         let sizes = sizes(&story.run(90, rate));
         let changes = sizes.windows(2).filter(|pair| pair[0] != pair[1]).count();
         assert!(changes <= 6 && sizes.iter().all(|&size| size <= most), "{changes} changes at {rate}: {sizes:?}");
-        assert!(story.late_share() < 0.01, "at {rate}");
+        story.tally().assert_within_objective(&format!("at {rate}"));
     }
 }
 
@@ -69,10 +67,10 @@ fn a_surge_is_ordered_for_at_once_and_not_again_while_the_replicas_load() {
     assert!(loading.iter().all(|size| (40..=72).contains(size)), "{loading:?}");
     // The backlog has yet to drain.
     story.run(5, 2.0 * BUSY);
-    story.late_share();
+    story.tally();
     story.run(60, 2.0 * BUSY);
-    let late = story.late_share();
-    assert!(late < 0.01 && story.size <= 52, "{late} late on {}", story.size);
+    story.tally().assert_within_objective("after the surge");
+    assert!(story.size <= 52, "{}", story.size);
 }
 
 #[test]
@@ -94,11 +92,10 @@ fn any_amount_of_history_will_do() {
         let first = story.tick(BUSY);
         assert!(first.desired_replicas >= 20 && first.forecast.is_some() == (minutes >= 12), "{minutes}: {first:?}");
         story.run(10, BUSY);
-        story.late_share();
+        story.tally();
         let last = story.run(50, BUSY).pop().unwrap();
-        // The plan aims just inside 1% over days, so a single hour may be above it.
-        let late = story.late_share();
-        assert!(last.forecast.is_some() && story.size <= 27 && late < 0.02, "{minutes}: {late} late, {last:?}");
+        story.tally().assert_within_objective(&format!("{minutes} minutes"));
+        assert!(last.forecast.is_some() && story.size <= 27, "{minutes}: {last:?}");
     }
 }
 
@@ -116,15 +113,27 @@ fn a_queue_capped_by_clients_that_give_up_still_grows_the_fleet() {
 }
 
 #[test]
-fn lateness_widens_the_margin_but_an_incident_does_not_wind_it_up() {
+fn misses_widen_the_margin_and_a_calm_spell_narrows_it_again() {
     let mut story = Story::steady(&json!({}));
     let calm = story.size;
-    story.run_with(180, BUSY, |seen| seen.traffic.misses_per_second.queue_wait = seen.traffic.arrivals_per_second);
-    let after = story.size;
-    assert!(after > calm && after <= calm + 4, "{calm} became {after}");
-    let debt = story.debt();
+    story.run_with(8, BUSY, |seen| seen.traffic.misses_per_second.queue_wait = seen.traffic.arrivals_per_second);
+    story.run(15, BUSY);
+    let (after, debt) = (story.size, story.debt());
+    assert!(after > calm && debt > 0.5, "{calm} became {after}, with a debt of {debt}");
     story.run(120, BUSY);
-    assert!(story.debt() < debt);
+    assert!(story.debt() < debt && story.size <= after);
+}
+
+#[test]
+fn misses_that_no_size_of_fleet_prevents_do_not_wind_it_up() {
+    let mut story = Story::steady(&json!({}));
+    let calm = story.size;
+    let all_late =
+        |seen: &mut Observation| seen.traffic.misses_per_second.queue_wait = seen.traffic.arrivals_per_second;
+    let decisions = story.run_with(180, BUSY, all_late);
+    assert!(sizes(&decisions).iter().all(|size| *size < 2 * calm) && story.size <= calm + 4, "{:?}", sizes(&decisions));
+    assert!(matches!(decisions.last().unwrap().futility, Some(Futility::Unreachable { .. })));
+    assert_eq!(story.run(30, BUSY).last().unwrap().futility, None);
 }
 
 #[test]
@@ -148,6 +157,6 @@ fn shadow_steers_on_its_own_fleet_whatever_the_real_one_suffers() {
     let decisions = story.run(60, BUSY);
     let (first, last) = (decisions[1].shadow.unwrap(), decisions.last().unwrap());
     assert!(first.ready == 10 && first.starting >= 10, "{first:?}");
-    assert!(story.late_share() > 0.9 && last.lateness.map(|lateness| lateness.share).unwrap() < 0.2, "{last:?}");
+    assert!(story.tally().share() > 0.9 && last.lateness.map(|lateness| lateness.share).unwrap() < 0.2, "{last:?}");
     assert!((21..=25).contains(&last.desired_replicas) && last.shadow.unwrap().waiting < 1.0, "{last:?}");
 }

@@ -2,7 +2,6 @@
 
 use foresail::internal::{
     measure::{Observation, PoolObservation},
-    plan::{ModelFleet, Service},
     scaler::{Decision, Offline, Scaler},
     spec::Settings,
     units::{MINUTE, Series},
@@ -13,10 +12,10 @@ use rand_distr::Poisson;
 use rand_pcg::Pcg64Mcg;
 use serde_json::{Value, json};
 
+use super::{fluid::Fluid, tally::Tally};
+
 /// The rate that fills twenty replicas.
 pub const BUSY: f64 = 32.0;
-
-const SERVICE: Service = Service { concurrency: 16.0, requests_per_second: 1.6, wait_seconds: 5.0 };
 
 /// A Monday.
 pub fn start() -> Timestamp {
@@ -50,14 +49,13 @@ pub fn sizes(decisions: &[Decision]) -> Vec<u32> {
 
 pub struct Story {
     pub driver: Offline,
-    pub fleet: ModelFleet,
+    pub fleet: Fluid,
     pub now: Timestamp,
     /// The last decision.
     pub size: u32,
     /// Whether the fleet follows the decisions.
     pub obeyed: bool,
-    late: f64,
-    arrived: f64,
+    tally: Tally,
     random: Pcg64Mcg,
 }
 
@@ -67,12 +65,11 @@ impl Story {
         scaler.merge_history(&history.clone().into());
         Self {
             driver: Offline::new(scaler),
-            fleet: ModelFleet::new(ready),
+            fleet: Fluid::new(ready),
             now: start(),
             size: ready,
             obeyed: true,
-            late: 0.0,
-            arrived: 0.0,
+            tally: Tally::default(),
             random: Pcg64Mcg::seed_from_u64(2),
         }
     }
@@ -93,31 +90,20 @@ impl Story {
     /// Fifteen seconds, after which `edit` may spoil the observation.
     pub fn tick_with(&mut self, rate: f64, edit: impl FnOnce(&mut Observation)) -> Decision {
         let rate = counted(&mut self.random, rate, 15.0);
-        let state = self.fleet.serve(rate, 15.0, &SERVICE);
+        let traffic = self.fleet.serve(rate, 15.0);
         self.now += SignedDuration::from_secs(15);
-        self.arrived += rate;
-        self.late += state.late_per_second;
-        let pool = PoolObservation { ready: Some(state.ready), starting: Some(state.starting), ..Default::default() };
-        let mut observation = Observation {
-            at: self.now,
-            traffic: foresail::internal::measure::Traffic {
-                arrivals_per_second: Some(rate),
-                misses_per_second: foresail::internal::spec::ByBound {
-                    queue_wait: Some(state.late_per_second),
-                    ..Default::default()
-                },
-                waiting: Some(state.waiting),
-                running: Some(state.running),
-                interactive_per_second: None,
-            },
-            pools: vec![pool],
-            ..Observation::default()
+        self.tally.add(rate, traffic.misses_per_second.queue_wait.unwrap());
+        let pool = PoolObservation {
+            ready: Some(self.fleet.ready()),
+            starting: Some(self.fleet.starting()),
+            ..Default::default()
         };
+        let mut observation = Observation { at: self.now, traffic, pools: vec![pool], ..Observation::default() };
         edit(&mut observation);
         let decision = self.driver.step(&observation);
         self.size = decision.desired_replicas;
         if self.obeyed {
-            self.fleet.resize(self.size, 300.0);
+            self.fleet.resize(self.size, self.fleet.startup_seconds);
         }
         decision
     }
@@ -135,13 +121,15 @@ impl Story {
     }
 
     /// Since the last call.
-    pub fn late_share(&mut self) -> f64 {
-        std::mem::take(&mut self.late) / std::mem::take(&mut self.arrived)
+    pub fn tally(&mut self) -> Tally {
+        std::mem::take(&mut self.tally)
     }
 
     /// The budget's debt, as the status shows it.
     pub fn debt(&self) -> f64 {
-        serde_json::to_value(self.driver.scaler().checkpoint()).unwrap()["budget"]["debt"].as_f64().unwrap()
+        serde_json::to_value(self.driver.scaler().checkpoint()).unwrap()["bounds"]["queueWait"]["debt"]
+            .as_f64()
+            .unwrap()
     }
 }
 

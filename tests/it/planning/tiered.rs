@@ -13,7 +13,7 @@ fn story(tiered: &Value) -> Story {
 fn load(running: f64, waiting: f64) -> impl Fn(&mut Observation) {
     move |seen| {
         (seen.traffic.arrivals_per_second, seen.traffic.running, seen.traffic.waiting) =
-            (None, Some(running), Some(waiting))
+            (None, Some(running), Some(waiting));
     }
 }
 

@@ -4,10 +4,7 @@ use std::collections::VecDeque;
 
 use jiff::SignedDuration;
 
-use crate::{
-    measure::Startup,
-    scaler::{Source, Sourced},
-};
+use super::{Source, Sourced, Startup};
 
 const REMEMBERED: usize = 12;
 const ASSUMED: SignedDuration = SignedDuration::from_mins(5);
@@ -16,11 +13,11 @@ const LONGEST: SignedDuration = SignedDuration::from_hours(2);
 const LONGEST_SCHEDULING: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Debug, Default)]
-pub(in crate::scaler) struct StartupMeter {
+pub struct StartupMeter {
     /// Oldest first.
-    pub reported: VecDeque<Startup>,
+    reported: VecDeque<Startup>,
     /// Worked out from the counts of ready and starting replicas, for when pods cannot be seen.
-    pub inferred: VecDeque<SignedDuration>,
+    inferred: VecDeque<SignedDuration>,
 }
 
 impl StartupMeter {
@@ -37,6 +34,45 @@ impl StartupMeter {
         if (SignedDuration::ZERO..=LONGEST).contains(&took) {
             remember(&mut self.inferred, took);
         }
+    }
+
+    pub fn has_seen_one(&self) -> bool {
+        !(self.reported.is_empty() && self.inferred.is_empty())
+    }
+
+    /// The longest that a recent replica waited for its node.
+    pub fn longest_scheduling(&self) -> SignedDuration {
+        self.reported.iter().map(|startup| startup.scheduling).max().unwrap_or_default()
+    }
+
+    /// For each, seconds of scheduling, image and load, then 1 for a new node. Or the total alone.
+    pub fn save(&self) -> Vec<Vec<u32>> {
+        let seconds = |phase: SignedDuration| phase.as_secs() as u32;
+        if self.reported.is_empty() {
+            return self.inferred.iter().map(|&took| vec![seconds(took)]).collect();
+        }
+        let phases = |&Startup { scheduling, image, load, new_node }: &Startup| {
+            vec![seconds(scheduling), seconds(image), seconds(load), new_node.into()]
+        };
+        self.reported.iter().map(phases).collect()
+    }
+
+    pub fn restore(saved: &[Vec<u32>]) -> Self {
+        let phase = |seconds: u32| SignedDuration::from_secs(seconds.into());
+        let mut meter = Self::default();
+        for startup in saved {
+            match startup[..] {
+                [took] => meter.infer(phase(took)),
+                [scheduling, image, load, new_node, ..] => meter.record(Startup {
+                    scheduling: phase(scheduling),
+                    image: phase(image),
+                    load: phase(load),
+                    new_node: new_node > 0,
+                }),
+                _ => {}
+            }
+        }
+        meter
     }
 
     /// A slow start-up among the recent ones, so a new node's where those are common and a warm one's where not.

@@ -1,0 +1,126 @@
+//! How many requests a replica runs at once: as many as its settings allow, or as fit in its cache.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    measure::{Lengths, ReplicaReading, Source, Sourced, validation::sound},
+    tuning,
+    units::{FadingRatio, Streak, smoothing},
+};
+
+/// A batch or a cache this near its limit is at it.
+const FULL: f64 = 0.85;
+/// Batches that differ by less than this are the same.
+const SAME: f64 = 1.05;
+/// What a probe adds to the largest batch seen.
+const PROBE: f64 = 1.1;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BatchLimit {
+    /// The most that a replica has been seen to run, since the limit was last found to be lower.
+    pub fullest: f64,
+    /// Requests queued at that level, with room in the cache.
+    pub saturated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_tokens: Option<f64>,
+}
+
+impl BatchLimit {
+    pub(super) fn is_sound(self) -> bool {
+        let is_size = |value: f64| value > 0.0 && value < 1e12;
+        is_size(self.fullest) && self.cache_tokens.is_none_or(is_size)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct BatchMeter {
+    pub limit: BatchLimit,
+    /// Tokens held, over the share of the cache that they took.
+    cache: FadingRatio,
+    blocked: Streak,
+    /// The batch that requests have been blocked behind.
+    blocked_at: Option<f64>,
+    before_lowering: Option<f64>,
+}
+
+impl BatchMeter {
+    pub fn resume(limit: BatchLimit) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    pub fn start_over(&mut self) {
+        *self = Self::resume(BatchLimit { saturated: false, ..self.limit });
+    }
+
+    pub fn restore_limit(&mut self) {
+        self.limit.fullest = self.before_lowering.take().unwrap_or(self.limit.fullest);
+    }
+
+    pub fn record_replicas(&mut self, replicas: &[ReplicaReading], lengths: Option<Lengths>, elapsed: f64) {
+        let running = |replica: &ReplicaReading| sound(replica.running).unwrap_or(0.0);
+        let usage = |replica: &ReplicaReading| replica.cache_usage.filter(|usage| (0.0..=1.0).contains(usage));
+        let working = || replicas.iter().filter(|replica| replica.is_working());
+
+        if let Some(lengths) = lengths {
+            let held: f64 = working().filter(|replica| usage(replica).is_some()).map(running).sum();
+            let used: f64 = working().filter_map(usage).sum();
+            let forgotten = smoothing(elapsed, 4.0 * tuning::LENGTH_MEMORY);
+            self.cache.add(held * (lengths.input + lengths.output), used, forgotten);
+            // Until the gauge has shown a whole cache's worth, its rounding and its timing would decide.
+            if self.cache.count >= 1.0 && self.cache.total > 0.0 {
+                self.limit.cache_tokens = self.cache.value();
+            }
+        }
+
+        let has_room = |replica: &&ReplicaReading| usage(replica).is_none_or(|usage| usage < FULL);
+        let blocked = working().filter(has_room).filter(|replica| replica.is_queueing()).map(running).reduce(f64::max);
+        let long = working().filter(has_room).filter(|replica| replica.has_long_queue()).map(running).reduce(f64::max);
+        self.record(working().map(running).fold(0.0, f64::max), blocked, long, elapsed);
+    }
+
+    pub fn record_totals(&mut self, running: f64, is_queueing: bool, has_backlog: bool, elapsed: f64) {
+        self.record(running, is_queueing.then_some(running), has_backlog.then_some(running), elapsed);
+    }
+
+    /// `queueing_at` is the largest batch that had a queue behind it, and `blocked_at` a long one.
+    fn record(&mut self, fullest: f64, queueing_at: Option<f64>, blocked_at: Option<f64>, elapsed: f64) {
+        let limit = &mut self.limit;
+        if fullest > SAME * limit.fullest.ceil() {
+            limit.saturated = false;
+        }
+        limit.fullest = limit.fullest.max(fullest);
+        limit.saturated |= queueing_at.is_some_and(|batch| batch * SAME >= limit.fullest && batch >= FULL);
+
+        // A limit shows as a batch that stands still, with none larger, for longer than the window of its mean. Long
+        // prompts and a full cache also make requests wait, but behind batches of every size.
+        let is_at = |level: &f64| blocked_at.is_some_and(|batch| batch * SAME >= *level) && fullest <= SAME * level;
+        let level = self.blocked_at.filter(is_at);
+        self.blocked_at = level.or(blocked_at);
+        if self.blocked.record(level.is_some(), elapsed) > tuning::RATE_WINDOW && fullest >= FULL {
+            self.before_lowering.get_or_insert(limit.fullest);
+            (limit.fullest, limit.saturated) = (fullest, true);
+        }
+        if blocked_at.is_none() {
+            self.before_lowering = None;
+        }
+    }
+
+    pub fn concurrency(&self, stated: Option<u32>, may_probe: bool) -> Option<Sourced<f64>> {
+        let BatchLimit { fullest, saturated, cache_tokens } = self.limit;
+        if let Some(stated) = stated.map(f64::from) {
+            let is_wrong = saturated && fullest < FULL * stated || FULL * fullest > stated;
+            if !is_wrong {
+                return Some(Sourced { value: stated, source: Source::Spec });
+            }
+        }
+        let seen = (fullest > 0.0).then(|| fullest.ceil())?;
+        let value = match () {
+            () if saturated => return Some(Sourced { value: fullest.round().max(1.0), source: Source::Measured }),
+            () if cache_tokens.is_some() && seen > 1.0 => tuning::BATCH_REACH * seen,
+            () if may_probe => (PROBE * seen).ceil(),
+            () => seen,
+        };
+        Some(Sourced { value, source: Source::Cautious })
+    }
+}

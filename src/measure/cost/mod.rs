@@ -1,0 +1,167 @@
+//! What requests cost on one pool's engine, and so what a replica can serve.
+
+mod batch;
+mod fit;
+mod model;
+mod totals;
+
+pub use batch::BatchLimit;
+pub use model::{Pace, ReplicaModel};
+use serde::{Deserialize, Serialize};
+
+use self::{
+    batch::BatchMeter,
+    fit::{PaceFit, Sample},
+    totals::Blocks,
+};
+use super::{Lengths, ReplicaReading, Source, Sourced, Traffic};
+use crate::{spec::DeclaredReplica, tuning, units::significant};
+
+/// Capacity is called measured once replicas have served this share of it, for this many replica-minutes in all.
+const NEAR_SATURATION: f64 = 0.7;
+const FEWEST_MINUTES: f64 = 3.0;
+
+#[derive(Clone, Debug, Default)]
+pub struct CostModel {
+    fit: PaceFit,
+    batch: BatchMeter,
+    blocks: Blocks,
+    revision: Option<String>,
+}
+
+/// One pool's replica, as far as it is known.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Profile {
+    pub model: ReplicaModel,
+    pub concurrency: Option<Source>,
+    pub capacity: Source,
+    /// No limit on the batch is known, so a replica may do far more than the model says, or no more at all.
+    pub is_unproven: bool,
+}
+
+/// What a checkpoint keeps of a [`CostModel`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SavedCost {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pace: Option<Pace>,
+    #[serde(flatten)]
+    pub batch: BatchLimit,
+}
+
+impl CostModel {
+    /// Takes every replica's reading. `lengths` is `None` for an engine that counts no tokens.
+    pub fn record_replicas(&mut self, replicas: &[ReplicaReading], lengths: Option<Lengths>, elapsed: f64) {
+        self.batch.record_replicas(replicas, lengths, elapsed);
+        let samples: Vec<Sample> =
+            replicas.iter().filter_map(|replica| Sample::of(replica, lengths, elapsed)).collect();
+        self.fit.record(&samples, lengths.is_some(), self.batch.limit.fullest, elapsed);
+    }
+
+    /// Takes the totals of a service whose replicas are not read one by one.
+    pub fn record_totals(&mut self, traffic: &Traffic, ready: u32, has_backlog: bool, elapsed: f64) {
+        let Some(running) = traffic.running.filter(|_| ready > 0) else { return };
+        let is_queueing = traffic.waiting.is_some_and(|waiting| waiting >= 1.0);
+        let service_seconds = self.fit.pace().map_or(0.0, |pace| pace.step);
+        let running = self.blocks.running_on_each(running, ready, service_seconds, elapsed);
+        self.batch.record_totals(running, is_queueing, has_backlog, elapsed);
+
+        let Some(block) = self.blocks.add(traffic, ready, has_backlog, elapsed) else { return };
+        // Clients that leave a long queue pass for served, so such a block can only show an engine to be slower.
+        if !block.had_backlog || self.fit.is_slower(&block.sample) {
+            self.fit.record(&[block.sample], false, self.batch.limit.fullest, block.seconds);
+        }
+    }
+
+    /// Another pod template may be another model or other settings. The old figures hold until readings replace them.
+    pub fn follow_revision(&mut self, revision: Option<&String>) {
+        if revision.is_some() && revision != self.revision.as_ref() {
+            if self.revision.is_some() {
+                self.fit.start_over();
+                self.batch.start_over();
+            }
+            self.revision = revision.cloned();
+        }
+    }
+
+    /// Undoes a lowering of the limit on the batch, which was an artefact of replicas that got no traffic.
+    pub fn restore_limit(&mut self) {
+        self.batch.restore_limit();
+    }
+
+    pub fn has_evidence(&self) -> bool {
+        self.fit.minutes() >= FEWEST_MINUTES
+    }
+
+    /// What was stated holds until it is measured to be wrong. `reference` is the lengths that a stated rate is for.
+    /// With `may_probe`, a replica is credited with a little more than it has been seen to run.
+    pub fn profile(&self, declared: &DeclaredReplica, reference: Lengths, may_probe: bool) -> Option<Profile> {
+        let limit = self.batch.concurrency(declared.concurrency, may_probe);
+        let measured = self.measured(limit, reference);
+        let Some(stated_rate) = declared.max_requests_per_second else { return measured };
+
+        let concurrency = limit.map_or(1.0, |limit| limit.value);
+        let unscaled = measured.map_or(ReplicaModel::unmeasured(concurrency), |measured| measured.model);
+        let stated = Profile {
+            model: unscaled.with_rate(stated_rate, reference),
+            concurrency: limit.map(|limit| limit.source),
+            capacity: Source::Spec,
+            is_unproven: false,
+        };
+        let contradicts = |measured: &Profile| {
+            let is_off = (measured.model.full_rate(reference) / stated_rate).ln().abs() > tuning::CHANGE;
+            let at_best = concurrency / measured.model.idle_service_seconds(reference);
+            let is_too_slow = !measured.is_unproven && (stated_rate / at_best).ln() > tuning::CHANGE;
+            let is_proven = measured.capacity == Source::Measured && !measured.is_unproven;
+            self.has_evidence() && (is_off && is_proven || is_too_slow)
+        };
+        Some(measured.filter(contradicts).unwrap_or(stated))
+    }
+
+    fn measured(&self, limit: Option<Sourced<f64>>, reference: Lengths) -> Option<Profile> {
+        let (pace, limit) = (self.fit.pace()?, limit?);
+        let model = ReplicaModel { pace, most_requests: limit.value, cache_tokens: self.batch.limit.cache_tokens };
+        let rate = model.full_rate(reference);
+        let unlimited = ReplicaModel { most_requests: 1e6, ..model }.full_rate(reference);
+        let is_unproven = limit.source == Source::Cautious && (unlimited / rate).ln() > tuning::CHANGE;
+        let was_near = model.rate_at(self.batch.limit.fullest, reference) >= NEAR_SATURATION * rate;
+        let capacity =
+            if was_near && !is_unproven && self.has_evidence() { Source::Measured } else { Source::Cautious };
+        let is_cache_bound = model.batch(reference) < limit.value;
+        let concurrency = Some(if is_cache_bound { capacity } else { limit.source });
+        Some(Profile { model, concurrency, capacity, is_unproven })
+    }
+
+    /// The most requests that one replica is known to run at once.
+    pub fn proven_batch(&self, declared: &DeclaredReplica) -> Option<f64> {
+        let limit = self.batch.concurrency(declared.concurrency, false)?;
+        Some(if limit.source == Source::Cautious { self.batch.limit.fullest.ceil() } else { limit.value })
+    }
+
+    pub fn concurrency(&self, declared: &DeclaredReplica) -> Option<Sourced<f64>> {
+        self.batch.concurrency(declared.concurrency, false)
+    }
+
+    pub fn save(&self) -> SavedCost {
+        let short = |value| significant(value, 5);
+        let BatchLimit { fullest, saturated, cache_tokens } = self.batch.limit;
+        SavedCost {
+            revision: self.revision.clone(),
+            pace: self.fit.pace().map(|pace| pace.map(short)),
+            batch: BatchLimit { fullest: short(fullest), saturated, cache_tokens: cache_tokens.map(short) },
+        }
+    }
+
+    /// `None` for one that was edited into nonsense, or holds nothing.
+    pub fn restore(saved: &SavedCost) -> Option<Self> {
+        let is_sound = saved.batch.is_sound() && saved.pace.is_none_or(Pace::is_sound);
+        is_sound.then(|| Self {
+            fit: saved.pace.map(|pace| PaceFit::resume(pace, FEWEST_MINUTES)).unwrap_or_default(),
+            batch: BatchMeter::resume(saved.batch),
+            blocks: Blocks::default(),
+            revision: saved.revision.clone(),
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! Learns how the misses of one bound rise with load on this fleet.
+
+mod curve;
+mod fit;
+
+pub use curve::{Curve, Queueing};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    tuning,
+    units::{Streak, significant, smoothing},
+};
+
+/// Minutes share a cell if their utilisations are within this share of each other, and their fleets within this factor.
+const LOAD_STEP: f64 = 0.03;
+const SIZE_STEP: f64 = 2.5;
+/// A cell that has faded to fewer trials than this is dropped.
+const FEWEST_TRIALS: f32 = 1e-3;
+/// About an hour of a small fleet.
+const AMPLE_TRIALS: f32 = 100.0;
+/// The most cells in a checkpoint. The rest are joined to their neighbours.
+const SAVED_CELLS: usize = 16;
+
+/// What one reading says about one bound.
+#[derive(Clone, Copy, Debug)]
+pub struct LoadSample {
+    pub utilisation: f64,
+    pub replicas: f64,
+    pub queueing: Queueing,
+    /// The cost model expects an idle replica to miss the bound, so less evidence of a floor will do.
+    pub idle_misses: bool,
+    pub requests: f64,
+    /// `None` where they are not known.
+    pub misses: Option<f64>,
+    pub has_backlog: bool,
+    pub service_seconds: f64,
+    pub elapsed: f64,
+}
+
+/// Minutes of about the same load on fleets of about the same size.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "[f64; 4]", into = "[f64; 4]")]
+struct Cell {
+    utilisation: f32,
+    replicas: f32,
+    trials: f32,
+    missed_share: f32,
+}
+
+impl Cell {
+    fn place(&self) -> (i32, i32) {
+        // Light loads are all alike, so their cells are wider.
+        let load = 2.0 * f64::from(self.utilisation).sqrt() / LOAD_STEP;
+        (load as i32, f64::from(self.replicas).log(SIZE_STEP) as i32)
+    }
+
+    fn join(&mut self, other: &Self) {
+        self.trials += other.trials;
+        let share = other.trials / self.trials;
+        self.utilisation += share * (other.utilisation - self.utilisation);
+        self.replicas += share * (other.replicas - self.replicas);
+        self.missed_share += share * (other.missed_share - self.missed_share);
+    }
+
+    fn is_sound(&self) -> bool {
+        let is_positive = |value: f32| value > 0.0 && value < 1e9;
+        [self.utilisation, self.replicas, self.trials].into_iter().all(is_positive)
+            && (0.0..1e9).contains(&self.missed_share)
+    }
+}
+
+impl From<[f64; 4]> for Cell {
+    fn from(values: [f64; 4]) -> Self {
+        let [utilisation, replicas, trials, missed_share] = values.map(|value| value as f32);
+        Self { utilisation, replicas, trials, missed_share }
+    }
+}
+
+impl From<Cell> for [f64; 4] {
+    fn from(cell: Cell) -> Self {
+        [cell.utilisation, cell.replicas, cell.trials, cell.missed_share].map(|value| significant(value.into(), 3))
+    }
+}
+
+/// What a checkpoint keeps of a [`LatenessModel`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedLateness {
+    curve: Curve,
+    cells: Vec<Cell>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LatenessModel {
+    curve: Curve,
+    cells: Vec<Cell>,
+    load: Option<f64>,
+    /// The highest load of the present spell of misses, and the seconds since it was last renewed.
+    spell: Option<(f64, f64)>,
+    unfitted_seconds: f64,
+    /// For how long the misses have been far from what the curve expects.
+    mistaken: Streak,
+}
+
+impl LatenessModel {
+    pub fn curve(&self) -> Curve {
+        self.curve
+    }
+
+    pub fn has_evidence(&self) -> bool {
+        self.cells.iter().map(|cell| cell.trials).sum::<f32>() >= AMPLE_TRIALS
+    }
+
+    pub fn record(&mut self, sample: LoadSample) {
+        let utilisation = self.load_to_blame(&sample);
+        let Some(misses) = sample.misses.filter(|_| sample.requests > 0.0 && utilisation > 0.0) else { return };
+        // A replica's misses hang together for as long as its requests stay.
+        let replica_minutes = sample.replicas * sample.elapsed / sample.service_seconds.max(60.0);
+        let new = Cell {
+            utilisation: utilisation.min(2.0) as f32,
+            replicas: sample.replicas as f32,
+            trials: (tuning::TRIALS_PER_REPLICA_MINUTE * replica_minutes).min(sample.requests) as f32,
+            // Misses may outnumber arrivals while a backlog drains.
+            missed_share: (misses / sample.requests).min(4.0) as f32,
+        };
+        if new.is_sound() {
+            match self.cells.binary_search_by_key(&new.place(), Cell::place) {
+                Ok(index) => self.cells[index].join(&new),
+                Err(index) => self.cells.insert(index, new),
+            }
+            self.watch_for_change(&new, &sample);
+            self.unfitted_seconds += sample.elapsed;
+        }
+        if self.unfitted_seconds >= 60.0 {
+            let forgotten = smoothing(std::mem::take(&mut self.unfitted_seconds), tuning::LATENESS_MEMORY);
+            self.discount(1.0 - forgotten);
+            self.curve = fit::most_probable(self.curve, &self.cells, sample.queueing, sample.idle_misses);
+        }
+    }
+
+    /// The fleet is no longer the one that the evidence came from.
+    pub fn start_over(&mut self) {
+        self.discount(tuning::KEPT_AFTER_CHANGE);
+    }
+
+    /// Days of old evidence would otherwise outweigh a change for days.
+    fn watch_for_change(&mut self, new: &Cell, sample: &LoadSample) {
+        let expected = self.curve.share(sample.queueing, sample.replicas, new.utilisation.into());
+        let seen = f64::from(new.missed_share);
+        let is_mistaken = (seen - expected).abs() > 0.01 && seen.max(expected) > 3.0 * seen.min(expected);
+        if self.mistaken.record(is_mistaken, sample.elapsed) >= tuning::LONGEST_SPELL + sample.service_seconds {
+            self.start_over();
+            self.mistaken = Streak::default();
+        }
+    }
+
+    fn discount(&mut self, kept: f64) {
+        self.cells.iter_mut().for_each(|cell| cell.trials *= kept as f32);
+        self.cells.retain(|cell| cell.trials > FEWEST_TRIALS);
+    }
+
+    /// A miss is counted when its request ends, and a queue outlasts the load that built it. So the misses of a spell
+    /// are put down to its highest load, or they would seem to come from the lull after it.
+    fn load_to_blame(&mut self, sample: &LoadSample) -> f64 {
+        let share = smoothing(sample.elapsed, sample.service_seconds.max(tuning::RATE_WINDOW / 2.0));
+        let load = self.load.map_or(sample.utilisation, |load| load + share * (sample.utilisation - load));
+        self.load = Some(load);
+
+        let is_missing = sample.misses.is_some_and(|misses| misses > 0.0);
+        let lag = 2.0 * tuning::RATE_WINDOW + sample.service_seconds;
+        self.spell = match self.spell {
+            Some((peak, _)) if sample.has_backlog => Some((peak.max(load), 0.0)),
+            Some((peak, age)) if is_missing && peak > load && age < lag => Some((peak, age + sample.elapsed)),
+            _ => Some((load, 0.0)),
+        };
+        self.spell.map_or(load, |(peak, _)| peak)
+    }
+
+    pub fn save(&self) -> Option<SavedLateness> {
+        let join = |neighbours: &[Cell]| {
+            let mut joined = neighbours[0];
+            neighbours[1..].iter().for_each(|cell| joined.join(cell));
+            joined
+        };
+        let cells = self.cells.chunks(self.cells.len().div_ceil(SAVED_CELLS).max(1)).map(join).collect();
+        let Curve { knee, sharpness, pooling, floor } = self.curve;
+        let [knee, sharpness, pooling, floor] = [knee, sharpness, pooling, floor].map(|value| significant(value, 4));
+        (!self.cells.is_empty()).then_some(SavedLateness { curve: Curve { knee, sharpness, pooling, floor }, cells })
+    }
+
+    /// `None` for one that was edited into nonsense.
+    pub fn restore(saved: &SavedLateness) -> Option<Self> {
+        let mut cells = saved.cells.clone();
+        cells.sort_by_key(Cell::place);
+        let is_sound = fit::is_possible(saved.curve) && cells.len() <= SAVED_CELLS && cells.iter().all(Cell::is_sound);
+        is_sound.then(|| Self { curve: saved.curve, cells, ..Self::default() })
+    }
+}

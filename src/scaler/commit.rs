@@ -1,0 +1,265 @@
+//! From granted capacity to a count for each pool. Replicas are counted here and nowhere before.
+
+use std::{cmp::Ordering, ops::RangeInclusive};
+
+use jiff::Timestamp;
+
+use super::{
+    Decision, PoolDecision, Reason, Shortage,
+    limits::{self, Count, Standing},
+    pool::PoolState,
+    role::{Appraisal, Role},
+    state::Tick,
+};
+use crate::{
+    allocate::{Allocation, Allocator, Need, PoolFacts, replicas_to_hold},
+    measure::Futility,
+    plan::{Basis, ForecastTerm, Lateness, QueueTerm, Timetable, whole_units},
+    spec::{CapacityType, Mode, Schedule, Settings, SpotLimits},
+    units::{FadingRatio, Money, Work, smoothing},
+};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Placement {
+    pub allocator: Allocator,
+    timetable: Timetable,
+    /// `None` makes the next plan start from the fleet as it is.
+    last: Option<Placed>,
+    /// What another process last decided, and when.
+    inherited: Option<(Timestamp, u32)>,
+    late_by_interruptions: FadingRatio,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Placed {
+    at: Timestamp,
+    replicas: u32,
+    /// The plan, within the limits.
+    units: u32,
+    shortage: Option<Shortage>,
+}
+
+impl Placement {
+    pub fn held_units(&self) -> Option<u32> {
+        self.last.map(|last| last.units)
+    }
+
+    pub fn shortage(&self) -> Option<Shortage> {
+        self.last?.shortage
+    }
+
+    pub fn inherited(&self) -> Option<(Timestamp, u32)> {
+        self.inherited
+    }
+
+    /// The last count decided here or elsewhere, and when.
+    pub fn last_count(&self) -> Option<(Timestamp, u32)> {
+        self.last.map(|last| (last.at, last.replicas)).or(self.inherited)
+    }
+
+    pub fn late_by_interruptions(&self) -> f64 {
+        self.late_by_interruptions.value().unwrap_or(0.0)
+    }
+
+    pub fn forget_schedules(&mut self) {
+        self.timetable = Timetable::default();
+    }
+
+    /// What this process asked for, as a standby or for other workloads, was never acted on.
+    pub fn start_from_the_fleet(&mut self, role: &mut Role, inherited: Option<(Timestamp, u32)>) {
+        (self.last, self.inherited) = (None, inherited);
+        role.pools.iter_mut().for_each(|pool| (pool.asked, pool.stand_ins) = (None, 0));
+    }
+
+    pub fn decide(
+        &mut self,
+        tick: &Tick,
+        granted: Work,
+        role: &mut Role,
+        settings: &Settings,
+        lateness: Option<Lateness>,
+    ) -> Decision {
+        let Tick { sensed, plan, .. } = tick;
+        let (believed, appraisal) = (&sensed.believed, &sensed.appraisal);
+        let facts = facts(role, appraisal, settings);
+        let unit = appraisal.unit();
+        let replicas_in = |units: u32| replicas_to_hold(unit * f64::from(units), &facts, settings.max_replicas);
+
+        let (units, mut count) = planned_count(tick, whole_units(granted / unit), settings, replicas_in);
+        let planned = count.replicas;
+        let standing = Standing {
+            asked: self.asked(tick, role, settings, replicas_in(tick.size)),
+            not_starting: tick
+                .shadow
+                .map_or_else(|| facts.iter().map(|pool| pool.ready + pool.stuck).sum(), |fleet| fleet.ready),
+            schedule: self.timetable.floor(&settings.schedules, believed.at, |schedule| {
+                tick.lead_time.ready_after() * batches_to_reach(schedule, replicas_in(plan.needed), settings)
+            }),
+        };
+        let range = limits::apply(&mut count, standing, settings);
+
+        let need = need(tick, unit * f64::from(units.max(*range.start())), &range, role, settings);
+        let allocation = self.allocator.allocate(&need, &facts);
+        let forgotten = smoothing(believed.elapsed, 86_400.0);
+        self.late_by_interruptions.add(allocation.late_share * need.load.0, need.load.0, forgotten);
+        let counts = counts(tick, &allocation, role, settings, &range);
+
+        let is_capped = count.reason == Reason::MaxReplicas && replicas_in(plan.needed) > count.replicas;
+        let is_uncovered = settings.mode == Mode::Active && allocation.shortfall > Work::ZERO;
+        let shortage = role.pools.iter().find_map(PoolState::shortage).filter(|_| is_uncovered);
+        let shortage = shortage.or(is_capped.then_some(Shortage::MaxReplicas));
+        let desired_replicas = counts.iter().sum();
+
+        // A guess made without seeing the fleet must not become the size to hold.
+        if self.last.is_some() || role.pools.iter().all(|pool| pool.ready.is_some()) || believed.is_complete() {
+            let bought = appraisal.units(counts.iter().copied().map(Some)).map_or(units, whole_units);
+            let units = match count.replicas.cmp(&planned) {
+                Ordering::Less => units.min(bought),
+                Ordering::Greater => units.max(count.replicas),
+                Ordering::Equal => units,
+            };
+            self.last = Some(Placed { at: believed.at, replicas: desired_replicas, units, shortage });
+            role.pools.iter_mut().zip(&counts).for_each(|(pool, count)| pool.asked = Some(*count));
+        }
+        role.pools.iter_mut().for_each(|pool| pool.interrupted = 0);
+        let planned_reason = count.reason.clone();
+        count.set(desired_replicas, Reason::Placement);
+
+        let pool = |index: usize| PoolDecision {
+            desired_replicas: counts[index],
+            replica: role.estimate(index, appraisal, settings),
+            allocation: settings.pools[index].price_per_hour.map(|_| allocation.pools[index]),
+            capacity_change: sensed.capacity_changes[index],
+        };
+        Decision {
+            at: believed.at,
+            desired_replicas,
+            pools: (0..counts.len()).map(pool).collect(),
+            reason: planned_reason,
+            hold: if let Basis::Held(why) = plan.basis { Some(why) } else { None },
+            forecast: plan.forecast.map(|term| ForecastTerm { replicas: replicas_in(term.replicas), ..term }),
+            queue: plan.queue.map(|term| QueueTerm { replicas: replicas_in(term.replicas), ..term }),
+            reading: believed.reading,
+            shortage,
+            adjustments: count.adjustments,
+            doubts: believed.doubts.clone(),
+            futility: tick.futility,
+            lateness,
+            shadow: tick.shadow,
+        }
+    }
+
+    /// The count that a pause keeps.
+    fn asked(&self, tick: &Tick, role: &Role, settings: &Settings, held: u32) -> u32 {
+        let fleet: Option<u32> = role.pools.iter().map(PoolState::size).sum();
+        let inherited = self.inherited.filter(|_| settings.controls.paused).map(|(_, replicas)| replicas);
+        let at_start = || inherited.unwrap_or(if tick.shadow.is_some() { held } else { fleet.unwrap_or(0).max(held) });
+        self.last.map_or_else(at_start, |last| last.replicas)
+    }
+}
+
+/// The units to place, and their count from the larger term on, before any limit.
+fn planned_count(tick: &Tick, granted: u32, settings: &Settings, replicas_in: impl Fn(u32) -> u32) -> (u32, Count) {
+    let plan = &tick.plan;
+    let by_forecast = plan.forecast.is_some_and(|term| term.replicas == plan.needed);
+    let mut count = Count::new(replicas_in(plan.needed), if by_forecast { Reason::Forecast } else { Reason::Queue });
+    match plan.basis {
+        Basis::Forecast | Basis::Queue => count.replicas = replicas_in(granted),
+        Basis::Held(_) => count.set(replicas_in(granted), Reason::ScaleDownDelay),
+        Basis::NoData => count.set(replicas_in(granted), Reason::NoData),
+    }
+    let is_unbalanced = settings.mode == Mode::Active && matches!(tick.futility, Some(Futility::Unbalanced { .. }));
+    if is_unbalanced && granted > tick.size {
+        count.set(replicas_in(tick.size), Reason::ScalingIneffective);
+        return (tick.size, count);
+    }
+    (granted, count)
+}
+
+fn batches_to_reach(schedule: &Schedule, needed: u32, settings: &Settings) -> i32 {
+    let lacking = schedule.min_replicas.saturating_sub(needed);
+    settings.max_starting_replicas.map_or(1, |most| lacking.div_ceil(most).max(1)) as i32
+}
+
+fn facts<'a>(role: &Role, appraisal: &Appraisal, settings: &'a Settings) -> Vec<PoolFacts<'a>> {
+    let of_pool = |index: usize| {
+        let (pool, spec) = (&role.pools[index], &settings.pools[index]);
+        // A pin or a pause may hold more than maxReplicas, though not more than is paid for.
+        let is_by_hand = settings.controls.pinned_replicas.is_some() || settings.controls.paused;
+        let has_own_limit = spec.capacity_type == CapacityType::Reserved || spec.max_replicas != settings.max_replicas;
+        PoolFacts {
+            name: &spec.name,
+            capacity_type: spec.capacity_type,
+            max_replicas: if is_by_hand && !has_own_limit { crate::spec::MOST_REPLICAS } else { spec.max_replicas },
+            price_per_hour: Money(spec.price_per_hour.unwrap_or(0.0)),
+            energy_per_hour: Money(spec.energy_per_hour(pool.watts_per_replica)),
+            throughput: appraisal.capacities[index],
+            startup: role.startup(index, settings).0.value,
+            ready: pool.ready.unwrap_or(0),
+            starting: pool.starting(),
+            // In Shadow the real fleet's troubles are not the projected one's.
+            stuck: if settings.mode == Mode::Active { pool.stuck() } else { 0 },
+            under_notice: pool.under_notice,
+            interrupted: pool.interrupted,
+            lost_to_health: pool.lost_to_health,
+        }
+    };
+    (0..role.pools.len()).map(of_pool).collect()
+}
+
+fn need(tick: &Tick, capacity: Work, range: &RangeInclusive<u32>, role: &Role, settings: &Settings) -> Need {
+    let unit = tick.sensed.appraisal.unit();
+    let for_queue = tick.plan.queue.map(|term| unit * f64::from(term.replicas));
+    Need {
+        at: tick.sensed.believed.at,
+        capacity,
+        load: tick.plan.load.or(for_queue).unwrap_or_default(),
+        min_replicas: *range.start(),
+        max_replicas: *range.end(),
+        price_of_lateness: unit * tick.plan.price.unwrap_or(0.0),
+        spot: SpotLimits { protected: settings.spot.protected.max(role.interactive_share()), ..settings.spot },
+    }
+}
+
+/// What to ask of each pool. The on-call controls hold for each, and nothing moves while one cannot be seen.
+fn counts(
+    tick: &Tick,
+    allocation: &Allocation,
+    role: &mut Role,
+    settings: &Settings,
+    range: &RangeInclusive<u32>,
+) -> Vec<u32> {
+    let controls = settings.controls;
+    let mut counts: Vec<u32> = allocation.pools.iter().map(|pool| pool.replicas).collect();
+    if settings.mode == Mode::Shadow {
+        // No pool follows, so a transition would never end.
+        return allocation.pools.iter().map(|pool| pool.settled).collect();
+    }
+    if controls.pinned_replicas.is_some() {
+        return counts;
+    }
+
+    let mut room = range.end().saturating_sub(counts.iter().sum());
+    for ((count, pool), spec) in counts.iter_mut().zip(&mut role.pools).zip(&settings.pools) {
+        // Stand-ins come and go with the faults, but only on a reading that may shrink the fleet.
+        if tick.sensed.believed.is_complete() {
+            pool.stand_ins = if allocation.shortfall > Work::ZERO { pool.stand_ins_needed() } else { 0 };
+        }
+        let added = pool.stand_ins.min(room).min(spec.max_replicas.saturating_sub(*count));
+        *count += added;
+        room -= added;
+    }
+
+    let before: Option<Vec<u32>> = role.pools.iter().map(|pool| pool.asked.or(pool.size())).collect();
+    let Some(before) = before.filter(|before| (1..=*range.end()).contains(&before.iter().sum())) else { return counts };
+    let is_blind = role.pools.iter().any(|pool| pool.ready.is_none());
+    if controls.paused || controls.no_scale_down || is_blind {
+        let mut room = range.end() - before.iter().sum::<u32>();
+        for (count, before) in counts.iter_mut().zip(before) {
+            let added = count.saturating_sub(before).min(room);
+            *count = before + added;
+            room -= added;
+        }
+    }
+    counts
+}

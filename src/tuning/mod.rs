@@ -1,0 +1,92 @@
+//! The planner's numbers that were chosen by hand. Times are in seconds.
+
+// Readings
+
+/// Rates are means over this long, and arrive up to as much again late.
+pub const RATE_WINDOW: f64 = 60.0;
+/// A rate this many times what the requests in flight account for is doubted.
+pub const SPIKE_FACTOR: f64 = 3.0;
+/// Gauges are frozen once they have stood still for this many service times.
+pub const FROZEN_SERVICE_TIMES: f64 = 3.0;
+/// A replica that does this share of what queueing ones do is being passed over.
+pub const PASSED_OVER: f64 = 0.3;
+
+// The cost model
+
+pub const LENGTH_MEMORY: f64 = 150.0;
+pub const LENGTH_MEMORY_REQUESTS: f64 = 100.0;
+pub const PACE_MEMORY: f64 = 10_800.0;
+/// The most replica-minutes that the readings count as, against the prior.
+pub const PACE_EVIDENCE: f64 = 300.0;
+/// An engine has changed when its speed, or its capacity, is off by this share.
+pub const CHANGE: f64 = 0.15;
+/// An engine that batches into a cache with room is taken to run this many times the largest batch seen.
+pub const BATCH_REACH: f64 = 2.0;
+
+// The lateness model
+
+pub const LATENESS_MEMORY: f64 = 172_800.0;
+/// Misses come in spells, so a replica's minute counts as this much of an independent trial.
+pub const TRIALS_PER_REPLICA_MINUTE: f64 = 0.5;
+pub const PRIOR_KNEE_SPREAD: f64 = 0.06;
+pub const PRIOR_SHARPNESS: f64 = 1.0;
+pub const PRIOR_SHARPNESS_SPREAD: f64 = 0.7;
+pub const PRIOR_POOLING: f64 = 0.5;
+/// Misses that the curve cannot explain for this long mean that the fleet has changed.
+pub const LONGEST_SPELL: f64 = 600.0;
+pub const KEPT_AFTER_CHANGE: f64 = 0.1;
+/// The log-likelihood that a floor must add before misses are called unavoidable.
+pub const FLOOR_EVIDENCE: f64 = 25.0;
+
+// The price of lateness
+
+/// The part of the error budget to aim for, since a few days' share is noisy.
+pub const AIM: f64 = 0.88;
+/// In a replay, the lateness that the forecasts expected counts as this many minutes of what really came.
+pub const EXPECTED_MINUTES: f64 = 1800.0;
+/// A day's allowance of debt multiplies the price by e to this power.
+pub const DEBT_GAIN: f64 = 1.5;
+pub const MOST_DEBT: f64 = 3.0;
+pub const MOST_CREDIT: f64 = 1.0;
+pub const DEBT_MEMORY: f64 = 864_000.0;
+
+// Sizing
+
+/// Lateness counts with this power of the load. At 1, quiet hours would be given up to pay for busy ones.
+pub const LOAD_WEIGHT: f64 = 0.667;
+/// A running replica is kept at the price times one, plus one for each start-up of this length.
+pub const STARTUP_WORTH: f64 = 120.0;
+pub const ORDER_FROM: f64 = 0.8;
+pub const ORDER_TO: f64 = 1.0;
+pub const KEEP_TO: f64 = 1.0;
+/// The weight that a minute's forecast keeps in the next.
+pub const INERTIA: f64 = 0.25;
+/// A forecaster that has just been wrong may claim any spread. It is believed up to this times its usual.
+pub const WIDEST_SPREAD: f64 = 2.5;
+/// No margin reaches further than this above the highest demand seen or expected.
+pub const BEYOND_THE_RECORD: f64 = 1.2;
+/// Without a forecast, the P90 is taken to be this times the present load.
+pub const SPREAD_WITHOUT_FORECAST: f64 = 1.1;
+
+// The queue
+
+pub const LOAD_MEMORY: f64 = 45.0;
+/// With no queue to show for it, an overload this slight is noise.
+pub const TOLERATED_OVERLOAD: f64 = 1.05;
+/// Replicas ordered to clear a backlog any faster would mostly turn ready after it had gone.
+pub const DRAIN_TIME: f64 = 180.0;
+/// How long a client is taken to wait before it leaves.
+pub const PATIENCE: f64 = 60.0;
+
+// Letting go
+
+pub const WAIT_AFTER_GROWTH: f64 = 60.0;
+pub const WAIT_AFTER_START: f64 = 120.0;
+pub const WAIT_AFTER_SURPRISE: f64 = 300.0;
+/// The forecast takes about this long to come round to a new level.
+pub const SURPRISE_MEMORY: f64 = 1200.0;
+/// A fall is a surprise when it is both this share below the median and this many spreads.
+pub const SURPRISING_SHARE: f64 = 0.15;
+pub const SURPRISING_SPREADS: f64 = 2.0;
+pub const WINDOW_WITHOUT_FORECAST: f64 = 600.0;
+pub const MOST_SHED_A_MINUTE: f64 = 0.2;

@@ -1,0 +1,320 @@
+//! A scaler that is told only its objective, on simulated engines that batch.
+
+use foresail::internal::{
+    measure::{Futility, Observation},
+    scaler::{Decision, Scaler, Source},
+    simulate::{
+        Balancer, Blueprint, Constant, Engine, Foresail, Length, Lengths, Load, MeanLength, Rule, SimulatedFleet,
+        Simulation,
+    },
+    spec::Bound,
+    units::{Demand, MINUTE, Series, Tokens},
+};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::{
+    story::{history, settings, start},
+    tally::Tally,
+};
+
+/// About a mid-sized model on one GPU, slowed so that a test has few requests to simulate.
+const BATCHING: Engine = Engine {
+    per_pass: 0.04,
+    per_prompt_token: 2e-4,
+    per_request: 3e-4,
+    per_cached_token: 2e-7,
+    cache_tokens: Some(60_000),
+    max_requests: 256,
+    prefill_tokens: 4096,
+};
+
+struct World {
+    blueprint: Blueprint,
+    scaler: Scaler,
+}
+
+impl World {
+    fn new(engine: Engine, objective: &Value) -> Self {
+        let settings = settings(&json!({"replica": {}, "objective": objective}));
+        let mut blueprint = Blueprint::described_by(&settings);
+        blueprint.pools[0].engine = engine;
+        Self { blueprint, scaler: Scaler::new(settings) }
+    }
+
+    fn of_equal_requests(engine: Engine, steps: u32, objective: &Value) -> Self {
+        let mut world = Self::new(engine, objective);
+        world.blueprint.lengths = Lengths::new(vec![Length { input: 1, output: steps }]).unwrap();
+        world
+    }
+
+    /// With four hours of history at the load that would fill `filled` replicas. Returns that rate too.
+    fn start(mut self, filled: f64, ready: u32) -> (Run, f64) {
+        let rate = filled * self.blueprint.capacity();
+        self.scaler.merge_history(&history(240, |_| rate).into());
+        (self.run(ready), rate)
+    }
+
+    fn run(self, ready: u32) -> Run {
+        let fleet = SimulatedFleet::new(&self.blueprint, start(), &[ready]);
+        Run {
+            simulation: Simulation { fleet, rule: Foresail::new(self.scaler, &self.blueprint) },
+            decisions: Vec::new(),
+        }
+    }
+}
+
+struct Run {
+    simulation: Simulation<Foresail>,
+    /// Of the last stretch.
+    decisions: Vec<Decision>,
+}
+
+impl Run {
+    fn run_with(&mut self, minutes: u32, load: impl Into<Load>, edit: impl Fn(&mut Observation)) -> Tally {
+        let (load, mut tally) = (load.into(), Tally::default());
+        self.decisions.clear();
+        for _ in 0..minutes * 4 {
+            let mut seen = self.simulation.fleet.observe();
+            edit(&mut seen);
+            let totals = self.simulation.tick_showing(&seen, load);
+            let late = Bound::ALL.map(|bound| totals.misses[bound]).into_iter().max().unwrap();
+            tally.add(totals.arrived as f64, late as f64);
+            self.decisions.extend(self.simulation.rule.decision().cloned());
+        }
+        tally
+    }
+
+    fn run(&mut self, minutes: u32, load: impl Into<Load>) -> Tally {
+        self.run_with(minutes, load, |_| ())
+    }
+
+    fn last(&self) -> &Decision {
+        self.decisions.last().unwrap()
+    }
+
+    fn mean_size(&self) -> f64 {
+        self.decisions.iter().map(|decision| f64::from(decision.desired_replicas)).sum::<f64>()
+            / self.decisions.len() as f64
+    }
+
+    fn largest(&self) -> u32 {
+        self.decisions.iter().map(|decision| decision.desired_replicas).max().unwrap()
+    }
+
+    #[track_caller]
+    fn assert_capacity_within_a_tenth_of(&self, truth: f64) {
+        let estimate = self.last().pools[0].replica;
+        let rate = estimate.max_requests_per_second.unwrap().value;
+        assert!((rate / truth - 1.0).abs() < 0.1, "{estimate:?}, not {truth}");
+    }
+}
+
+#[test]
+fn the_objective_holds_behind_either_balancer_on_small_and_large_fleets() {
+    for balancer in [Balancer::Random, Balancer::LeastLoaded] {
+        for (filled, most) in [(0.5, 1.5), (6.0, 9.0), (48.0, 64.0)] {
+            let mut world = World::new(BATCHING, &json!({}));
+            world.blueprint.balancer = balancer;
+            let (mut run, rate) = world.start(filled, (1.6 * filled).ceil() as u32);
+            let case = format!("{filled} replicas' work, {balancer:?}");
+            run.run(360, rate).assert_within_objective(&case);
+            assert!(run.mean_size() <= most, "{case}: {}", run.mean_size());
+        }
+    }
+}
+
+#[test]
+fn a_least_loaded_balancer_is_found_to_need_fewer_replicas() {
+    let sizes = [Balancer::Random, Balancer::LeastLoaded].map(|balancer| {
+        let mut world = World::of_equal_requests(Engine::flat(0.1, 1), 30, &json!({"queueWait": "10s"}));
+        world.blueprint.balancer = balancer;
+        let (mut run, rate) = world.start(10.0, 20);
+        run.run(480, rate).assert_within_objective(&format!("{balancer:?}"));
+        run.run(60, rate);
+        run.mean_size()
+    });
+    assert!(sizes[1] < 0.8 * sizes[0], "{sizes:?}");
+}
+
+#[test]
+fn the_objective_holds_for_requests_of_fifty_milliseconds_and_of_ten_minutes() {
+    let cases =
+        [(Engine::flat(0.05, 2), 1, "200ms", 3.0, 240, 6.0), (Engine::flat(1.0, 4), 600, "30s", 8.0, 1440, 14.0)];
+    for (engine, steps, wait, filled, minutes, most) in cases {
+        let mut world = World::of_equal_requests(engine, steps, &json!({"queueWait": wait}));
+        world.blueprint.balancer = Balancer::LeastLoaded;
+        let (mut run, rate) = world.start(filled, 2 * filled as u32);
+        run.run(minutes, rate).assert_within_objective(wait);
+        assert!(run.mean_size() <= most, "{wait}: {}", run.mean_size());
+    }
+}
+
+#[test]
+fn streams_that_slow_down_order_replicas_though_nothing_waits() {
+    let run_with = |objective: Value| {
+        let (mut run, rate) = World::new(BATCHING, &objective).start(4.0, 9);
+        run.run(360, rate).assert_within_objective(&objective.to_string());
+        run
+    };
+    let (free, bound) = (run_with(json!({})), run_with(json!({"interTokenLatency": "90ms"})));
+    assert!(bound.mean_size() > 1.3 * free.mean_size(), "{} and {}", bound.mean_size(), free.mean_size());
+    assert_eq!(bound.last().pools[0].replica.concurrency.unwrap().source, Source::LatencyObjective);
+}
+
+#[test]
+fn a_tight_bound_on_the_first_token_is_kept() {
+    let (mut run, rate) = World::new(BATCHING, &json!({"timeToFirstToken": "2500ms"})).start(5.0, 9);
+    run.run(360, rate).assert_within_objective("first token");
+    assert_eq!(run.last().lateness.unwrap().bound, Bound::TimeToFirstToken);
+}
+
+#[test]
+fn capacity_is_found_from_a_fleet_that_was_far_too_large() {
+    let mean = Lengths::chat().mean();
+    for engine in
+        [Engine::generic(4, 0.5, mean), Engine::generic(16, 1.6, mean), Engine::generic(64, 3.0, mean), BATCHING]
+    {
+        let (mut run, rate) = World::new(engine, &json!({})).start(8.0, 30);
+        let tally = run.run(360, rate);
+        tally.assert_within_objective(&format!("{engine:?}"));
+        run.assert_capacity_within_a_tenth_of(engine.capacity(mean));
+        assert!(run.last().desired_replicas <= 16, "{engine:?}: {:?}", run.last());
+    }
+}
+
+#[test]
+fn one_light_reading_is_not_called_measured_and_orders_nothing() {
+    let mut run = World::new(Engine::generic(8, 1.3, Lengths::chat().mean()), &json!({})).run(1);
+    run.run(90, 0.04);
+    assert_eq!(run.largest(), 1);
+    let capacities = || run.decisions.iter().filter_map(|decision| decision.pools[0].replica.max_requests_per_second);
+    assert!(capacities().count() > 0 && capacities().all(|capacity| capacity.source == Source::Cautious));
+}
+
+#[test]
+fn prompts_that_grow_longer_order_replicas_as_more_requests_would() {
+    let usual = Lengths::chat().mean();
+    let longer = MeanLength { input: 2.5 * usual.input, ..usual };
+    let (mut run, rate) = World::new(BATCHING, &json!({})).start(5.0, 7);
+    run.run(60, rate);
+    let load = Load { rate, length: Some(longer) };
+    run.run(20, load);
+    run.assert_capacity_within_a_tenth_of(BATCHING.capacity(longer));
+    run.run(180, load).assert_within_objective("longer prompts");
+    let bare = rate / BATCHING.capacity(longer);
+    assert!((bare..1.6 * bare).contains(&run.mean_size()), "{} for {bare}", run.mean_size());
+}
+
+#[test]
+fn prompts_that_are_longer_at_one_hour_of_each_day_are_ordered_for_in_time() {
+    let mut world = World::new(BATCHING, &json!({}));
+    let (usual, rate) = (world.blueprint.lengths.mean(), 4.0 * world.blueprint.capacity());
+    let requests = history(7 * 1440, |_| rate);
+    let tokens = |length: &dyn Fn(usize) -> f64| {
+        Series::new(
+            requests.start(),
+            MINUTE,
+            (0..requests.len()).map(|minute| Some(requests.rate(minute)? * length(minute))),
+        )
+    };
+    let input = tokens(&|minute| usual.input * if (40..100).contains(&(minute % 1440)) { 3.0 } else { 1.0 });
+    let tokens = Some(Tokens { input, output: tokens(&|_| usual.output) });
+    world.scaler.merge_history(&Demand { requests: requests.clone(), tokens });
+
+    let mut run = world.run(6);
+    run.run(20, rate);
+    assert!(run.last().desired_replicas <= 7, "{:?}", run.last());
+    run.run(20, rate);
+    let needed = rate / BATCHING.capacity(MeanLength { input: 3.0 * usual.input, ..usual });
+    assert!(f64::from(run.simulation.fleet.pools[0].ready()) >= needed, "{needed}: {:?}", run.last());
+}
+
+#[test]
+fn a_change_of_engine_is_followed_within_minutes_and_announced() {
+    let mean = Lengths::chat().mean();
+    let changes = [BATCHING.times_as_fast(0.6), BATCHING.times_as_fast(1.6), Engine { max_requests: 12, ..BATCHING }];
+    for changed in changes {
+        let (mut run, rate) = World::new(BATCHING, &json!({})).start(6.0, 8);
+        run.run(30, rate);
+        run.run(60, rate);
+        assert!(run.decisions.iter().all(|decision| decision.pools[0].capacity_change.is_none()));
+
+        run.simulation.fleet.pools[0].engine = changed;
+        run.run(8, rate);
+        run.assert_capacity_within_a_tenth_of(changed.capacity(mean));
+        let change = run.decisions.iter().find_map(|decision| decision.pools[0].capacity_change).unwrap();
+        assert_eq!(change.to > change.from, changed.capacity(mean) > BATCHING.capacity(mean));
+    }
+}
+
+#[test]
+fn an_objective_that_an_idle_replica_misses_is_named_and_not_chased() {
+    let cases = [
+        (json!({"interTokenLatency": "30ms"}), Bound::InterTokenLatency),
+        (json!({"timeToFirstToken": "50ms"}), Bound::TimeToFirstToken),
+        // Only the longest prompts miss this one, so no mean gives it away.
+        (json!({"timeToFirstToken": "500ms"}), Bound::TimeToFirstToken),
+    ];
+    for (objective, missed) in cases {
+        let (mut run, rate) = World::new(BATCHING, &objective).start(4.0, 6);
+        run.run(180, rate);
+        let last = run.last();
+        assert!(
+            matches!(last.futility, Some(Futility::Unreachable { bound, .. }) if bound == missed),
+            "{objective}: {last:?}"
+        );
+        assert!(run.largest() <= 24 && last.desired_replicas <= 16, "{objective}: up to {}, {last:?}", run.largest());
+        assert!(last.lateness.unwrap().share > 0.05);
+    }
+}
+
+#[test]
+fn misses_are_counted_while_nodes_launch_and_replicas_start() {
+    let (mut run, rate) = World::new(BATCHING, &json!({})).start(4.0, 6);
+    let before = run.simulation.fleet.totals();
+    run.run(15, rate);
+    run.run(30, 2.5 * rate);
+    let felt = run.simulation.fleet.totals().since(before).late_share();
+    let reported = run.last().lateness.unwrap().share;
+    assert!(felt > 0.1 && (reported / felt - 1.0).abs() < 0.1, "{reported} for {felt}");
+    assert!(run.decisions.iter().all(|decision| decision.shortage.is_none()));
+}
+
+#[test]
+fn one_pod_whose_gauges_froze_does_not_hold_the_fleet_up() {
+    let freeze = |seen: &mut Observation| {
+        let frozen = foresail::internal::measure::ReplicaReading {
+            waiting: Some(900.0),
+            running: Some(40.0),
+            completed_per_second: Some(0.0),
+            output_tokens_per_second: Some(0.0),
+            ..Default::default()
+        };
+        seen.pools[0].replicas.push(frozen);
+        seen.traffic.waiting = seen.traffic.waiting.map(|waiting| waiting + 900.0);
+        seen.traffic.running = seen.traffic.running.map(|running| running + 40.0);
+    };
+    let (mut run, rate) = World::new(BATCHING, &json!({})).start(4.0, 6);
+    run.run(30, rate);
+    run.run_with(30, rate, freeze);
+    assert!(run.last().desired_replicas <= 7, "{:?}", run.last());
+    assert_eq!((run.last().futility, run.last().doubts[0].name()), (Some(Futility::FrozenGauges), "FrozenGauges"));
+}
+
+#[test]
+fn past_readings_teach_a_new_scaler_what_a_replica_can_do() {
+    let mut world = World::new(BATCHING, &json!({}));
+    let capacity = world.blueprint.capacity();
+    let earlier = start() - SignedDuration::from_hours(2);
+    let mut past = Simulation { fleet: SimulatedFleet::new(&world.blueprint, earlier, &[6]), rule: Constant(6) };
+    let minutes: Vec<Observation> = (0..480).map(|_| past.tick(5.2 * capacity).observation).step_by(4).collect();
+    assert!(world.scaler.wants_past_readings());
+    world.scaler.learn_from_past(&minutes);
+    assert!(!world.scaler.wants_past_readings());
+
+    let mut run = world.run(6);
+    run.run(1, 0.1 * capacity);
+    run.assert_capacity_within_a_tenth_of(capacity);
+    assert_eq!(run.last().pools[0].replica.max_requests_per_second.unwrap().source, Source::Measured);
+}
