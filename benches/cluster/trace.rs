@@ -1,11 +1,13 @@
 //! A real trace through the live loop, in real time. The kubelet and the model server are stand-ins:
-//! replicas take 5 minutes to start, and one fluid queue stands in front of them.
+//! replicas take 5 minutes to start, and the simulator's engines serve the requests.
 
 use std::{path::Path, time::Duration};
 
 use anyhow::Context;
 use foresail::internal::{
     files::{DemandOptions, read_demand},
+    simulate::{Blueprint, SimulatedFleet, StartupTimes},
+    spec::Settings,
     units::Sample,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -15,7 +17,6 @@ use crate::rig::{Engine, Load, Rig, history, now};
 
 const CAPACITY: f64 = 1.6;
 const PEAK_REPLICAS: f64 = 24.0;
-const LONGEST_WAIT: f64 = 5.0;
 
 pub fn run(file: &Path, from: Timestamp, minutes: i64) -> anyhow::Result<()> {
     let trace = read_demand(file, &DemandOptions::default())?.series;
@@ -39,19 +40,20 @@ pub fn run(file: &Path, from: Timestamp, minutes: i64) -> anyhow::Result<()> {
 
     println!("minute  requests/s  needed  ready  asked  waiting  reason");
     let (began, mut last) = (now(), now());
-    let [mut waiting, mut arrived, mut late, mut billed, mut needed] = [0.0; 5];
+    let mut fleet = engines()?;
+    let (mut billed, mut in_flight) = (0.0, 0.0);
     while last < began + 60 * minutes {
         std::thread::sleep(Duration::from_secs(2));
-        let (time, ready, asked) = (now(), cluster.ready_pods("llama").len() as f64, cluster.replicas("llama") as f64);
-        let seconds = (time - last) as f64;
-        let arrivals = rate(time) * seconds;
-        let served = (waiting + arrivals).min(ready * CAPACITY * seconds);
-        waiting += arrivals - served;
-        engine.set(Load { per_second: served / seconds, waiting, ..Load::default() });
-        arrived += arrivals;
-        late += if waiting > LONGEST_WAIT * ready * CAPACITY { arrivals } else { 0.0 };
+        let (time, ready, asked) = (now(), cluster.ready_pods("llama").len() as u32, cluster.replicas("llama") as f64);
+        let (seconds, before) = ((time - last) as f64, fleet.totals());
+        fleet.pools[0].scale_to(ready);
+        (last..time).for_each(|second| fleet.run_second(rate(second).into()));
+        let waiting = fleet.waiting() as f64;
+        let gained = waiting + fleet.running() as f64 - in_flight;
+        in_flight += gained;
+        let ended = fleet.totals().since(before).arrived as f64 - gained;
+        engine.set(Load { per_second: ended / seconds, waiting, ..Load::default() });
         billed += asked * seconds;
-        needed += arrivals / CAPACITY;
         if (time - began) / 60 != (last - began) / 60 {
             let (minute, demand, reason) =
                 ((time - began) / 60, rate(time), &cluster.status("llama")["decision"]["reason"]);
@@ -62,12 +64,22 @@ pub fn run(file: &Path, from: Timestamp, minutes: i64) -> anyhow::Result<()> {
         }
         last = time;
     }
-    let seconds = (last - began) as f64;
+    let (seconds, totals) = ((last - began) as f64, fleet.totals());
     println!(
-        "{arrived:.0} requests, {:.2}% late; {:.1} replicas billed, {:.1} busy",
-        100.0 * late / arrived,
+        "{} requests, {:.2}% late; {:.1} replicas billed, {:.1} busy",
+        totals.arrived,
+        100.0 * totals.late_share(),
         billed / seconds,
-        needed / seconds
+        totals.arrived as f64 / CAPACITY / seconds
     );
     Ok(())
+}
+
+/// They serve as soon as they are added, since the stand-in kubelet has let the start-up pass.
+fn engines() -> anyhow::Result<SimulatedFleet> {
+    let replica = json!({"concurrency": 16, "maxRequestsPerSecond": CAPACITY});
+    let spec = json!({"scaleTargetRef": {"kind": "Deployment", "name": "llama"}, "maxReplicas": 1, "replica": replica});
+    let mut blueprint = Blueprint::described_by(&Settings::from_json(&spec)?);
+    blueprint.pools[0].startup = StartupTimes::with_mean(SignedDuration::ZERO);
+    Ok(SimulatedFleet::new(&blueprint, Timestamp::UNIX_EPOCH, &[]))
 }

@@ -9,11 +9,9 @@ use super::{
 use crate::{
     evaluate::Study,
     report::acceptance::Caption,
-    simulate::{Blueprint, Peer, Scenario, synthetic},
+    simulate::{Blueprint, Peer, synthetic},
 };
 
-const HISTORY_DAYS: usize = 7;
-const PEAK_REQUESTS_PER_SECOND: f64 = 24.0;
 const MAX_REPLICAS: u32 = 64;
 
 /// See Foresail beside a reactive HPA, on synthetic traffic and a simulated fleet
@@ -38,9 +36,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let trace = synthetic::office_hours(HISTORY_DAYS + 1, PEAK_REQUESTS_PER_SECOND, self.seed);
-        let last_day = trace.time_at(HISTORY_DAYS * 1440);
-        let scenario = Scenario::from_trace(&trace.into(), Some(last_day), None)?.with_drawn_history(self.seed);
+        let scenario = synthetic::demo_day(self.seed);
         let (settings, policy) = six_line_scaler(MAX_REPLICAS)?;
         let blueprint = Blueprint { seed: self.seed, ..Blueprint::described_by(&settings) };
         if let Some(address) = self.serve {

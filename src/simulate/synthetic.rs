@@ -7,11 +7,21 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
+use super::Scenario;
 use crate::units::{MINUTE, Series};
 
 /// Tuesday 6 January 2026, so that the eighth day is a working day.
 const START: Timestamp = Timestamp::constant(1_767_657_600, 0);
 const DAY: usize = 1440;
+
+/// The demo's traffic: a week of [`office_hours`] to learn from, and the next day to run.
+pub fn demo_day(seed: u64) -> Scenario {
+    const HISTORY_DAYS: usize = 7;
+    const PEAK_REQUESTS_PER_SECOND: f64 = 24.0;
+    let trace = office_hours(HISTORY_DAYS + 1, PEAK_REQUESTS_PER_SECOND, seed);
+    let last_day = trace.time_at(HISTORY_DAYS * DAY);
+    Scenario::from_trace(&trace.into(), Some(last_day), None).expect("a day is long enough").with_drawn_history(seed)
+}
 
 /// A service used in office hours, peaking near `peak` requests a second: a daily wave, a step at
 /// 09:00, a batch job at 02:00, quiet weekends, drift, and each day, at a random time, a surge of 30%

@@ -45,35 +45,60 @@ fn row_of(module: &str) -> Option<usize> {
     ROWS.iter().position(|row| row.contains(&module))
 }
 
-/// The first name of each `crate::` path, inside braces too.
-fn imported_modules(code: &str) -> Vec<String> {
-    let (inner, word) = (Regex::new(r"(\w)::\{[^{}]*\}").unwrap(), Regex::new(r"(?:^|[{,])\s*(\w+)").unwrap());
-    let roots = code.split("crate::").skip(1).flat_map(|rest| {
-        let mut list = rest.split(if rest.starts_with('{') { ';' } else { ':' }).next().unwrap().to_owned();
-        while inner.is_match(&list) {
-            list = inner.replace_all(&list, "$1").into_owned();
+/// The first name of each path under `parent`, inside braces too.
+fn imported_from(parent: &str, code: &str) -> Vec<String> {
+    let token = Regex::new(r"\w+|[{},]").unwrap();
+    let mut names = Vec::new();
+    for path in code.split(&format!("{parent}::")).skip(1) {
+        let (mut depth, mut starts_a_path) = (0, true);
+        for token in token.find_iter(path).map(|found| found.as_str()) {
+            match token {
+                "{" => depth += 1,
+                "}" => depth -= 1,
+                name if starts_a_path => names.push(name.to_owned()),
+                _ => {}
+            }
+            starts_a_path = depth == 1 && matches!(token, "{" | ",");
+            if depth == 0 {
+                break;
+            }
         }
-        let names: Vec<_> = word.captures_iter(&list).map(|name| name[1].to_owned()).collect();
-        names.into_iter().take(if rest.starts_with('{') { usize::MAX } else { 1 })
-    });
-    roots.collect()
+    }
+    names
 }
 
 #[test]
 fn a_module_imports_only_from_rows_above_its_own() {
-    assert_eq!(imported_modules("use crate::{a::{b, c::{d}}, e::F};\ncrate::g::h(x, y)"), ["a", "e", "g"]);
+    assert_eq!(imported_from("crate", "use crate::{a::{b, c::{d}}, e::F};\ncrate::g::h(x, y)"), ["a", "e", "g"]);
     for (path, code) in sources(Path::new("")).into_iter().filter(|(path, _)| path.iter().count() > 1) {
         let module = path.iter().next().unwrap().to_str().unwrap();
         let row = row_of(module).unwrap_or_else(|| panic!("{module} has no row"));
-        for imported in imported_modules(&code).into_iter().filter(|imported| imported != module) {
+        for imported in imported_from("crate", &code).into_iter().filter(|imported| imported != module) {
             assert!(row_of(&imported).is_some_and(|it| it < row), "{} imports {imported}", path.display());
         }
     }
 }
 
 #[test]
+fn no_command_imports_another() {
+    let sources = sources(Path::new("cli"));
+    let (_, root) = sources.iter().find(|(path, _)| path == Path::new("cli/mod.rs")).unwrap();
+    let variant = Regex::new(r"\((\w+)::Args\)").unwrap();
+    let commands: Vec<String> = variant.captures_iter(root).map(|found| found[1].to_owned()).collect();
+    assert!(commands.contains(&"simulate".to_owned()), "{commands:?}");
+    for (path, code) in &sources {
+        let module = Path::new(path.iter().nth(1).unwrap()).file_stem().unwrap().to_str().unwrap();
+        let is_top_file = path.iter().count() == 2 || path.ends_with("mod.rs");
+        let siblings = imported_from(if is_top_file { "super" } else { "super::super" }, code);
+        for imported in imported_from("cli", code).into_iter().chain(siblings) {
+            assert!(imported == module || !commands.contains(&imported), "{} imports {imported}", path.display());
+        }
+    }
+}
+
+#[test]
 fn pure_modules_use_no_runtime_network_file_or_clock() {
-    let impure = r"\b(tokio|kube|k8s_openapi|tonic|reqwest|hyper|axum|fs|net::Tcp\w*|env)::|\b(Instant|SystemTime|Timestamp|Zoned)::now";
+    let impure = r"\b(tokio|kube|k8s_openapi|tonic|reqwest|hyper|axum|clap|fs|net::Tcp\w*|env)::|\b(Instant|SystemTime|Timestamp|Zoned)::now";
     let impure = Regex::new(impure).unwrap();
     for (path, code) in ROWS[..PURE_ROWS].concat().into_iter().flat_map(|module| sources(Path::new(module))) {
         assert_eq!(impure.find(&code).map(|found| found.as_str()), None, "{}", path.display());

@@ -27,10 +27,9 @@ fn outcomes(recording: &str) -> [(f64, f64); 3] {
 }
 
 #[test]
-fn spot_that_never_fails_serves_the_same_plan_at_nearly_its_own_price() {
+fn spot_that_never_fails_serves_the_same_load_at_its_own_price() {
     let [foresail, on_demand, half] = outcomes("offset_s,a\n0,50\n90000,50\n");
-    // Above a quarter by the on-demand cover for spot that is still starting.
-    assert!((0.24..0.35).contains(&(foresail.0 / on_demand.0)), "{foresail:?} {on_demand:?}");
+    assert!((foresail.0 / on_demand.0 - 0.25).abs() < 0.03, "{foresail:?} {on_demand:?}");
     assert!(half.0 > 0.6 * on_demand.0, "{half:?} {on_demand:?}");
     assert!(foresail.1 < 0.01);
 }

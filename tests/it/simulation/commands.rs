@@ -1,4 +1,4 @@
-//! `demo` and `simulate`, as a user runs them.
+//! `simulate`, as a user runs it.
 
 use std::{fs, process::Command};
 
@@ -16,12 +16,18 @@ impl Desk {
     fn new(spec: &str) -> Self {
         let desk = Self(tempfile::tempdir().unwrap());
         desk.demand((0..540).map(|_| Some(480)));
-        let head = "apiVersion: foresail.dev/v1alpha1\nkind: PredictiveScaler\nmetadata: {name: llama}";
-        desk.write(
-            "scaler.yaml",
-            &format!("{head}\nspec: {{scaleTargetRef: {{kind: Deployment, name: llama}}, {spec}}}\n"),
-        );
+        desk.scaler(&format!("scaleTargetRef: {{kind: Deployment, name: llama}}, {spec}"));
         desk
+    }
+
+    fn scaler(&self, spec: &str) {
+        let head = "apiVersion: foresail.dev/v1alpha1\nkind: PredictiveScaler\nmetadata: {name: llama}";
+        self.write("scaler.yaml", &format!("{head}\nspec: {{{spec}}}\n"));
+    }
+
+    /// Foresail's figure, from a run without peers.
+    fn figure(&self, flags: &str, name: &str) -> f64 {
+        self.summary(&format!("--peers {flags}")).1["rules"][0][name].as_f64().unwrap()
     }
 
     fn demand(&self, counts: impl Iterator<Item = Option<u64>>) {
@@ -62,22 +68,6 @@ const CRAMPED: &str =
     "maxReplicas: 4, replica: {concurrency: 16, maxRequestsPerSecond: 1.6, startupTime: 2m}, forecast: {history: 2h}";
 
 #[test]
-fn the_demo_says_it_is_synthetic_meets_the_objective_and_beats_a_tuned_hpa() {
-    let desk = Desk::new(ROOMY);
-    let summary: Value = serde_json::from_str(&stdout(&mut desk.command("demo --output json"))).unwrap();
-    let [own, default, tuned] = &summary["rules"].as_array().unwrap()[..] else { panic!("{summary}") };
-    assert_eq!(summary["verdict"], "pass", "{summary}");
-    assert!(own["lateShare"].as_f64() < default["lateShare"].as_f64(), "{summary}");
-    assert!(own["replicaHours"].as_f64() < tuned["replicaHours"].as_f64(), "{summary}");
-
-    let page = desk.read("foresail-demo.html");
-    assert!(page.contains("synthetic") && page.matches("<svg").count() == 6);
-    for outside in ["<script", "src=", "href=", "url(", "NaN"] {
-        assert!(!page.contains(outside), "{outside}");
-    }
-}
-
-#[test]
 fn a_run_repeats_exactly_unless_the_seed_changes() {
     let desk = Desk::new(ROOMY);
     let (status, summary) = desk.summary("");
@@ -102,6 +92,64 @@ fn a_long_gap_is_marked_left_unscored_and_asks_for_a_retest() {
     assert_eq!((status, &summary["verdict"]), (3, &"retest".into()));
     super::assert_near("requests", summary["rules"][0]["requests"].as_f64().unwrap(), 120.0 * 480.0, 0.02);
     assert!(desk.read("page.html").contains("missing data"));
+    let text = String::from_utf8(desk.simulate("--peers fixed").output().unwrap().stdout).unwrap();
+    assert!(text.contains("not judged") && !text.contains(" met "), "{text}");
+}
+
+#[test]
+fn an_objective_that_an_idle_replica_misses_blocks_and_is_named_and_buys_no_more_replicas() {
+    let desk = Desk::new("maxReplicas: 40, objective: {interTokenLatency: 1ms}");
+    let (status, summary) = desk.summary("--peers");
+    let (findings, own) = (summary["findings"].to_string(), &summary["rules"][0]);
+    assert_eq!(status, 4);
+    assert!(
+        findings.contains("missed interTokenLatency (1ms)") && findings.contains("ObjectiveUnreachable"),
+        "{summary}"
+    );
+    assert!(own["lateShareByBound"]["interTokenLatency"].as_f64() > Some(0.99), "{summary}");
+    assert!(own["replicaHours"].as_f64().unwrap() < 3.0 * 10.0, "five full replicas serve it: {summary}");
+}
+
+#[test]
+fn unlike_pools_run_through_the_core_whatever_their_order() {
+    let pool = |name: &str, capacity: f64, price: f64| {
+        let replica = format!("{{concurrency: 16, maxRequestsPerSecond: {capacity}, startupTime: 2m}}");
+        let target = format!("{{kind: Deployment, name: {name}}}");
+        format!(
+            "{{name: {name}, capacityType: OnDemand, scaleTargetRef: {target}, pricePerHour: \"{price}\", replica: {replica}}}"
+        )
+    };
+    let (slow, fast) = (pool("slow", 0.8, 1.0), pool("fast", 4.8, 3.0));
+    let desk = Desk::new(ROOMY);
+    for pools in [format!("{slow}, {fast}"), format!("{fast}, {slow}")] {
+        // Eight requests a second need two fast replicas and a margin, or more slow ones than are allowed.
+        desk.scaler(&format!("maxReplicas: 6, pools: [{pools}]"));
+        let (status, summary) = desk.summary("--peers");
+        let replicas = summary["rules"][0]["replicaHours"].as_f64().unwrap() / 3.0;
+        assert!(status == 0 && (2.0..4.5).contains(&replicas), "{summary}");
+    }
+}
+
+#[test]
+fn lengths_follow_the_tokens_of_the_demand_and_the_engine_says_what_they_cost() {
+    let desk = Desk::new("maxReplicas: 40");
+    let hours_with_prompts_of = |tokens: u64, flags: &str| {
+        let row = |minute: u64| format!("{},240,{},{}\n", 1_767_571_200 + 60 * minute, 240 * tokens, 240 * 10);
+        let rows: String = (0..540).map(row).collect();
+        desk.write("demand.csv", &format!("timestamp,requests,input_tokens,output_tokens\n{rows}"));
+        desk.figure(&format!("--engine pass=0.01,prompt-token=1e-4,cache=200000 {flags}"), "replicaHours")
+    };
+    // Reading the prompts alone keeps 2 replicas busy, and then 8, for three hours.
+    let (short, long) = (hours_with_prompts_of(5000, ""), hours_with_prompts_of(20_000, ""));
+    assert!((6.0..15.0).contains(&short) && (24.0..48.0).contains(&long), "{short} and {long}");
+    super::assert_near("stretched", hours_with_prompts_of(5000, "--scale-lengths 4,1"), long, 0.1);
+}
+
+#[test]
+fn a_random_balancer_needs_more_replicas_than_a_least_loaded_one() {
+    let desk = Desk::new(ROOMY);
+    let hours = |balancer: &str| desk.figure(&format!("--scale 2 --balancer {balancer}"), "replicaHours");
+    assert!(hours("random") > 1.05 * hours("least-loaded"));
 }
 
 #[test]

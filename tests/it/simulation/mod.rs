@@ -1,6 +1,7 @@
 //! The fleet model, the HPA model, and the commands `demo`, `simulate` and `report`.
 
 mod commands;
+mod demo;
 mod engines;
 mod fleet;
 mod live_report;
