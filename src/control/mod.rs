@@ -12,6 +12,7 @@ mod models;
 mod news;
 mod pool;
 mod publish;
+mod roster;
 mod status;
 #[cfg(test)]
 mod tests;

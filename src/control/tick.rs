@@ -1,7 +1,7 @@
 //! The tick: objects, then one batch of queries, then a decision for each scaler, then the writes.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -16,10 +16,10 @@ use tokio::{
 
 use super::{
     Control, Options, Snapshot,
-    entry::Entry,
     hardware::Hardware,
     history::{HistoryJob, HistoryRead, REREAD},
     publish::{CALLS_AT_ONCE, Publisher},
+    roster::Roster,
     work::WorkQueue,
 };
 use crate::{
@@ -28,7 +28,6 @@ use crate::{
     },
     observe::{Gpus, Prometheus, QueryError, RecentMinutes, Source, read_gpus, read_live},
     scaler::Fitted,
-    spec::{Settings, SpecError},
     units::floor_minute,
 };
 
@@ -51,11 +50,7 @@ pub struct Controller {
     pods: Store<Pod>,
     hpas: Store<Hpa>,
     hardware: Hardware,
-    /// By UID, so that a scaler that is deleted and made again starts afresh.
-    entries: HashMap<String, Entry>,
-    refused: Vec<(Arc<ScalerObject>, SpecError)>,
-    /// Refused scalers that were valid before, and since when. A slip in an incident must not cost history and model.
-    set_aside: HashMap<String, (Entry, Timestamp)>,
+    roster: Roster,
     metrics_api: MetricsApi,
     was_holder: bool,
     reread_until: Timestamp,
@@ -82,6 +77,7 @@ impl Controller {
             publisher: Publisher::new(&client, &options.identity, control.clone(), Arc::clone(&targets), hpas.clone()),
             histories: WorkQueue::new(HISTORY_READS_AT_ONCE),
             fits: WorkQueue::new(options.fitter.threads()),
+            roster: Roster::new(options.allow_own_queries),
             options,
             control,
             client,
@@ -90,9 +86,6 @@ impl Controller {
             pods,
             hpas,
             hardware: Hardware { nodes, gpus: Gpus::new() },
-            entries: HashMap::new(),
-            refused: Vec::new(),
-            set_aside: HashMap::new(),
             metrics_api: MetricsApi::Unavailable("it has not been asked yet".into()),
             was_holder: false,
             reread_until: Timestamp::MIN,
@@ -142,7 +135,7 @@ impl Controller {
                     Some((uid, read)) = self.histories.next() => self.take_history(&uid, read),
                     Some((uid, fitted)) = self.fits.next() => self.take_fit(&uid, fitted),
                     Some(key) = self.retrain.recv() => {
-                        let named = self.entries.values_mut().filter(|entry| entry.object.key == key);
+                        let named = self.roster.entries.values_mut().filter(|entry| entry.object.key == key);
                         named.for_each(|entry| entry.core.request_retrain());
                     }
                     () = sleep_until(next) => break,
@@ -157,30 +150,28 @@ impl Controller {
         }
     }
 
+    fn scalers(&self) -> Vec<Arc<ScalerObject>> {
+        self.control.scalers().into_iter().filter(|object| !object.deleting).collect()
+    }
+
     fn has_edits(&self) -> bool {
-        self.control.scalers().iter().filter(|object| !object.deleting).any(|object| {
-            match self.entries.get(&object.uid) {
-                Some(entry) => entry.object.settings != object.settings,
-                None => {
-                    !self.refused.iter().any(|(known, _)| known.uid == object.uid && known.settings == object.settings)
-                }
-            }
-        })
+        self.scalers().iter().any(|object| self.roster.is_news(object))
     }
 
     async fn tick(&mut self, began: Instant) {
         let is_holder = self.control.leadership().is_held();
-        self.follow_scalers(is_holder && !self.was_holder);
+        self.roster.follow(self.scalers(), is_holder && !self.was_holder, self.now());
         self.was_holder = is_holder;
         self.follow_workloads().await;
         self.decide().await;
         if is_holder {
-            let writes = self.publisher.publish(&mut self.entries, &self.refused, &self.metrics_api);
+            let writes = self.publisher.publish(&mut self.roster.entries, &self.roster.refused, &self.metrics_api);
             if timeout(PHASE_DEADLINE, writes).await.is_err() {
                 tracing::info!("the remaining writes wait for the next tick");
             }
         }
-        let views = self.entries.values().filter_map(|entry| Some((entry.object.key.clone(), entry.view.clone()?)));
+        let views =
+            self.roster.entries.values().filter_map(|entry| Some((entry.object.key.clone(), entry.view.clone()?)));
         self.control.snapshot.store(Arc::new(Snapshot {
             scalers: views.collect(),
             completed: Some(Instant::now()),
@@ -198,58 +189,13 @@ impl Controller {
         Timestamp::now() - self.options.query_delay
     }
 
-    fn follow_scalers(&mut self, taking_over: bool) {
-        let (now, mut before) = (self.now(), std::mem::take(&mut self.entries));
-        let mut set_aside = std::mem::take(&mut self.set_aside);
-        self.refused.clear();
-        for object in self.control.scalers().into_iter().filter(|object| !object.deleting) {
-            let settings = match self.admit(&object) {
-                Ok(settings) => settings,
-                Err(error) => {
-                    let just_refused = before.remove(&object.uid).map(|entry| (entry, now));
-                    if let Some(kept) = just_refused.or_else(|| set_aside.remove(&object.uid)) {
-                        self.set_aside.insert(object.uid.clone(), kept);
-                    }
-                    self.refused.push((object, error));
-                    continue;
-                }
-            };
-            let entry = if let Some(mut entry) = before.remove(&object.uid) {
-                entry.update(object, settings, now);
-                if taking_over {
-                    entry.adopt_checkpoint();
-                }
-                entry
-            } else if let Some((mut entry, since)) = set_aside.remove(&object.uid) {
-                entry.update(object, settings, now);
-                // The Lease may have changed hands meanwhile.
-                entry.adopt_checkpoint();
-                entry.backfill.want(since - REREAD);
-                entry
-            } else {
-                Entry::new(object, settings, now)
-            };
-            self.entries.insert(entry.object.uid.clone(), entry);
-        }
-    }
-
-    fn admit(&self, object: &ScalerObject) -> Result<Arc<Settings>, SpecError> {
-        let settings = object.settings.clone()?;
-        if !self.options.allow_own_queries
-            && settings.metrics.queries.as_ref().is_some_and(|queries| *queries != crate::spec::Queries::default())
-        {
-            return Err(SpecError::new("spec.metrics.queries", "this installation does not allow own PromQL"));
-        }
-        Ok(settings)
-    }
-
     async fn follow_workloads(&mut self) {
         let slow_check_due = self.is_slow_check_due();
         let mut by_target = BTreeMap::<_, Vec<_>>::new();
         for hpa in self.hpas.all() {
             by_target.entry(Key::new(&hpa.key.namespace, &hpa.target_name)).or_default().push(hpa);
         }
-        for entry in self.entries.values_mut() {
+        for entry in self.roster.entries.values_mut() {
             for pool in &mut entry.pools {
                 let named = by_target.get(&Key::new(&entry.object.key.namespace, &pool.reference.target.name));
                 pool.hpas =
@@ -259,18 +205,19 @@ impl Controller {
 
         let (client, targets, pods) = (&self.client, &self.targets, &self.pods);
         let every = self.options.interval * SLOW_CHECK_TICKS;
-        let refresh = stream::iter(self.entries.values_mut()).for_each_concurrent(CALLS_AT_ONCE, async |entry| {
-            let (namespace, settings) = (&entry.object.key.namespace, &entry.settings);
-            for pool in &mut entry.pools {
-                pool.refresh_scale(namespace, targets, pods).await;
-            }
-            if entry.pinned.refresh(client, namespace, settings.model.as_ref(), every).await {
-                entry.core.set_pinned(entry.pinned.model.clone());
-            }
-            if entry.candidate.refresh(client, namespace, settings.candidate.as_ref(), every).await {
-                entry.core.set_candidate(entry.candidate.model.clone());
-            }
-        });
+        let refresh =
+            stream::iter(self.roster.entries.values_mut()).for_each_concurrent(CALLS_AT_ONCE, async |entry| {
+                let (namespace, settings) = (&entry.object.key.namespace, &entry.settings);
+                for pool in &mut entry.pools {
+                    pool.refresh_scale(namespace, targets, pods).await;
+                }
+                if entry.pinned.refresh(client, namespace, settings.model.as_ref(), every).await {
+                    entry.core.set_pinned(entry.pinned.model.clone());
+                }
+                if entry.candidate.refresh(client, namespace, settings.candidate.as_ref(), every).await {
+                    entry.core.set_candidate(entry.candidate.model.clone());
+                }
+            });
         let check_due = slow_check_due || self.metrics_api != MetricsApi::Foresail;
         let check = async { if check_due { Some(find_metrics_api(client).await) } else { None } };
         if let (_, Some(found)) = join(timeout(PHASE_DEADLINE, refresh), check).await {
@@ -278,15 +225,15 @@ impl Controller {
         }
 
         let now = self.now();
-        for entry in self.entries.values_mut() {
+        for entry in self.roster.entries.values_mut() {
             entry.pools.iter_mut().for_each(|pool| pool.refresh_replicas(&entry.object.key.namespace, &self.pods));
             entry.find_source(now);
         }
     }
 
     async fn decide(&mut self) {
-        let (at, gpus_due) = (self.now(), self.is_slow_check_due() && !self.entries.is_empty());
-        let mut entries: Vec<_> = self.entries.values_mut().filter(|entry| entry.source.is_some()).collect();
+        let (at, gpus_due) = (self.now(), self.is_slow_check_due() && !self.roster.entries.is_empty());
+        let mut entries: Vec<_> = self.roster.entries.values_mut().filter(|entry| entry.source.is_some()).collect();
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.importance()));
         let sources: Vec<&Source> = entries.iter().filter_map(|entry| entry.source.as_ref()).collect();
 
@@ -335,14 +282,9 @@ impl Controller {
         }
     }
 
-    /// Work that was begun for a scaler ends even if it has been refused since.
-    fn entry_mut(&mut self, uid: &str) -> Option<&mut Entry> {
-        self.entries.get_mut(uid).or_else(|| self.set_aside.get_mut(uid).map(|(entry, _)| entry))
-    }
-
     fn take_history(&mut self, uid: &str, read: Result<HistoryRead, QueryError>) {
-        let (now, counters) = (self.now(), Arc::clone(&self.control.counters));
-        let Some(entry) = self.entry_mut(uid) else { return };
+        let now = self.now();
+        let Some(entry) = self.roster.working_or_set_aside(uid) else { return };
         match &read {
             Ok(HistoryRead { demand, readings }) => {
                 match readings {
@@ -355,7 +297,7 @@ impl Controller {
                 entry.core.merge_history(demand);
             }
             Err(error) => {
-                counters.failed_history_reads.fetch_add(1, Relaxed);
+                self.control.counters.failed_history_reads.fetch_add(1, Relaxed);
                 if entry.backfill.error.as_ref() != Some(error) {
                     tracing::warn!(scaler = %entry.object.key, %error, "cannot read history");
                 }
@@ -366,7 +308,7 @@ impl Controller {
 
     fn take_fit(&mut self, uid: &str, fitted: Option<Fitted>) {
         self.control.counters.fits.fetch_add(1, Relaxed);
-        let Some(entry) = self.entry_mut(uid) else { return };
+        let Some(entry) = self.roster.working_or_set_aside(uid) else { return };
         entry.fit_queued = false;
         if let Some(fitted) = fitted {
             entry.core.install(fitted);

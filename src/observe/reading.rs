@@ -90,7 +90,7 @@ impl LiveReading {
             problem: (!counted).then(|| "requests are running, but no series counts them".to_owned()),
             leavers: Leavers {
                 estimate: total(Terms::left_before_first_token),
-                at_most: total(|pod| pod.or_zero(Term::Unfinished)),
+                at_most: total(Terms::unfinished),
                 other_misses: misses,
             },
         };

@@ -31,7 +31,7 @@ impl Terms {
         if let Some(arrived) = self.get(Term::Arrived) {
             return arrived - self.or_zero(Term::Invalid);
         }
-        let left = self.or_zero(Term::Unfinished) + self.or_zero(Term::Cancelled);
+        let left = self.unfinished() + self.or_zero(Term::Cancelled);
         let piled_up = self.requests_or_zero(Term::WaitingChange) + self.requests_or_zero(Term::RunningChange);
         self.completed().unwrap_or(0.0) + self.turned_away() + left + piled_up
     }
@@ -47,6 +47,12 @@ impl Terms {
         by_cause.max(self.or_zero(Term::ServerErrors))
     }
 
+    /// A refusal that comes after a stream has begun has no error status, and must not count again as a client that left.
+    pub fn unfinished(&self) -> f64 {
+        let refused_in_streams = (self.or_zero(Term::Refused) - self.or_zero(Term::ServerErrors)).max(0.0);
+        at_least_zero(self.or_zero(Term::Unfinished) - refused_in_streams)
+    }
+
     /// Requests that never got a first token, apart from the [`Term::Unfinished`].
     pub fn lost(&self) -> f64 {
         // An engine that does not say when a client left is taken to have lost it to the queue, if it had one.
@@ -59,14 +65,14 @@ impl Terms {
     /// Requests that run and have no token yet put this off by a few, either way.
     pub fn left_before_first_token(&self) -> f64 {
         let (Some(began), Some(finished)) = (self.requests(Term::FirstTokens), self.requests(Term::Finished)) else {
-            return self.or_zero(Term::Unfinished);
+            return self.unfinished();
         };
         if self.has(Term::Young) {
             // Its calls are not compared yet, so those who left it late must not be set against other pods' losses.
             return 0.0;
         }
         let left_later = began - finished - self.requests_or_zero(Term::RunningChange);
-        self.or_zero(Term::Unfinished) - left_later
+        self.unfinished() - left_later
     }
 
     /// Requests that were not lost and took longer than `limit` seconds.

@@ -84,6 +84,10 @@ fn vllms_lost_requests_are_demand_and_are_late_unless_they_got_a_token() {
     // Both counters have the refusals, and only one has the other errors.
     fleet.counter("refused", "vllm:admission_rejections_total", &LLAMA, 4.0);
     fleet.calls("refused", chat, "5xx", 5.0);
+    // These refusals come as an event in a stream that began well.
+    fleet.serving_vllm("streamed", 10.0);
+    fleet.calls("streamed", chat, "2xx", 14.0);
+    fleet.counter("streamed", "vllm:admission_rejections_total", &LLAMA, 4.0);
     // A second replica has had one scrape.
     for gauge in ["vllm:num_requests_waiting", "vllm:num_requests_running"] {
         fleet.add("left-5d9c7b6f48-bbbbb", gauge, &LLAMA, |second| (second >= 3600.0).then_some(0.0));
@@ -98,6 +102,7 @@ fn vllms_lost_requests_are_demand_and_are_late_unless_they_got_a_token() {
         // Five prompts a call.
         ("batched", [10.0, 1.0, 2.0, 3.0]),
         ("refused", [15.0, 6.0, 7.0, 3.0]),
+        ("streamed", [14.0, 5.0, 6.0, 3.0]),
     ] {
         // The web server's series have no `model_name`.
         let by_labels = json!({"matchLabels": {"model_name": "llama", "pod": format!("{app}-5d9c7b6f48-2pzvx")}});
