@@ -11,6 +11,10 @@ use super::{NAMESPACE, Rig, Samples, kubelet::ready_pods, now, process::Repeatin
 
 /// A request holds its slot this long, so a replica of 16 slots completes 1.6 a second.
 const SERVICE_SECONDS: f64 = 10.0;
+/// Four fifths of that.
+const COMFORTABLE_RATE: f64 = 1.28;
+/// More than `serve` reads of its replicas' past.
+const SPREAD_REPLICA_MINUTES: i64 = 4000;
 const FINISHED: &str = "vllm:request_success_total";
 const RUNNING: &str = "vllm:num_requests_running";
 const WAITING: &str = "vllm:num_requests_waiting";
@@ -32,9 +36,28 @@ impl Load {
     }
 }
 
-/// The series of one past pod of a Deployment, twice a minute, that served `rate(unix_second)`.
+/// The past pods of a Deployment that served `rate(unix_second)`, scraped twice a minute.
+///
+/// `serve` learns what a replica can do from the newest minutes, so there the load is spread over a fleet that is large
+/// enough for the peak. Before them one pod stands for all, which keeps a week small.
 pub fn history(deployment: &str, seconds: Range<i64>, rate: impl Fn(i64) -> f64) -> Vec<Samples> {
-    pod_history(&format!("{deployment}-5d9c7b6f48-2pzvx"), &seconds.step_by(30).collect::<Vec<_>>(), &mut 0.0, rate)
+    const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz";
+    let times: Vec<i64> = seconds.clone().step_by(30).collect();
+    let peak = times.iter().map(|&time| rate(time)).fold(0.0, f64::max);
+    let pods = (peak / COMFORTABLE_RATE).ceil().max(1.0) as usize;
+    let spread_from = seconds.end - 60 * (SPREAD_REPLICA_MINUTES / pods as i64 + 5);
+
+    let mut series = Vec::new();
+    for pod in 0..pods {
+        let letter = |place: u32| char::from(LETTERS[pod / LETTERS.len().pow(place) % LETTERS.len()]);
+        let name = format!("{deployment}-5d9c7b6f48-2p{}{}{}", letter(2), letter(1), letter(0));
+        // The others start idle, a little before they get their share.
+        let (first, share_before) =
+            if pod == 0 { (0, 1.0) } else { (times.partition_point(|time| *time < spread_from - 120), 0.0) };
+        let share = |time: i64| if time < spread_from { share_before } else { 1.0 / pods as f64 };
+        series.extend(pod_history(&name, &times[first..], &mut 0.0, |time| rate(time) * share(time)));
+    }
+    series
 }
 
 fn pod_history(pod: &str, times: &[i64], finished: &mut f64, rate: impl Fn(i64) -> f64) -> Vec<Samples> {
