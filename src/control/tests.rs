@@ -17,7 +17,7 @@ use super::{
 use crate::{
     cluster::{MetricsApi, ScalerObject, status::Status},
     measure::{Observation, PoolObservation},
-    scaler::{CapacityChange, Decision, Doubt, Futility},
+    scaler::{CapacityChange, Decision, Doubt, Futility, Lateness},
     spec::Bound,
     units::Rate,
 };
@@ -100,4 +100,18 @@ fn a_change_of_capacity_waits_for_its_event_through_ticks_that_write_nothing() {
     story.tick(30, |_| ());
     let notes: Vec<_> = story.0.unannounced.values().map(|announcement| &announcement.note).collect();
     assert_eq!(notes, ["A replica now serves 0.812 requests a second, where it served 1.6."]);
+}
+
+#[test]
+fn the_gauge_of_late_requests_follows_the_worst_kept_bound_and_is_absent_while_that_is_unknown() {
+    let mut view = ScalerView::clone(&Story::new().0.view.unwrap());
+    let window = SignedDuration::from_hours(1);
+    Arc::make_mut(&mut view.settings).objective.bounds.inter_token_latency = Some(SignedDuration::from_millis(50));
+    view.observation.traffic.misses_per_second.queue_wait = Some(0.0);
+    assert_eq!(view.late_per_second(), None);
+
+    view.observation.traffic.misses_per_second.inter_token_latency = Some(2.0);
+    assert_eq!(view.late_per_second(), Some(2.0));
+    view.decision.lateness = Some(Lateness { share: 0.3, bound: Bound::QueueWait, window, measured_at: START });
+    assert_eq!(view.late_per_second(), Some(0.0));
 }

@@ -43,20 +43,19 @@ impl ScalerView {
         Self { settings, observation, decision, forecast, health, usage: Vec::new(), chart: Arc::clone(chart) }
     }
 
-    /// Requests a second that miss each stated bound, of those bounds for which that is known.
-    pub fn misses_per_second(&self) -> impl Iterator<Item = (Bound, f64)> {
-        self.settings.objective.stated().filter_map(|(bound, _)| {
-            let misses = self.observation.traffic.misses(bound)?;
-            (misses.is_finite() && misses >= 0.0).then_some((bound, misses))
-        })
+    /// Requests of the real fleet that miss `bound`, if that is known.
+    pub fn misses_per_second(&self, bound: Bound) -> Option<f64> {
+        self.observation.traffic.misses(bound).filter(|misses| misses.is_finite() && *misses >= 0.0)
     }
 
-    /// Those that miss the worst-kept bound.
+    /// Those that miss the worst-kept bound. A bound that is unknown may be that one.
     pub fn late_per_second(&self) -> Option<f64> {
         // In Shadow the decision's lateness is not the real fleet's.
-        let lateness = self.decision.lateness.filter(|_| self.settings.mode == Mode::Active);
-        let is_worst = |bound: Bound| lateness.is_none_or(|lateness| lateness.bound == bound);
-        self.misses_per_second().filter(|(bound, _)| is_worst(*bound)).map(|(_, misses)| misses).reduce(f64::max)
+        if let Some(lateness) = self.decision.lateness.filter(|_| self.settings.mode == Mode::Active) {
+            return self.misses_per_second(lateness.bound);
+        }
+        let mut stated = self.settings.objective.stated();
+        stated.try_fold(0.0, |worst: f64, (bound, _)| Some(worst.max(self.misses_per_second(bound)?)))
     }
 }
 

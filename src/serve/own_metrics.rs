@@ -19,7 +19,7 @@ use crate::{
     cluster::ScalerObject,
     control::{Control, PoolHardware, ScalerView, StatedLateness},
     scaler::ReplicaEstimate,
-    spec::{CapacityType, Mode, TEAM_LABEL},
+    spec::{Bound, CapacityType, Mode, TEAM_LABEL},
 };
 
 /// A loop that has completed no tick for this long is stuck, and a restart is the cure.
@@ -237,7 +237,9 @@ impl Gauges {
             )?;
         }
         let misses = views.iter().flat_map(|(scaler, view)| {
-            view.misses_per_second().map(|(bound, misses)| (labels(scaler, &[("bound", bound.name())]), misses))
+            let row =
+                |(bound, _)| Some((labels(scaler, &[("bound", Bound::name(bound))]), view.misses_per_second(bound)?));
+            view.settings.objective.stated().filter_map(row)
         });
         gauge(encoder, "misses_per_second", "Requests that miss each stated bound", misses)?;
         let forecasts = views.iter().filter_map(|(scaler, view)| Some((scaler, view.forecast.as_ref()?)));

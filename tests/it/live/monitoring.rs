@@ -7,10 +7,19 @@ use serde_json::{Value, json};
 use super::pools::{pooled_service, pools};
 use crate::{
     command::{foresail, stdout},
-    rig::{Engine, Load, Process, Rig, free_port, get, have, history, now, wait_until},
+    rig::{Engine, Load, Process, Prometheus, Rig, Serve, free_port, get, have, history, now, wait_until},
 };
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart/files");
+
+pub fn scrape_with_alerts(prometheus: &Prometheus, serve: &Serve) {
+    let target = json!({"targets": [format!("127.0.0.1:{}", serve.metrics_port)]});
+    prometheus.configure(&json!({
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [format!("{FILES}/alerts.yaml")],
+        "scrape_configs": [{"job_name": "foresail", "static_configs": [target]}],
+    }));
+}
 
 /// The page as Chromium built it.
 fn in_browser(url: &str) -> String {
@@ -63,12 +72,7 @@ fn every_dashboard_query_and_alert_works_on_what_serve_exports() {
     spec["metrics"] = json!({"queries": {"latePerSecond": "vector(1)"}});
     cluster.add_scaler("llama", &spec);
     cluster.add_scaler("absent", &json!({}));
-    let target = json!({"targets": [format!("127.0.0.1:{}", serve.metrics_port)]});
-    prometheus.configure(&json!({
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "rule_files": [format!("{FILES}/alerts.yaml")],
-        "scrape_configs": [{"job_name": "foresail", "static_configs": [target]}],
-    }));
+    scrape_with_alerts(prometheus, &serve);
 
     let dashboard: Value =
         serde_json::from_str(&std::fs::read_to_string(format!("{FILES}/dashboard.json")).unwrap()).unwrap();

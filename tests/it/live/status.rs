@@ -130,3 +130,25 @@ fn a_first_pod_that_is_loading_is_no_fault_and_a_missing_query_is_named() {
     wait_until("its Event", events, |events| events.contains("predictivescaler/llama"));
     assert_eq!(warnings(cluster, "llama"), "");
 }
+
+#[test]
+fn traffic_that_reaches_no_new_replica_is_named_by_a_condition_an_event_and_an_alert() {
+    let Some(rig) = Rig::start() else { return };
+    let (cluster, serve) = (&rig.cluster, rig.serve(&[]));
+    super::monitoring::scrape_with_alerts(&rig.prometheus, &serve);
+    cluster.deploy("llama", 1);
+    // However many replicas are ready, one replica's worth runs and the queue stays.
+    let queries = json!({"arrivalsPerSecond": "vector(3)", "waiting": "vector(200)", "running": "vector(16)"});
+    cluster.add_scaler("llama", &with_queries(&queries));
+    wait_until("more replicas", || cluster.ready_pods("llama").len(), |ready| *ready >= 3);
+
+    let condition = cluster.wait_for_condition("llama", "ScalingEffective", "TrafficUnbalanced");
+    assert!(
+        condition["status"] == "False" && explain(cluster, "llama").contains("traffic reaches only 1 of"),
+        "{condition}"
+    );
+    wait_until("a Warning", || warnings(cluster, "llama"), |events| events.contains("TrafficUnbalanced"));
+    let alert = "ALERTS{alertname='ForesailScalingIneffective', reason='TrafficUnbalanced'}";
+    wait_until("the alert", || rig.prometheus.query(alert), |pending| pending.len() == 1);
+    assert!(cluster.replicas("llama") < 10, "it went on ordering: {}", cluster.status("llama"));
+}
