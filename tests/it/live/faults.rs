@@ -50,8 +50,8 @@ fn a_follower_takes_over_from_a_killed_holder_with_its_checkpoint_and_survives_t
     first.process.kill();
     // A budget that the follower cannot have worked out for itself.
     let mut checkpoint = cluster.status("llama")["checkpoint"].clone();
-    checkpoint["budget"]["requests"] = json!(5e6);
-    checkpoint["budget"]["late"] = json!(4e4);
+    checkpoint["bounds"]["queueWait"]["requests"] = json!(5e6);
+    checkpoint["bounds"]["queueWait"]["misses"] = json!(4e4);
     let path = "/apis/foresail.dev/v1alpha1/namespaces/serving/predictivescalers/llama/status";
     cluster.api.write(reqwest::Method::PATCH, path, &json!({"status": {"checkpoint": checkpoint}}));
     let killed = Instant::now();
@@ -62,8 +62,8 @@ fn a_follower_takes_over_from_a_killed_holder_with_its_checkpoint_and_survives_t
         if answer["items"][0]["value"] == "15" { Ok(()) } else { Err(answer.to_string()) }
     });
     println!("decisions resumed after {:?}", killed.elapsed());
-    let budget = &cluster.status("llama")["checkpoint"]["budget"];
-    assert!(budget["late"].as_f64().unwrap() > 3.9e4, "the budget was reset: {budget}");
+    let budget = &cluster.status("llama")["checkpoint"]["bounds"]["queueWait"];
+    assert!(budget["misses"].as_f64().unwrap() > 3.9e4, "the budget was reset: {budget}");
     wait_until("the HPA", || cluster.replicas("llama"), |replicas| *replicas == 15);
 
     rig.cluster.api_server.kill();
