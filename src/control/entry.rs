@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// A replica that has just turned ready needs two scrapes before it reports. That is no fault.
-pub(super) const FIRST_SCRAPES: SignedDuration = SignedDuration::from_secs(150);
+pub const FIRST_SCRAPES: SignedDuration = SignedDuration::from_secs(150);
 const MOST_FORMER_TARGETS: usize = 16;
 
 pub(super) struct Entry {

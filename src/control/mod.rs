@@ -28,6 +28,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 pub use conditions::{FIRST_POD, FORECAST_READY, METRICS_AVAILABLE, READY, is_fault};
+pub use entry::FIRST_SCRAPES;
 pub use fitter::Fitter;
 pub use hardware::PoolHardware;
 pub use history::Lineage;

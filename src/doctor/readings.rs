@@ -26,11 +26,10 @@ pub(super) async fn examine(
     let names = workloads.iter().filter_map(|workload| workload.pod_names.clone()).collect();
     let source = Source::new(&scaler.object.key.namespace, scaler.settings, names);
     let reading = read_live(prometheus, &[&source], Timestamp::now(), QUERY_DEADLINE, QUERY_DEADLINE).await.remove(0);
-    let ready = workloads.iter().map(|workload| workload.ready).sum();
     if reading.traffic.arrivals_per_second.is_none() && awaits_first_pod(scaler, workloads) {
         findings.ok("queries", "waiting for the first pod to be ready and report");
     } else {
-        queries(&reading, ready, findings);
+        queries(&reading, workloads, findings);
         signals(scaler, &reading, findings);
     }
     let lineage = Lineage { source, former: scaler.object.status.former_targets.clone() };
@@ -45,16 +44,23 @@ fn awaits_first_pod(scaler: &Subject<'_>, workloads: &[Workload]) -> bool {
     scaler.object.status.condition(METRICS_AVAILABLE).is_some_and(|condition| condition.reason == FIRST_POD)
 }
 
-fn queries(reading: &LiveReading, ready: u32, findings: &mut Findings) {
-    let reporting = reading.pods.len() as u32;
-    let Some(problem) = &reading.problem else {
-        if reading.summed_over_pods && reporting < ready {
-            findings.fault("queries", format!("only {reporting} of {ready} ready replicas report"), CHECK_SCRAPING);
-        }
+fn queries(reading: &LiveReading, workloads: &[Workload], findings: &mut Findings) {
+    if let Some(problem) = &reading.problem {
+        let remedy = if problem.starts_with("spec.") { "give or correct that query" } else { CHECK_SCRAPING };
+        findings.fault("queries", problem, remedy);
         return;
-    };
-    let remedy = if problem.starts_with("spec.") { "give or correct that query" } else { CHECK_SCRAPING };
-    findings.fault("queries", problem, remedy);
+    }
+    let reporting = reading.pods.len() as u32;
+    let ready: u32 = workloads.iter().map(|workload| workload.ready).sum();
+    if !reading.summed_over_pods || reporting >= ready {
+        return;
+    }
+    let finding = format!("only {reporting} of {ready} ready replicas report");
+    if reporting < workloads.iter().map(|workload| workload.due_to_report).sum() {
+        findings.fault("queries", finding, CHECK_SCRAPING);
+    } else {
+        findings.ok("queries", finding + "; the others have only just turned ready");
+    }
 }
 
 fn signals(scaler: &Subject<'_>, reading: &LiveReading, findings: &mut Findings) {

@@ -1,5 +1,6 @@
 //! One workload of a scaler, and whatever else scales it.
 
+use jiff::Timestamp;
 use k8s_openapi::{api::apps::v1::Deployment, apimachinery::pkg::util::intstr::IntOrString};
 use kube::{
     Api,
@@ -8,14 +9,16 @@ use kube::{
 
 use super::{Findings, scaler::Subject};
 use crate::{
-    cluster::{Hpa, Pods, ReplicaState, Targets, call},
-    control::{count_of_replicas, find_replicas},
+    cluster::{Hpa, Pods, Replica, ReplicaState, Targets, call},
+    control::{FIRST_SCRAPES, count_of_replicas, find_replicas},
     observe::PodNames,
     spec::{CapacityType, Mode, Pool},
 };
 
 pub(super) struct Workload {
     pub ready: u32,
+    /// Ready for long enough to have been scraped.
+    pub due_to_report: u32,
     /// Asked for, not ready and not failing.
     pub on_their_way: u32,
     pub pod_names: Option<PodNames>,
@@ -53,7 +56,15 @@ pub(super) async fn examine(
     if let Some(full_at) = full_at.filter(|_| target.kind == "Deployment") {
         rollout(scaler, &target.name, full_at, findings).await;
     }
-    Some(Workload { ready, on_their_way: size.saturating_sub(ready + count(ReplicaState::Failing)), pod_names })
+    let ready_since =
+        replicas.iter().filter(|replica| replica.state() == ReplicaState::Ready).map(Replica::ready_since);
+    let due_to_report = ready_since.filter(|since| *since < Some(Timestamp::now() - FIRST_SCRAPES)).count() as u32;
+    Some(Workload {
+        ready,
+        due_to_report,
+        on_their_way: size.saturating_sub(ready + count(ReplicaState::Failing)),
+        pod_names,
+    })
 }
 
 fn hpa(scaler: &Subject<'_>, pool: &Pool, hpas: &[Hpa], findings: &mut Findings) {

@@ -104,6 +104,8 @@ fn an_idle_service_reaches_its_minimum_unless_a_reading_is_partial_or_on_call_fo
     });
     annotate(cluster, "forbidden", "no-scale-down", &json!("true"));
     let _serve = rig.serve(&[]);
+    let is_excused = |examined: &String| examined.contains("ok    queries      only 2 of 3");
+    wait_until("a new pod's silence to be no fault", || super::status::doctor(&rig, "partial"), is_excused);
 
     let condition = cluster.wait_for_condition("young", "ForecastReady", "LittleHistory");
     assert!(condition["message"].as_str().unwrap().contains("reacting to the queue"), "{condition}");
@@ -114,6 +116,8 @@ fn an_idle_service_reaches_its_minimum_unless_a_reading_is_partial_or_on_call_fo
         |reason| reason == "NoScaleDown",
     );
     cluster.wait_for_condition("partial", "MetricsAvailable", "Partial");
+    let examined = super::status::doctor(&rig, "partial");
+    assert!(examined.contains("FAULT queries      only 2 of 3"), "{examined}");
     stays(
         "no other to shrink",
         3,

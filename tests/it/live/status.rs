@@ -14,7 +14,7 @@ fn explain(cluster: &Cluster, name: &str) -> String {
     stdout(cluster.foresail().args(["explain", name, "-n", "serving"]))
 }
 
-fn doctor(rig: &Rig, name: &str) -> String {
+pub fn doctor(rig: &Rig, name: &str) -> String {
     let arguments = ["doctor", name, "-n", "serving", "--prometheus-url", &rig.prometheus.url()];
     String::from_utf8(rig.cluster.foresail().args(arguments).output().unwrap().stdout).unwrap()
 }
