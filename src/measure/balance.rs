@@ -1,10 +1,14 @@
 //! Whether the traffic reaches the replicas that could serve it.
 
 use super::{Futility, ReplicaReading, validation::sound};
-use crate::{tuning, units::Streak};
+use crate::{
+    tuning,
+    units::{FadingRatio, Streak, smoothing},
+};
 
 /// A new replica's first rates, and a balancer's first requests to it, take about this many windows.
 const SETTLING_WINDOWS: f64 = 3.0;
+const EVENNESS_MEMORY_SECONDS: f64 = 6.0 * 3600.0;
 
 /// Finds replicas that get no traffic while requests queue on others.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +18,8 @@ pub struct Balance {
     onset: Option<(u32, f64)>,
     is_suspect: bool,
     finding: Option<Futility>,
+    /// The share of readings in which replicas held far more equal numbers of requests than chance would deal them.
+    evenness: FadingRatio,
 }
 
 /// One complete reading.
@@ -37,7 +43,16 @@ impl Balance {
         self.is_suspect
     }
 
+    /// From 0 for a balancer that looks random to 1 for one that evens out the load. `None` where that cannot be seen.
+    pub fn evenness(&self) -> Option<f64> {
+        self.evenness.value()
+    }
+
     pub fn record(&mut self, spread: Spread) {
+        let largest = spread.pools.iter().max_by_key(|replicas| replicas.len());
+        if let Some(is_even) = largest.and_then(|replicas| is_even(replicas, spread.service_seconds)) {
+            self.evenness.add(f64::from(is_even), 1.0, smoothing(spread.elapsed, EVENNESS_MEMORY_SECONDS));
+        }
         let has_replicas = spread.pools.iter().any(|replicas| !replicas.is_empty());
         let serving = if !spread.has_backlog {
             self.onset = None;
@@ -68,6 +83,17 @@ impl Balance {
         }
         spread.ready
     }
+}
+
+/// Dealt at random, the requests on a replica vary as much as their mean, or more. `None` for too few to tell.
+fn is_even(replicas: &[ReplicaReading], service_seconds: f64) -> Option<bool> {
+    let in_flight = || replicas.iter().filter_map(|replica| Some(sound(replica.running)? + sound(replica.waiting)?));
+    let count = in_flight().count() as f64;
+    let mean = in_flight().sum::<f64>() / count;
+    let variance = in_flight().map(|requests| (requests - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    // A mean over a window of a few scrapes shows less of that, unless requests outlast it.
+    let shown = (service_seconds / (service_seconds + tuning::RATE_WINDOW / 2.0)).max(0.25);
+    (count >= 3.0 && mean >= 0.3).then_some(variance < 0.5 * shown * mean)
 }
 
 /// The replicas of one pool that do far less than those with a queue.

@@ -16,7 +16,7 @@ pub use balance::{Balance, PoolBalance, Spread};
 pub use cost::{BatchLimit, CostModel, Pace, Profile, ReplicaModel, SavedCost};
 pub use findings::{Doubt, Futility};
 pub use health::{GpuReading, is_hardware_xid, replica_health};
-pub use lateness::{Curve, LatenessModel, LoadSample, Queueing, SavedLateness};
+pub use lateness::{Curve, LatenessModel, LoadSample, Prior, Queueing, SavedLateness};
 pub use lengths::{LengthMeter, Lengths};
 pub use observation::*;
 pub use orders::Orders;

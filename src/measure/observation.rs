@@ -128,10 +128,10 @@ impl ReplicaReading {
         counters.peek().is_none() || counters.any(|rate| rate > 0.0)
     }
 
-    /// More wait than have arrived during the step that is under way.
+    /// More wait than would have arrived by chance during the step that is under way.
     pub fn is_queueing(&self) -> bool {
-        let arriving = 3.0 * self.completed_per_second.unwrap_or(0.0) * self.first_token_seconds.unwrap_or(0.0);
-        self.waiting.is_some_and(|waiting| waiting >= 1.0 && waiting > arriving)
+        let arriving = self.completed_per_second.unwrap_or(0.0) * self.first_token_seconds.unwrap_or(0.0);
+        self.waiting.is_some_and(|waiting| waiting >= 1.0 && waiting > arriving + 3.0 * arriving.sqrt())
     }
 
     /// So many wait that the batch cannot have had room for a while.

@@ -6,7 +6,7 @@ use super::{Doubt, Observation, ReplicaReading, Traffic};
 use crate::{
     spec::{Bound, ByBound},
     tuning,
-    units::{Rate, Streak},
+    units::{FadingRatio, Rate, Streak, smoothing},
 };
 
 /// More requests a second than any one service gets.
@@ -72,6 +72,8 @@ pub struct Validator {
     /// When arrivals, waiting, running and the fleet's size were each last known.
     last_known: [Option<Timestamp>; 4],
     last_rate: Option<f64>,
+    /// How long a request has lately run, by Little's law.
+    service_seconds: FadingRatio,
     spike: Streak,
     /// The running and waiting requests that showed no sign of life at the last reading.
     lifeless: (f64, f64),
@@ -139,11 +141,13 @@ impl Validator {
     fn check_rate(&mut self, believed: &mut Believed, expected: Expectation) {
         let traffic = believed.traffic;
         let Some(read) = traffic.arrivals_per_second else { return };
-        let supported = traffic.running.zip(expected.service_seconds).map(|(running, (idle_seconds, _))| {
+        let supported =
+            traffic.running.zip(self.service_seconds.value().or(expected.service_seconds.map(|(idle, _)| idle)));
+        let supported = supported.map(|(running, service_seconds)| {
             // A gauge is one look at a number that swings.
             let in_flight = running + traffic.waiting.unwrap_or(0.0) + 1.0;
             let lost = traffic.misses_before_service().unwrap_or(0.0);
-            in_flight / idle_seconds.min(tuning::RATE_WINDOW) + lost
+            in_flight / service_seconds.min(tuning::RATE_WINDOW) + lost
         });
         let usual = self.last_rate.unwrap_or(0.0);
         let supported = supported.filter(|supported| read > tuning::SPIKE_FACTOR * supported.max(usual));
@@ -153,7 +157,12 @@ impl Validator {
                 believed.doubts.push(Doubt::RateSpike { read: Rate(read), supported: Rate(supported) });
                 believed.traffic.arrivals_per_second = Some(self.last_rate.unwrap_or(supported));
             }
-            None => self.last_rate = Some(read),
+            None => {
+                self.last_rate = Some(read);
+                if let Some(running) = traffic.running.filter(|_| read > 0.0) {
+                    self.service_seconds.add(running, read, smoothing(believed.elapsed, 5.0 * tuning::RATE_WINDOW));
+                }
+            }
         }
     }
 

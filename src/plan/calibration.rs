@@ -21,6 +21,8 @@ const REPLAY_EVERY: SignedDuration = SignedDuration::from_mins(60);
 /// The range of prices, times the share that may be late. At the bottom the plan is about the bare median.
 const CHEAPEST: f64 = 0.003;
 const DEAREST: f64 = 1e4;
+/// A fleet that costs up to this times as much costs the same.
+const FREE: f64 = 1.005;
 
 /// What was planned for at the start of a minute, and what then came. Half precision, since each scaler has days.
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +51,11 @@ pub(super) struct Terms<'a> {
     pub supply: &'a Supply,
     pub lead_time: LeadTime,
     pub aim: f64,
+}
+
+struct Outcome {
+    late_share: f64,
+    unit_minutes: f64,
 }
 
 impl Calibration {
@@ -100,24 +107,26 @@ impl Calibration {
 
     fn lowest_sufficient_price(&self, terms: Terms) -> f64 {
         let range = [CHEAPEST, DEAREST].map(|price| (price / terms.aim).ln());
-        let meets = |log_price: f64| self.late_share(log_price.exp(), terms) <= terms.aim;
+        let meets = |log_price: f64| self.replay(log_price.exp(), terms).late_share <= terms.aim;
         // The price seldom moves far, so the last one brackets it in two replays.
         let near = self.price.map(|price| [-0.4, 0.4].map(|step| (price.ln() + step).clamp(range[0], range[1])));
-        let [mut low, mut high] =
-            near.filter(|[low, high]| meets(*high) && (*low <= range[0] || !meets(*low))).unwrap_or(range);
+        let [mut low, mut high] = near.filter(|[low, high]| meets(*high) && !meets(*low)).unwrap_or(range);
         while high - low > 0.11 {
             let middle = low.midpoint(high);
             if meets(middle) { high = middle } else { low = middle }
         }
-        high.exp()
+        // Where a small or steady fleet comes out the same at a higher price, that price is safety for nothing.
+        let cost = self.replay(high.exp(), terms).unit_minutes;
+        let is_free = |log_price: &f64| self.replay(log_price.exp(), terms).unit_minutes <= FREE * cost;
+        (1..=5).map(|step| high + 0.7 * f64::from(step)).take_while(is_free).last().unwrap_or(high).exp()
     }
 
     /// Lateness comes in a few spells a day, so what came says little by itself. It is weighed against what the
     /// forecasts expected, which is smooth but knows nothing of their rare large errors.
-    fn late_share(&self, price: f64, terms: Terms) -> f64 {
+    fn replay(&self, price: f64, terms: Terms) -> Outcome {
         let Terms { supply, lead_time, aim } = terms;
         let mut fleet: Option<Projection> = None;
-        let (mut size, mut for_queue) = (0, 0);
+        let (mut size, mut for_queue, mut unit_minutes) = (0, 0, 0.0);
         let (mut known_minutes, mut arrived, mut expected_late) = (0.0, 0.0, 0.0);
         let mut late_by_hour = vec![0.0; self.minutes.len().div_ceil(60)];
         for (index, minute) in self.minutes.iter().enumerate() {
@@ -128,6 +137,7 @@ impl Calibration {
             size = choose(&to_order, &to_keep, size, price, lead_time).max(for_queue);
             let fleet = fleet.get_or_insert_with(|| Projection::new(size));
             fleet.resize(size);
+            unit_minutes += f64::from(size);
             if !minute.load.is_nan() {
                 let load = Work(minute.load.into());
                 late_by_hour[index / 60] += load.0 * fleet.serve(load, 60.0, supply);
@@ -141,7 +151,8 @@ impl Calibration {
         }
 
         let belief = known_minutes / (known_minutes + tuning::EXPECTED_MINUTES);
-        (belief * without_one_incident(late_by_hour, aim * arrived) + (1.0 - belief) * expected_late) / arrived
+        let late = belief * without_one_incident(late_by_hour, aim * arrived) + (1.0 - belief) * expected_late;
+        Outcome { late_share: late / arrived, unit_minutes }
     }
 }
 

@@ -71,12 +71,10 @@ impl LeadTime {
 /// The load that replicas are wanted for now.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Target {
-    /// The peak of the first minutes that a replica ordered now would serve.
+    /// The peak until a replica ordered now would be ready. The margin is for this, since all else can be corrected.
     pub to_order: Estimate,
-    /// The peak until a replica let go now could be back.
+    /// The peak for which it is cheaper to keep a replica than to start it again.
     pub to_keep: Estimate,
-    /// The highest median from those first minutes to the end of the lead.
-    pub coming: Work,
     /// The highest median within the lead, and when it is due.
     pub peak: Work,
     pub peak_at: Timestamp,
@@ -86,7 +84,7 @@ impl Target {
     /// For a load that is not expected to change.
     pub fn steady(estimate: Estimate, now: Timestamp) -> Self {
         let median = estimate.median();
-        Self { to_order: estimate, to_keep: estimate, coming: median, peak: median, peak_at: now }
+        Self { to_order: estimate, to_keep: estimate, peak: median, peak_at: now }
     }
 }
 
@@ -111,20 +109,19 @@ impl Outlook {
         let last_known = self.steps.len().checked_sub(1).filter(|last| *last >= first)?;
         let index = |ahead: SignedDuration| self.index_of(now + ahead).min(last_known);
         let ready_after = lead_time.ready_after();
-        let (order_from, ready) = (index(ready_after.mul_f64(tuning::ORDER_FROM)), index(ready_after));
+        let ready = index(ready_after);
         let last = match lead_time.lead {
             Lead::Horizon => last_known,
             Lead::Startup => ready,
         };
-        let peak_of = |from: usize, to: usize| {
-            self.steps[from..=to].iter().fold(Estimate::default(), |peak, step| peak.join(*step, f64::max))
+        let peak_until = |last: usize| {
+            self.steps[first..=last].iter().fold(Estimate::default(), |peak, step| peak.join(*step, f64::max))
         };
-        let peak = peak_of(first, last).median_root;
+        let peak = peak_until(last).median_root;
         let peak_index = (first..last).find(|index| self.steps[*index].median_root >= peak).unwrap_or(last);
         Some(Target {
-            to_order: peak_of(order_from, index(ready_after.mul_f64(tuning::ORDER_TO))),
-            to_keep: peak_of(first, index(ready_after.mul_f64(tuning::KEEP_TO))),
-            coming: peak_of(order_from, last).median(),
+            to_order: peak_until(ready),
+            to_keep: peak_until(index(ready_after.mul_f64(tuning::KEEP_AHEAD))),
             peak: Work(peak.powi(2)),
             peak_at: self.start + self.step * peak_index as i32,
         })
@@ -166,9 +163,9 @@ impl Smoother {
         }
         let mut target = smoothed.target(now, lead_time)?;
 
-        let claimed = target.to_keep.spread();
+        let claimed = target.to_order.spread();
         if is_new && is_settled {
-            let weight = target.to_keep.median_root + 0.01;
+            let weight = target.to_order.median_root + 0.01;
             self.usual_spread.add(weight * claimed.ln(), weight, smoothing(1.0, USUAL_SPREAD_MEMORY_MINUTES));
         }
         let believed = self.usual_spread.value().map_or(claimed, |log| claimed.min(tuning::WIDEST_SPREAD * log.exp()));

@@ -182,7 +182,7 @@ impl Planner {
     }
 
     fn units_for(&self, now: &Situation, supply: &Supply, target: &Target, price: Option<f64>) -> u32 {
-        let to_order = Risk::new(supply, target.to_order, target.coming);
+        let to_order = Risk::new(supply, target.to_order, target.peak);
         let risk = Risk::new(supply, target.to_keep, target.peak);
         let wanted = if let Some(price) = price {
             choose(&to_order, &risk, now.size, price, now.lead_time)
@@ -194,6 +194,11 @@ impl Planner {
 
         let highest = now.record.max(target.peak) * tuning::BEYOND_THE_RECORD;
         let mut most = supply.units_for(highest, now.objective.allowed_share());
+        if let Some(lightest) = supply.lightest_seen() {
+            // A curve that is flat where it has been seen may be a floor, so the fleet grows by trials.
+            let likely = target.to_keep.at_spreads(1.0).max(target.peak);
+            most = most.min(whole_units(likely / (lightest.min(supply.unit) * tuning::LIGHTER_THAN_SEEN)));
+        }
         if supply.is_unproven && self.budget.debt(now.objective) <= 0.0 {
             // Queues are predicted from a limit that nobody has met, which is no reason to order while none forms.
             let likely = target.to_keep.at_spreads(1.0).max(target.peak);

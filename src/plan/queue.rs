@@ -78,7 +78,9 @@ impl QueueRule {
     fn watch_queue(&mut self, now: &Situation, supply: &Supply, load: Work) {
         let waiting = now.traffic.waiting.unwrap_or(0.0);
         let long = supply.tolerable_queue(now.ready).min(now.ready * now.slots.unwrap_or(1.0)).max(1.0);
-        let is_capped = waiting >= long && now.is_queue_shared && load < supply.full_unit * now.ready * 1.15;
+        let is_capped = waiting >= long
+            && now.queueing_share.is_none_or(|share| share >= 0.5)
+            && load < supply.full_unit * now.ready * 1.15;
         let is_level =
             |(level, ready): (f64, f64)| (0.7 * level..1.4 * level).contains(&waiting) && now.ready < 1.05 * ready;
         let stands = is_capped && self.plateau.is_some_and(is_level);
@@ -94,7 +96,7 @@ impl QueueRule {
 fn without_capacity(now: &Situation) -> Option<u32> {
     let traffic = now.traffic;
     let ready = now.ready.round() as u32;
-    let activity = [traffic.arrivals_per_second, traffic.running].into_iter().flatten().reduce(f64::max);
+    let activity = traffic.arrivals_per_second.or(traffic.running);
     match (traffic.waiting, activity) {
         (Some(waiting), _) if waiting >= 1.0 => Some(ready + ready.div_ceil(4).max(1)),
         (_, Some(0.0)) => Some(0),

@@ -94,6 +94,10 @@ impl ScaleDownDelay {
             self.hold(now.at + seconds(tuning::WAIT_AFTER_GROWTH), Hold::Growth);
         }
         let is_unproven = now.supply.is_some_and(|supply| supply.is_unproven);
+        let has_queue = now.queueing_share.map_or(now.traffic.waiting >= Some(1.0), |share| share > 0.0);
+        if is_unproven && has_queue {
+            self.hold(now.at + seconds(2.0 * tuning::RATE_WINDOW), Hold::Gradual);
+        }
         let (kept, most_shed) = match rule {
             QueueRule::Tiered(tiered) => {
                 let is_starting = now.ready < f64::from(now.size) && needed >= now.size;
@@ -104,7 +108,9 @@ impl ScaleDownDelay {
             }
             // With no forecast every fall is a surprise.
             QueueRule::Drain if now.outlook.is_none() => (recent_need, tuning::MOST_SHED_A_MINUTE),
-            QueueRule::Drain if is_unproven || !self.is_settled() => (0, tuning::MOST_SHED_A_MINUTE),
+            // A limit that is met shows a minute or two later, and the fleet should not be far past it by then.
+            QueueRule::Drain if is_unproven => (0, tuning::MOST_SHED_A_MINUTE / 2.0),
+            QueueRule::Drain if !self.is_settled() => (0, tuning::MOST_SHED_A_MINUTE),
             QueueRule::Drain => (0, 1.0),
         };
 

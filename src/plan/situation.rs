@@ -20,8 +20,8 @@ pub struct Situation<'a> {
     pub is_complete: bool,
     /// More replicas can be had and would help, so misses call for a wider margin.
     pub is_steered: bool,
-    /// Most replicas have a queue, or they are not read one by one.
-    pub is_queue_shared: bool,
+    /// The share of the replicas that have a queue, where they are read one by one.
+    pub queueing_share: Option<f64>,
     /// In units.
     pub ready: f64,
     /// The units last planned.

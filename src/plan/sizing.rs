@@ -65,5 +65,6 @@ pub(super) fn choose(to_order: &Risk, to_keep: &Risk, size: u32, price: f64, lea
     if size <= to_keep.least || !to_keep.is_enough(size - 1, keeping_price) {
         return size;
     }
-    first_from(to_keep.least, |units| to_keep.is_enough(units, keeping_price)).min(size)
+    let kept = first_from(to_keep.least, |units| to_keep.is_enough(units, keeping_price));
+    first_from(kept, |units| to_order.is_enough(units, price)).min(size)
 }

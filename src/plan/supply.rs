@@ -14,6 +14,8 @@ pub struct Limit {
     pub capacity: Work,
     pub queueing: Queueing,
     pub curve: Curve,
+    /// The lowest utilisation that the curve rests on.
+    pub lightest_seen: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +72,12 @@ impl Supply {
     pub(super) fn safe_load(&self, units: u32, late_share: f64) -> Work {
         let odds = late_share / (1.0 - late_share);
         self.knees(units).map(|(knee, steepness)| knee * odds.powf(steepness.recip())).fold(Work(f64::MAX), Work::min)
+    }
+
+    /// The lightest load on a unit that every bound has been tried at.
+    pub(super) fn lightest_seen(&self) -> Option<Work> {
+        let limits = Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]);
+        limits.filter_map(|limit| Some(limit.capacity * limit.lightest_seen?)).reduce(Work::min)
     }
 
     /// The inverse of [`Self::safe_load`].

@@ -24,19 +24,19 @@ pub(super) struct Placement {
     pub allocator: Allocator,
     timetable: Timetable,
     /// `None` makes the next plan start from the fleet as it is.
-    last: Option<Placed>,
-    /// What another process last decided, and when.
-    inherited: Option<(Timestamp, u32)>,
+    last: Option<Decided>,
+    shortage: Option<Shortage>,
+    /// What another process last decided.
+    inherited: Option<Decided>,
     late_by_interruptions: FadingRatio,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Placed {
-    at: Timestamp,
-    replicas: u32,
-    /// The plan, within the limits.
-    units: u32,
-    shortage: Option<Shortage>,
+pub(super) struct Decided {
+    pub at: Timestamp,
+    pub replicas: u32,
+    /// The plan within the limits, without any spare, cover or stand-ins.
+    pub units: u32,
 }
 
 impl Placement {
@@ -45,16 +45,16 @@ impl Placement {
     }
 
     pub fn shortage(&self) -> Option<Shortage> {
-        self.last?.shortage
+        self.shortage
     }
 
-    pub fn inherited(&self) -> Option<(Timestamp, u32)> {
+    pub fn inherited(&self) -> Option<Decided> {
         self.inherited
     }
 
-    /// The last count decided here or elsewhere, and when.
-    pub fn last_count(&self) -> Option<(Timestamp, u32)> {
-        self.last.map(|last| (last.at, last.replicas)).or(self.inherited)
+    /// Here or elsewhere.
+    pub fn last_decided(&self) -> Option<Decided> {
+        self.last.or(self.inherited)
     }
 
     pub fn late_by_interruptions(&self) -> f64 {
@@ -66,8 +66,8 @@ impl Placement {
     }
 
     /// What this process asked for, as a standby or for other workloads, was never acted on.
-    pub fn start_from_the_fleet(&mut self, role: &mut Role, inherited: Option<(Timestamp, u32)>) {
-        (self.last, self.inherited) = (None, inherited);
+    pub fn start_from_the_fleet(&mut self, role: &mut Role, inherited: Option<Decided>) {
+        (self.last, self.shortage, self.inherited) = (None, None, inherited);
         role.pools.iter_mut().for_each(|pool| (pool.asked, pool.stand_ins) = (None, 0));
     }
 
@@ -118,7 +118,8 @@ impl Placement {
                 Ordering::Greater => units.max(count.replicas),
                 Ordering::Equal => units,
             };
-            self.last = Some(Placed { at: believed.at, replicas: desired_replicas, units, shortage });
+            self.last = Some(Decided { at: believed.at, replicas: desired_replicas, units });
+            self.shortage = shortage;
             role.pools.iter_mut().zip(&counts).for_each(|(pool, count)| pool.asked = Some(*count));
         }
         role.pools.iter_mut().for_each(|pool| pool.interrupted = 0);
@@ -152,7 +153,7 @@ impl Placement {
     /// The count that a pause keeps.
     fn asked(&self, tick: &Tick, role: &Role, settings: &Settings, held: u32) -> u32 {
         let fleet: Option<u32> = role.pools.iter().map(PoolState::size).sum();
-        let inherited = self.inherited.filter(|_| settings.controls.paused).map(|(_, replicas)| replicas);
+        let inherited = self.inherited.filter(|_| settings.controls.paused).map(|decided| decided.replicas);
         let at_start = || inherited.unwrap_or(if tick.shadow.is_some() { held } else { fleet.unwrap_or(0).max(held) });
         self.last.map_or_else(at_start, |last| last.replicas)
     }
@@ -243,7 +244,8 @@ fn counts(
     for ((count, pool), spec) in counts.iter_mut().zip(&mut role.pools).zip(&settings.pools) {
         // Stand-ins come and go with the faults, but only on a reading that may shrink the fleet.
         if tick.sensed.believed.is_complete() {
-            pool.stand_ins = if allocation.shortfall > Work::ZERO { pool.stand_ins_needed() } else { 0 };
+            let is_uncovered = allocation.shortfall > Work::ZERO || pool.stand_ins > 0;
+            pool.stand_ins = if is_uncovered { pool.stand_ins_needed() } else { 0 };
         }
         let added = pool.stand_ins.min(room).min(spec.max_replicas.saturating_sub(*count));
         *count += added;

@@ -2,11 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Shortage;
+use super::{Shortage, capacity_watch::CapacityWatch};
 use crate::{
     measure::{CostModel, Orders, PoolObservation, StartupMeter},
     spec::{self, MOST_REPLICAS},
-    units::Work,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -24,8 +23,7 @@ pub(super) struct PoolState {
     pub interrupted: u32,
     pub lost_to_health: f64,
     pub watts_per_replica: Option<f64>,
-    /// The capacity that was last announced.
-    pub announced: Option<Announced>,
+    pub capacity_watch: CapacityWatch,
     orders: Orders,
     /// Orders up to this second were not seen being placed, so their age is no start-up time.
     untimed_until: f64,
@@ -34,13 +32,6 @@ pub(super) struct PoolState {
     without_node: u32,
     /// Failing, or far overdue.
     broken: u32,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Announced {
-    pub capacity: Work,
-    pub step_seconds: f64,
-    pub is_unproven: bool,
 }
 
 impl PoolState {

@@ -5,12 +5,12 @@ use jiff::SignedDuration;
 use super::{
     CapacityChange, ReplicaEstimate,
     demand::{DemandModel, Pricing},
-    pool::{Announced, PoolState},
+    pool::PoolState,
 };
 use crate::{
     measure::{
         Balance, Believed, Expectation, Futility, LatenessModel, LengthMeter, Lengths, LoadSample, Observation,
-        PoolBalance, PoolObservation, Profile, Queueing, ReplicaModel, ReplicaReading, Source, Sourced, Spread,
+        PoolBalance, PoolObservation, Prior, Profile, Queueing, ReplicaModel, ReplicaReading, Source, Sourced, Spread,
         Startup,
     },
     plan::{Limit, Supply},
@@ -86,7 +86,7 @@ impl Role {
     pub fn adopt_models(&mut self, other: Self) {
         let mut has_learned = false;
         for (pool, other) in self.pools.iter_mut().zip(other.pools).filter(|(_, other)| other.cost.has_evidence()) {
-            (pool.cost, pool.announced) = (other.cost, other.announced);
+            (pool.cost, pool.capacity_watch) = (other.cost, other.capacity_watch);
             has_learned = true;
         }
         if has_learned {
@@ -161,8 +161,9 @@ impl Role {
         {
             // Totals cannot tell pools apart, so they speak of a pool only while all that serve are like it.
             let serving = || self.pools.iter().zip(&appraisal.capacities).filter(|(pool, _)| pool.ready > Some(0));
+            let full_rate = has_backlog.then(|| appraisal.pricing.model.full_rate(appraisal.lengths));
             if serving().all(|(_, capacity)| *capacity == appraisal.capacities[appraisal.leading]) {
-                self.pools[appraisal.leading].cost.record_totals(traffic, ready, has_backlog, elapsed);
+                self.pools[appraisal.leading].cost.record_totals(traffic, ready, full_rate, elapsed);
             }
         }
         if let Some((interactive, all)) = traffic.interactive_per_second.zip(traffic.arrivals_per_second) {
@@ -196,7 +197,11 @@ impl Role {
                 utilisation: supply.work(Rate(rate)) / (limit.capacity * ready),
                 replicas: ready * supply.replicas_per_unit,
                 queueing: limit.queueing,
-                idle_misses: idle_seconds(&appraisal.pricing.model, appraisal.lengths, bound) > longest.as_secs_f64(),
+                prior: Prior {
+                    pooling: self.balance.evenness().unwrap_or(tuning::PRIOR_POOLING),
+                    idle_share_of_bound: idle_seconds(&appraisal.pricing.model, appraisal.lengths, bound)
+                        / longest.as_secs_f64(),
+                },
                 requests: rate * believed.elapsed,
                 misses: believed.traffic.misses(bound).map(|misses| misses * believed.elapsed),
                 has_backlog,
@@ -278,6 +283,7 @@ impl Role {
             }
             Some(Limit {
                 capacity: per_unit(rate),
+                lightest_seen: self.lateness[bound].lightest_seen(),
                 queueing: Queueing { slots, requests_in_wait: rate * wait_seconds },
                 curve,
             })
@@ -298,7 +304,7 @@ impl Role {
     pub fn slots(&self, appraisal: &Appraisal, settings: &Settings) -> Option<f64> {
         let leading = appraisal.leading;
         let proven = self.pools[leading].cost.proven_batch(&settings.pools[leading].replica)?;
-        Some(proven * appraisal.replicas_per_unit())
+        Some(proven.value * appraisal.replicas_per_unit())
     }
 
     pub fn expectation(&self, appraisal: &Appraisal, settings: &Settings, has_history: bool) -> Expectation {
@@ -337,7 +343,7 @@ impl Role {
     pub fn estimate(&self, index: usize, appraisal: &Appraisal, settings: &Settings) -> ReplicaEstimate {
         let (startup_time, startup_phases) = self.startup(index, settings);
         let mut estimate = ReplicaEstimate {
-            concurrency: self.pools[index].cost.concurrency(&settings.pools[index].replica),
+            concurrency: self.pools[index].cost.proven_batch(&settings.pools[index].replica),
             max_requests_per_second: None,
             startup_time,
             startup_phases,
@@ -355,30 +361,21 @@ impl Role {
     }
 
     /// For each pool, whether its replicas have come to serve markedly more or less. The lateness models measure load
-    /// against that figure, so their evidence is then out of date.
+    /// against the leading pool's figure, so they follow it.
     pub fn capacity_changes(&mut self, appraisal: &Appraisal) -> Vec<Option<CapacityChange>> {
-        let is_far = |ratio: f64| ratio.ln().abs() > tuning::CHANGE;
         let mut changes = vec![None; self.pools.len()];
         for (index, pool) in self.pools.iter_mut().enumerate() {
             let Some(profile) = appraisal.profiles[index] else { continue };
-            let is_unproven = profile.is_unproven || profile.capacity != Source::Spec && !pool.cost.has_evidence();
-            let now =
-                Announced { capacity: appraisal.capacities[index], step_seconds: profile.model.pace.step, is_unproven };
-            let then = *pool.announced.get_or_insert(now);
-            if is_far(now.capacity / then.capacity) {
-                pool.announced = Some(now);
-                if index == appraisal.leading {
-                    for bound in Bound::ALL {
-                        self.lateness[bound].start_over();
-                    }
+            let moves =
+                pool.capacity_watch.follow(profile, appraisal.capacities[index], appraisal, pool.cost.has_evidence());
+            changes[index] = moves.announcement;
+            for bound in Bound::ALL.into_iter().filter(|_| index == appraisal.leading) {
+                if let Some(factor) = moves.assumed.filter(|_| bound != Bound::InterTokenLatency) {
+                    self.lateness[bound].rescale(factor);
                 }
-                // A cautious figure rises as replicas are filled further, which is no news.
-                let is_news = !(then.is_unproven || now.is_unproven)
-                    || pool.cost.has_evidence() && is_far(now.step_seconds / then.step_seconds);
-                let [from, to] = [then, now].map(|figure| Rate(figure.capacity / appraisal.request));
-                changes[index] = is_news.then_some(CapacityChange { from, to });
-            } else if then.is_unproven && !now.is_unproven {
-                pool.announced = Some(Announced { is_unproven: false, ..then });
+                if let Some(factor) = moves.changed {
+                    self.lateness[bound].follow_capacity(factor);
+                }
             }
         }
         changes

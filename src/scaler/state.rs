@@ -6,8 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     CapacityChange, Decision, FitJob, Fitted, Grant, Proposal, Step,
-    commit::Placement,
+    commit::{Decided, Placement},
     demand::DemandModel,
+    pool::PoolState,
     role::{Appraisal, Role},
     shadow::Shadow,
 };
@@ -39,7 +40,7 @@ pub(super) struct Sensed {
     pub believed: Believed,
     pub appraisal: Appraisal,
     pub capacity_changes: Vec<Option<CapacityChange>>,
-    is_queue_shared: bool,
+    queueing_share: Option<f64>,
     history_pending: bool,
 }
 
@@ -220,7 +221,10 @@ impl Scaler {
             believed,
             appraisal: self.role.appraise(&self.settings, &self.demand, may_probe),
             capacity_changes,
-            is_queue_shared: 2 * queues >= observation.replicas().count(),
+            queueing_share: observation
+                .replicas()
+                .next()
+                .map(|_| queues as f64 / observation.replicas().count() as f64),
             history_pending: observation.history_pending,
         }
     }
@@ -252,7 +256,7 @@ impl Scaler {
             traffic: believed.traffic,
             is_complete: believed.is_complete(),
             is_steered: !is_by_hand && !is_unbalanced && self.placement.shortage().is_none(),
-            is_queue_shared: sensed.is_queue_shared,
+            queueing_share: sensed.queueing_share,
             ready: appraisal.units(self.role.pools.iter().map(|pool| pool.ready)).unwrap_or(size.into()),
             size,
             supply: self.role.supply(appraisal, settings.objective),
@@ -274,10 +278,13 @@ impl Scaler {
     fn units_to_start_from(&self, appraisal: &Appraisal, now: Timestamp) -> u32 {
         let sound = self.role.pools.iter().map(|pool| Some(pool.size()? - pool.stand_ins_needed()));
         let fleet = appraisal.units(sound).map(whole_units);
-        let is_recent = |(at, _): &(Timestamp, u32)| now.duration_since(*at) < INHERITED_FOR;
-        let inherited = self.placement.inherited().filter(|inherited| fleet.is_none() || is_recent(inherited));
-        let inherited = inherited.map(|(_, replicas)| replicas);
-        inherited.filter(|_| self.settings.controls.paused).or(fleet.max(inherited)).unwrap_or(0)
+        let replicas: Option<u32> = self.role.pools.iter().map(PoolState::size).sum();
+        let is_recent = |decided: &Decided| now.duration_since(decided.at) < INHERITED_FOR;
+        match self.placement.inherited().filter(|decided| fleet.is_none() || is_recent(decided)) {
+            // Replicas beyond that decision were added by hand, or have yet to go.
+            Some(decided) => decided.units + replicas.unwrap_or(0).saturating_sub(decided.replicas),
+            None => fleet.unwrap_or(0),
+        }
     }
 
     fn lead_time(&self, appraisal: &Appraisal) -> LeadTime {

@@ -22,6 +22,7 @@ pub const PACE_EVIDENCE: f64 = 300.0;
 pub const CHANGE: f64 = 0.15;
 /// An engine that batches into a cache with room is taken to run this many times the largest batch seen.
 pub const BATCH_REACH: f64 = 2.0;
+pub const BATCH_REACH_WITHOUT_CACHE: f64 = 1.25;
 
 // The lateness model
 
@@ -29,9 +30,13 @@ pub const LATENESS_MEMORY: f64 = 172_800.0;
 /// Misses come in spells, so a replica's minute counts as this much of an independent trial.
 pub const TRIALS_PER_REPLICA_MINUTE: f64 = 0.5;
 pub const PRIOR_KNEE_SPREAD: f64 = 0.06;
-pub const PRIOR_SHARPNESS: f64 = 1.0;
+pub const PRIOR_SHARPNESS: f64 = 0.6;
 pub const PRIOR_SHARPNESS_SPREAD: f64 = 0.7;
 pub const PRIOR_POOLING: f64 = 0.5;
+pub const PRIOR_POOLING_SPREAD: f64 = 0.4;
+pub const TIME_TO_NOTICE_CHANGE: f64 = 300.0;
+/// A margin takes replicas down to this share of the lightest load seen, and no further until that has been seen.
+pub const LIGHTER_THAN_SEEN: f64 = 0.6;
 /// Misses that the curve cannot explain for this long mean that the fleet has changed.
 pub const LONGEST_SPELL: f64 = 600.0;
 pub const KEPT_AFTER_CHANGE: f64 = 0.1;
@@ -45,7 +50,7 @@ pub const AIM: f64 = 0.88;
 /// In a replay, the lateness that the forecasts expected counts as this many minutes of what really came.
 pub const EXPECTED_MINUTES: f64 = 1800.0;
 /// A day's allowance of debt multiplies the price by e to this power.
-pub const DEBT_GAIN: f64 = 1.5;
+pub const DEBT_GAIN: f64 = 1.0;
 pub const MOST_DEBT: f64 = 3.0;
 pub const MOST_CREDIT: f64 = 1.0;
 pub const DEBT_MEMORY: f64 = 864_000.0;
@@ -53,12 +58,11 @@ pub const DEBT_MEMORY: f64 = 864_000.0;
 // Sizing
 
 /// Lateness counts with this power of the load. At 1, quiet hours would be given up to pay for busy ones.
-pub const LOAD_WEIGHT: f64 = 0.667;
+pub const LOAD_WEIGHT: f64 = 0.9;
 /// A running replica is kept at the price times one, plus one for each start-up of this length.
 pub const STARTUP_WORTH: f64 = 120.0;
-pub const ORDER_FROM: f64 = 0.8;
-pub const ORDER_TO: f64 = 1.0;
-pub const KEEP_TO: f64 = 1.0;
+/// A replica is kept for a load that is due within this many start-ups.
+pub const KEEP_AHEAD: f64 = 2.0;
 /// The weight that a minute's forecast keeps in the next.
 pub const INERTIA: f64 = 0.25;
 /// A forecaster that has just been wrong may claim any spread. It is believed up to this times its usual.

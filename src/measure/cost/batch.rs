@@ -12,6 +12,9 @@ use crate::{
 const FULL: f64 = 0.85;
 /// Batches that differ by less than this are the same.
 const SAME: f64 = 1.05;
+/// The batch is at its limit when about so many of the last looks at it found a queue.
+const COMMON_QUEUES: f64 = 4.0;
+const QUEUE_LOOKS: f64 = 16.0;
 /// What a probe adds to the largest batch seen.
 const PROBE: f64 = 1.1;
 
@@ -38,6 +41,9 @@ pub(super) struct BatchMeter {
     pub limit: BatchLimit,
     /// Tokens held, over the share of the cache that they took.
     cache: FadingRatio,
+    /// How often requests queued behind batches of about this size, the largest.
+    queues: FadingRatio,
+    watched_level: f64,
     blocked: Streak,
     /// The batch that requests have been blocked behind.
     blocked_at: Option<f64>,
@@ -74,24 +80,42 @@ impl BatchMeter {
         }
 
         let has_room = |replica: &&ReplicaReading| usage(replica).is_none_or(|usage| usage < FULL);
-        let blocked = working().filter(has_room).filter(|replica| replica.is_queueing()).map(running).reduce(f64::max);
-        let long = working().filter(has_room).filter(|replica| replica.has_long_queue()).map(running).reduce(f64::max);
-        self.record(working().map(running).fold(0.0, f64::max), blocked, long, elapsed);
+        let fullest = working().map(running).fold(0.0, f64::max);
+        self.raise(fullest);
+        for replica in working().filter(has_room) {
+            self.watch_queue(running(replica), replica.is_queueing());
+        }
+        let blocked = working().filter(has_room).filter(|replica| replica.has_long_queue());
+        self.watch_for_lower_limit(fullest, blocked.map(running).reduce(f64::max), elapsed);
     }
 
     pub fn record_totals(&mut self, running: f64, is_queueing: bool, has_backlog: bool, elapsed: f64) {
-        self.record(running, is_queueing.then_some(running), has_backlog.then_some(running), elapsed);
+        self.raise(running);
+        self.watch_queue(running, is_queueing);
+        self.watch_for_lower_limit(running, has_backlog.then_some(running), elapsed);
     }
 
-    /// `queueing_at` is the largest batch that had a queue behind it, and `blocked_at` a long one.
-    fn record(&mut self, fullest: f64, queueing_at: Option<f64>, blocked_at: Option<f64>, elapsed: f64) {
-        let limit = &mut self.limit;
-        if fullest > SAME * limit.fullest.ceil() {
-            limit.saturated = false;
+    fn raise(&mut self, fullest: f64) {
+        if fullest > SAME * self.watched_level {
+            self.watched_level = fullest.max(self.limit.fullest).ceil();
+            if fullest > SAME * self.limit.fullest.ceil() || !self.limit.saturated {
+                (self.limit.saturated, self.queues) = (false, FadingRatio::default());
+            }
         }
-        limit.fullest = limit.fullest.max(fullest);
-        limit.saturated |= queueing_at.is_some_and(|batch| batch * SAME >= limit.fullest && batch >= FULL);
+        self.limit.fullest = self.limit.fullest.max(fullest);
+    }
 
+    /// Any batch has a request waiting now and then, for the step under way. At the limit that is common.
+    fn watch_queue(&mut self, batch: f64, is_queueing: bool) {
+        if batch * SAME >= self.limit.fullest && batch >= FULL {
+            self.queues.add(f64::from(is_queueing), 1.0, QUEUE_LOOKS.recip());
+            self.limit.saturated |= self.queues.total >= COMMON_QUEUES;
+        }
+    }
+
+    /// `blocked_at` is the largest batch that had a long queue behind it.
+    fn watch_for_lower_limit(&mut self, fullest: f64, blocked_at: Option<f64>, elapsed: f64) {
+        let limit = &mut self.limit;
         // A limit shows as a batch that stands still, with none larger, for longer than the window of its mean. Long
         // prompts and a full cache also make requests wait, but behind batches of every size.
         let is_at = |level: &f64| blocked_at.is_some_and(|batch| batch * SAME >= *level) && fullest <= SAME * level;
@@ -99,14 +123,14 @@ impl BatchMeter {
         self.blocked_at = level.or(blocked_at);
         if self.blocked.record(level.is_some(), elapsed) > tuning::RATE_WINDOW && fullest >= FULL {
             self.before_lowering.get_or_insert(limit.fullest);
-            (limit.fullest, limit.saturated) = (fullest, true);
+            (limit.fullest, limit.saturated, self.watched_level) = (fullest, true, fullest);
         }
         if blocked_at.is_none() {
             self.before_lowering = None;
         }
     }
 
-    pub fn concurrency(&self, stated: Option<u32>, may_probe: bool) -> Option<Sourced<f64>> {
+    pub fn concurrency(&self, stated: Option<u32>, may_probe: bool, counts_tokens: bool) -> Option<Sourced<f64>> {
         let BatchLimit { fullest, saturated, cache_tokens } = self.limit;
         if let Some(stated) = stated.map(f64::from) {
             let is_wrong = saturated && fullest < FULL * stated || FULL * fullest > stated;
@@ -115,11 +139,19 @@ impl BatchMeter {
             }
         }
         let seen = (fullest > 0.0).then(|| fullest.ceil())?;
-        let value = match () {
-            () if saturated => return Some(Sourced { value: fullest.round().max(1.0), source: Source::Measured }),
-            () if cache_tokens.is_some() && seen > 1.0 => tuning::BATCH_REACH * seen,
-            () if may_probe => (PROBE * seen).ceil(),
-            () => seen,
+        if saturated {
+            return Some(Sourced { value: fullest.round().max(1.0), source: Source::Measured });
+        }
+        // An engine that batches token by token slows gradually as it fills, so a mistake about it is a small one.
+        let is_batching = counts_tokens && seen > 1.0;
+        let value = if is_batching && cache_tokens.is_some() {
+            tuning::BATCH_REACH * seen
+        } else if is_batching && seen >= 4.0 {
+            (tuning::BATCH_REACH_WITHOUT_CACHE * seen).floor()
+        } else if may_probe {
+            (PROBE * seen).ceil()
+        } else {
+            seen
         };
         Some(Sourced { value, source: Source::Cautious })
     }

@@ -13,6 +13,9 @@ use crate::{
 /// How far one replica-minute strays from the law, as a share of the steps that an idle replica makes.
 const NOISE: f64 = 0.08;
 
+/// With fewer, the requests that end are no fair sample of those that run.
+pub(super) const FEWEST_REQUESTS: f64 = 5.0;
+
 /// Tokens read, written and held, a second.
 type Loads = [f64; 3];
 
@@ -22,7 +25,7 @@ pub(super) struct Sample {
     pub steps_per_second: f64,
     /// The seconds that requests spent running. Weighted so, the mean of the steps is the tokens over those seconds.
     pub weight: f64,
-    /// The tokens written, or the requests ended where there are none.
+    /// How many steps were timed.
     pub steps: f64,
     pub replica_minutes: f64,
     /// What the first steps took beyond a usual step, and the tokens that they read.
@@ -39,9 +42,11 @@ impl Sample {
         let output = positive(Some(written.unwrap_or(0.0).max(completed)))?;
 
         let between_tokens = positive(replica.inter_token_seconds).filter(|_| lengths.is_some());
-        let by_service = positive(replica.service_seconds).map(|seconds| seconds / lengths.map_or(1.0, |it| it.output));
-        let step_seconds =
-            between_tokens.or(by_service).or(positive(replica.running).map(|running| running / output))?;
+        let timed = between_tokens
+            .or(positive(replica.service_seconds).filter(|_| lengths.is_none_or(|lengths| lengths.output < 2.0)));
+        // A gauge is read a few times a window, so Little's law needs several requests in it.
+        let by_gauge = positive(replica.running).filter(|_| completed * tuning::RATE_WINDOW >= FEWEST_REQUESTS);
+        let step_seconds = timed.or(by_gauge.map(|running| running / output))?;
 
         let first_token = sound(replica.first_token_seconds).filter(|_| between_tokens.is_some());
         let prefill = first_token.zip(lengths).map_or((0.0, 0.0), |(seconds, lengths)| {
@@ -51,7 +56,7 @@ impl Sample {
             loads: [input, output, output * lengths.map_or(0.0, Lengths::context)],
             steps_per_second: step_seconds.recip(),
             weight: output * step_seconds * elapsed,
-            steps: output * elapsed,
+            steps: elapsed * if timed.is_some() { output } else { completed },
             replica_minutes: elapsed / 60.0 * (output * step_seconds).min(1.0),
             prefill,
         })
@@ -124,10 +129,6 @@ impl PaceFit {
 
     pub fn start_over(&mut self) {
         *self = self.pace.map(|pace| Self::resume(pace, self.minutes)).unwrap_or_default();
-    }
-
-    pub fn is_slower(&self, sample: &Sample) -> bool {
-        self.pace.is_none_or(|pace| sample.idle_steps(ratios_of(pace)) * pace.step < 1.0)
     }
 
     pub fn record(&mut self, samples: &[Sample], counts_tokens: bool, fullest: f64, elapsed: f64) {

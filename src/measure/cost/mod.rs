@@ -37,6 +37,8 @@ pub struct Profile {
     pub capacity: Source,
     /// No limit on the batch is known, so a replica may do far more than the model says, or no more at all.
     pub is_unproven: bool,
+    /// Where the limit on the batch is assumed, the largest that has been seen.
+    pub assumed_beyond: Option<f64>,
 }
 
 /// What a checkpoint keeps of a [`CostModel`].
@@ -47,6 +49,9 @@ pub struct SavedCost {
     pub revision: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pace: Option<Pace>,
+    /// The pace rests on only a glimpse.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tentative: bool,
     #[serde(flatten)]
     pub batch: BatchLimit,
 }
@@ -60,17 +65,19 @@ impl CostModel {
         self.fit.record(&samples, lengths.is_some(), self.batch.limit.fullest, elapsed);
     }
 
-    /// Takes the totals of a service whose replicas are not read one by one.
-    pub fn record_totals(&mut self, traffic: &Traffic, ready: u32, has_backlog: bool, elapsed: f64) {
+    /// Takes the totals of a service whose replicas are not read one by one. With a backlog, `full_rate` is what a
+    /// replica is believed to serve.
+    pub fn record_totals(&mut self, traffic: &Traffic, ready: u32, full_rate: Option<f64>, elapsed: f64) {
+        let has_backlog = full_rate.is_some();
         let Some(running) = traffic.running.filter(|_| ready > 0) else { return };
         let is_queueing = traffic.waiting.is_some_and(|waiting| waiting >= 1.0);
         let service_seconds = self.fit.pace().map_or(0.0, |pace| pace.step);
         let running = self.blocks.running_on_each(running, ready, service_seconds, elapsed);
         self.batch.record_totals(running, is_queueing, has_backlog, elapsed);
 
-        let Some(block) = self.blocks.add(traffic, ready, has_backlog, elapsed) else { return };
+        let Some(block) = self.blocks.add(traffic, ready, full_rate, elapsed) else { return };
         // Clients that leave a long queue pass for served, so such a block can only show an engine to be slower.
-        if !block.had_backlog || self.fit.is_slower(&block.sample) {
+        if block.believed_rate.is_none_or(|believed| block.sample.loads[1] < believed) {
             self.fit.record(&[block.sample], false, self.batch.limit.fullest, block.seconds);
         }
     }
@@ -98,7 +105,11 @@ impl CostModel {
     /// What was stated holds until it is measured to be wrong. `reference` is the lengths that a stated rate is for.
     /// With `may_probe`, a replica is credited with a little more than it has been seen to run.
     pub fn profile(&self, declared: &DeclaredReplica, reference: Lengths, may_probe: bool) -> Option<Profile> {
-        let limit = self.batch.concurrency(declared.concurrency, may_probe);
+        let limit = self.batch.concurrency(
+            declared.concurrency,
+            may_probe,
+            self.fit.pace().is_some_and(|pace| pace.counts_tokens),
+        );
         let measured = self.measured(limit, reference);
         let Some(stated_rate) = declared.max_requests_per_second else { return measured };
 
@@ -109,6 +120,7 @@ impl CostModel {
             concurrency: limit.map(|limit| limit.source),
             capacity: Source::Spec,
             is_unproven: false,
+            assumed_beyond: None,
         };
         let contradicts = |measured: &Profile| {
             let is_off = (measured.model.full_rate(reference) / stated_rate).ln().abs() > tuning::CHANGE;
@@ -131,17 +143,13 @@ impl CostModel {
             if was_near && !is_unproven && self.has_evidence() { Source::Measured } else { Source::Cautious };
         let is_cache_bound = model.batch(reference) < limit.value;
         let concurrency = Some(if is_cache_bound { capacity } else { limit.source });
-        Some(Profile { model, concurrency, capacity, is_unproven })
+        let assumed_beyond = (limit.source == Source::Cautious).then_some(self.batch.limit.fullest);
+        Some(Profile { model, concurrency, capacity, is_unproven, assumed_beyond })
     }
 
     /// The most requests that one replica is known to run at once.
-    pub fn proven_batch(&self, declared: &DeclaredReplica) -> Option<f64> {
-        let limit = self.batch.concurrency(declared.concurrency, false)?;
-        Some(if limit.source == Source::Cautious { self.batch.limit.fullest.ceil() } else { limit.value })
-    }
-
-    pub fn concurrency(&self, declared: &DeclaredReplica) -> Option<Sourced<f64>> {
-        self.batch.concurrency(declared.concurrency, false)
+    pub fn proven_batch(&self, declared: &DeclaredReplica) -> Option<Sourced<f64>> {
+        self.batch.concurrency(declared.concurrency, false, false)
     }
 
     pub fn save(&self) -> SavedCost {
@@ -150,6 +158,7 @@ impl CostModel {
         SavedCost {
             revision: self.revision.clone(),
             pace: self.fit.pace().map(|pace| pace.map(short)),
+            tentative: !self.has_evidence(),
             batch: BatchLimit { fullest: short(fullest), saturated, cache_tokens: cache_tokens.map(short) },
         }
     }
@@ -158,7 +167,10 @@ impl CostModel {
     pub fn restore(saved: &SavedCost) -> Option<Self> {
         let is_sound = saved.batch.is_sound() && saved.pace.is_none_or(Pace::is_sound);
         is_sound.then(|| Self {
-            fit: saved.pace.map(|pace| PaceFit::resume(pace, FEWEST_MINUTES)).unwrap_or_default(),
+            fit: saved
+                .pace
+                .map(|pace| PaceFit::resume(pace, if saved.tentative { 0.0 } else { FEWEST_MINUTES }))
+                .unwrap_or_default(),
             batch: BatchMeter::resume(saved.batch),
             blocks: Blocks::default(),
             revision: saved.revision.clone(),

@@ -1,10 +1,7 @@
 //! A typical replica's minutes, worked out from a service's totals by Little's law.
 
-use super::fit::Sample;
+use super::fit::{FEWEST_REQUESTS, Sample};
 use crate::{measure::Traffic, tuning};
-
-/// With fewer, the requests that end are no fair sample of those that run.
-const FEWEST_REQUESTS: f64 = 5.0;
 
 /// Gathers readings until they hold enough requests.
 #[derive(Clone, Debug, Default)]
@@ -21,13 +18,14 @@ struct Open {
     running_seconds: f64,
     replica_seconds: f64,
     in_flight_before: f64,
-    had_backlog: bool,
+    believed_rate: Option<f64>,
 }
 
 pub(super) struct Block {
     pub sample: Sample,
     pub seconds: f64,
-    pub had_backlog: bool,
+    /// What a full replica was believed to serve, if the block had a backlog.
+    pub believed_rate: Option<f64>,
 }
 
 impl Blocks {
@@ -39,7 +37,7 @@ impl Blocks {
         running / f64::from(self.largest.0)
     }
 
-    pub fn add(&mut self, traffic: &Traffic, ready: u32, has_backlog: bool, elapsed: f64) -> Option<Block> {
+    pub fn add(&mut self, traffic: &Traffic, ready: u32, full_rate: Option<f64>, elapsed: f64) -> Option<Block> {
         let (arrivals, running) = (traffic.arrivals_per_second?, traffic.running?);
         let in_flight = running + traffic.waiting.unwrap_or(0.0);
         let fresh = Open { in_flight_before: in_flight, ..Open::default() };
@@ -49,7 +47,7 @@ impl Blocks {
             open.arrived += arrivals * elapsed;
             open.running_seconds += running * elapsed;
             open.replica_seconds += f64::from(ready) * elapsed;
-            open.had_backlog |= has_backlog;
+            open.believed_rate = full_rate.or(open.believed_rate);
         }
 
         // A rate lags the gauges by up to a window, so the two agree only over a span in which little piled up.
@@ -72,6 +70,6 @@ impl Blocks {
             replica_minutes: closed.seconds.min(closed.running_seconds) / 60.0,
             prefill: (0.0, 0.0),
         };
-        Some(Block { sample, seconds: closed.seconds, had_backlog: closed.had_backlog })
+        Some(Block { sample, seconds: closed.seconds, believed_rate: closed.believed_rate })
     }
 }

@@ -45,7 +45,8 @@ impl Default for Curve {
 
 impl Curve {
     pub fn steepness(&self, queueing: Queueing, replicas: f64) -> f64 {
-        self.sharpness * queueing.steepness(replicas.max(1.0).powf(self.pooling))
+        // Half the load is half the chance of meeting another request, at least.
+        (self.sharpness * queueing.steepness(replicas.max(1.0).powf(self.pooling))).max(1.0)
     }
 
     pub(super) fn share(&self, queueing: Queueing, replicas: f64, utilisation: f64) -> f64 {

@@ -1,6 +1,6 @@
 //! The curve that best explains the misses seen, given the prior.
 
-use super::{Cell, Curve, Queueing};
+use super::{Cell, Curve, Prior, Queueing};
 use crate::tuning;
 
 /// The first step of the search in each figure, and how often it is halved.
@@ -9,6 +9,9 @@ const HALVINGS: usize = 3;
 /// The fit runs every minute from where the last one ended, so it need not get all the way.
 const MOST_MOVES: usize = 12;
 
+/// One request in a hundred is this many times as long as the mean, if lengths are exponential.
+const LONG_REQUEST: f64 = 4.6;
+
 pub(super) fn is_possible(curve: Curve) -> bool {
     (0.2..=2.0).contains(&curve.knee)
         && (0.01..=100.0).contains(&curve.sharpness)
@@ -16,19 +19,30 @@ pub(super) fn is_possible(curve: Curve) -> bool {
         && (0.0..=1.0).contains(&curve.floor)
 }
 
-pub(super) fn most_probable(start: Curve, cells: &[Cell], queueing: Queueing, idle_misses: bool) -> Curve {
-    let cost = |curve: &Curve| surprise(curve, cells, queueing);
+pub(super) fn most_probable(start: Curve, cells: &[Cell], queueing: Queueing, prior: Prior) -> Curve {
+    let cost = |curve: &Curve| surprise(curve, cells, queueing, prior);
     let (plain, plain_cost) = descend(Curve { floor: 0.0, ..start }, cost);
 
-    // A floor stops the fleet from growing, so it must explain far more than any shift of the curve can.
-    let needed = if idle_misses { tuning::FLOOR_EVIDENCE / 10.0 } else { tuning::FLOOR_EVIDENCE };
     let floor = if start.floor > 0.0 { start.floor } else { share_at_light_load(cells) };
     if floor <= 0.0 {
         return plain;
     }
-    let from = if start.floor > 0.0 { start } else { Curve { floor, ..Curve::default() } };
+    let from = if start.floor > 0.0 { start } else { Curve { floor, pooling: prior.pooling, ..Curve::default() } };
     let (floored, floored_cost) = descend(from, cost);
-    if floored_cost + needed < plain_cost { floored } else { plain }
+    if floored_cost + evidence_for_a_floor(cells, prior) < plain_cost { floored } else { plain }
+}
+
+/// A floor stops the fleet from growing, so it must explain far more than any shift of the curve can. Less will do
+/// where an average request misses on an idle replica. It will also do where long ones well might, once a much lighter
+/// load has been tried.
+fn evidence_for_a_floor(cells: &[Cell], prior: Prior) -> f64 {
+    let solid = || cells.iter().filter(|cell| cell.trials >= 2.0).map(|cell| cell.utilisation);
+    let has_tried_lighter = solid()
+        .next()
+        .zip(solid().next_back())
+        .is_some_and(|(light, heavy)| f64::from(light / heavy) < tuning::LIGHTER_THAN_SEEN.sqrt());
+    let is_plausible = prior.idle_share_of_bound >= if has_tried_lighter { LONG_REQUEST.recip() } else { 1.0 };
+    if is_plausible { tuning::FLOOR_EVIDENCE / 10.0 } else { tuning::FLOOR_EVIDENCE }
 }
 
 /// The share of misses in the lightest quarter of the trials.
@@ -46,12 +60,12 @@ fn share_at_light_load(cells: &[Cell]) -> f64 {
 }
 
 /// The negative logarithm of the posterior.
-fn surprise(curve: &Curve, cells: &[Cell], queueing: Queueing) -> f64 {
-    let prior = Curve::default();
+fn surprise(curve: &Curve, cells: &[Cell], queueing: Queueing, prior: Prior) -> f64 {
+    let usual = Curve::default();
     let departures = [
-        (curve.knee / prior.knee).ln() / tuning::PRIOR_KNEE_SPREAD,
-        (curve.sharpness / prior.sharpness).ln() / tuning::PRIOR_SHARPNESS_SPREAD,
-        (curve.pooling - prior.pooling) / 0.5,
+        (curve.knee / usual.knee).ln() / tuning::PRIOR_KNEE_SPREAD,
+        (curve.sharpness / usual.sharpness).ln() / tuning::PRIOR_SHARPNESS_SPREAD,
+        (curve.pooling - prior.pooling) / tuning::PRIOR_POOLING_SPREAD,
     ];
     let of_cell = |cell: &Cell| {
         // No single cell may rule out a curve: monitoring has its glitches too.

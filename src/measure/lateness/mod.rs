@@ -4,6 +4,8 @@ mod curve;
 mod fit;
 
 pub use curve::{Curve, Queueing};
+use std::collections::VecDeque;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -11,9 +13,9 @@ use crate::{
     units::{Streak, significant, smoothing},
 };
 
-/// Minutes share a cell if their utilisations are within this share of each other, and their fleets within this factor.
+/// Minutes share a cell if their utilisations are within this share of each other, and no step lies between their sizes.
 const LOAD_STEP: f64 = 0.03;
-const SIZE_STEP: f64 = 2.5;
+const SIZE_STEPS: [f32; 5] = [2.5, 6.5, 16.0, 40.0, 100.0];
 /// A cell that has faded to fewer trials than this is dropped.
 const FEWEST_TRIALS: f32 = 1e-3;
 /// About an hour of a small fleet.
@@ -21,14 +23,22 @@ const AMPLE_TRIALS: f32 = 100.0;
 /// The most cells in a checkpoint. The rest are joined to their neighbours.
 const SAVED_CELLS: usize = 16;
 
+/// What other readings than the misses suggest.
+#[derive(Clone, Copy, Debug)]
+pub struct Prior {
+    /// From how evenly requests are spread over the replicas.
+    pub pooling: f64,
+    /// The share of the bound that an average request takes on an idle replica.
+    pub idle_share_of_bound: f64,
+}
+
 /// What one reading says about one bound.
 #[derive(Clone, Copy, Debug)]
 pub struct LoadSample {
     pub utilisation: f64,
     pub replicas: f64,
     pub queueing: Queueing,
-    /// The cost model expects an idle replica to miss the bound, so less evidence of a floor will do.
-    pub idle_misses: bool,
+    pub prior: Prior,
     pub requests: f64,
     /// `None` where they are not known.
     pub misses: Option<f64>,
@@ -51,7 +61,7 @@ impl Cell {
     fn place(&self) -> (i32, i32) {
         // Light loads are all alike, so their cells are wider.
         let load = 2.0 * f64::from(self.utilisation).sqrt() / LOAD_STEP;
-        (load as i32, f64::from(self.replicas).log(SIZE_STEP) as i32)
+        (load as i32, SIZE_STEPS.partition_point(|size| *size <= self.replicas) as i32)
     }
 
     fn join(&mut self, other: &Self) {
@@ -93,6 +103,9 @@ pub struct SavedLateness {
 pub struct LatenessModel {
     curve: Curve,
     cells: Vec<Cell>,
+    /// The latest readings, with their seconds. The engine may yet turn out to have changed before them.
+    pending: VecDeque<(Cell, f64)>,
+    /// The smoothed load, in replicas.
     load: Option<f64>,
     /// The highest load of the present spell of misses, and the seconds since it was last renewed.
     spell: Option<(f64, f64)>,
@@ -123,23 +136,55 @@ impl LatenessModel {
             missed_share: (misses / sample.requests).min(4.0) as f32,
         };
         if new.is_sound() {
-            match self.cells.binary_search_by_key(&new.place(), Cell::place) {
-                Ok(index) => self.cells[index].join(&new),
-                Err(index) => self.cells.insert(index, new),
-            }
             self.watch_for_change(&new, &sample);
+            self.pending.push_back((new, sample.elapsed));
             self.unfitted_seconds += sample.elapsed;
+        }
+        while self.pending.iter().map(|(_, seconds)| seconds).sum::<f64>() > tuning::TIME_TO_NOTICE_CHANGE
+            && let Some((settled, _)) = self.pending.pop_front()
+        {
+            match self.cells.iter_mut().find(|cell| cell.place() == settled.place()) {
+                Some(cell) => cell.join(&settled),
+                None => self.cells.push(settled),
+            }
         }
         if self.unfitted_seconds >= 60.0 {
             let forgotten = smoothing(std::mem::take(&mut self.unfitted_seconds), tuning::LATENESS_MEMORY);
             self.discount(1.0 - forgotten);
-            self.curve = fit::most_probable(self.curve, &self.cells, sample.queueing, sample.idle_misses);
+            self.cells.sort_by(|a, b| a.utilisation.total_cmp(&b.utilisation));
+            self.curve = fit::most_probable(self.curve, &self.cells, sample.queueing, sample.prior);
         }
     }
 
     /// The fleet is no longer the one that the evidence came from.
-    pub fn start_over(&mut self) {
+    fn start_over(&mut self) {
         self.discount(tuning::KEPT_AFTER_CHANGE);
+    }
+
+    /// A replica has been found to serve `factor` times what was thought. That took minutes to find, so the latest
+    /// readings were of the new replica already.
+    pub fn follow_capacity(&mut self, factor: f64) {
+        self.start_over();
+        self.pending.iter_mut().for_each(|(cell, _)| cell.utilisation /= factor as f32);
+        (self.load, self.spell) = (None, None);
+    }
+
+    /// A replica is now taken to serve `factor` times as much, though nothing about it has changed.
+    pub fn rescale(&mut self, factor: f64) {
+        let pending = self.pending.iter_mut().map(|(cell, _)| cell);
+        self.cells.iter_mut().chain(pending).for_each(|cell| cell.utilisation /= factor as f32);
+        (self.load, self.spell) = (None, None);
+    }
+
+    /// The lightest load that there is more than a glimpse of.
+    pub fn lightest_seen(&self) -> Option<f64> {
+        let mut trials = 0.0;
+        let mut by_load = self.cells.iter();
+        let lightest = by_load.find(|cell| {
+            trials += cell.trials;
+            trials >= AMPLE_TRIALS / 10.0
+        });
+        lightest.or(self.cells.last()).map(|cell| cell.utilisation.into())
     }
 
     /// Days of old evidence would otherwise outweigh a change for days.
@@ -162,8 +207,8 @@ impl LatenessModel {
     /// are put down to its highest load, or they would seem to come from the lull after it.
     fn load_to_blame(&mut self, sample: &LoadSample) -> f64 {
         let share = smoothing(sample.elapsed, sample.service_seconds.max(tuning::RATE_WINDOW / 2.0));
-        let load = self.load.map_or(sample.utilisation, |load| load + share * (sample.utilisation - load));
-        self.load = Some(load);
+        let latest = sample.utilisation * sample.replicas;
+        let load = *self.load.insert(self.load.map_or(latest, |load| load + share * (latest - load))) / sample.replicas;
 
         let is_missing = sample.misses.is_some_and(|misses| misses > 0.0);
         let lag = 2.0 * tuning::RATE_WINDOW + sample.service_seconds;
@@ -189,8 +234,7 @@ impl LatenessModel {
 
     /// `None` for one that was edited into nonsense.
     pub fn restore(saved: &SavedLateness) -> Option<Self> {
-        let mut cells = saved.cells.clone();
-        cells.sort_by_key(Cell::place);
+        let cells = saved.cells.clone();
         let is_sound = fit::is_possible(saved.curve) && cells.len() <= SAVED_CELLS && cells.iter().all(Cell::is_sound);
         is_sound.then(|| Self { curve: saved.curve, cells, ..Self::default() })
     }

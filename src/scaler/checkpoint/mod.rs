@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Scaler;
+use super::{Scaler, capacity_watch::CapacityWatch, commit::Decided};
 use crate::{
     allocate::Allocator,
     measure::{CostModel, LatenessModel, SavedCost, SavedLateness, StartupMeter},
@@ -33,6 +33,9 @@ pub struct Checkpoint {
     /// Left out in Shadow, whose fleet is not the real one.
     #[serde(skip_serializing_if = "Option::is_none")]
     desired_replicas: Option<u32>,
+    /// The capacity behind that count, in the smallest replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    planned_units: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hold_until: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +82,8 @@ struct SavedPool {
 
 impl Scaler {
     pub fn checkpoint(&self) -> Checkpoint {
-        let last = self.placement.last_count();
+        let last = self.placement.last_decided();
+        let acted_on = last.filter(|_| self.settings.mode == Mode::Active);
         let saved_bound = |(bound, _)| {
             let account: Account = self.planner.budget.accounts[bound];
             let [requests, misses, seconds, debt] = [account.requests, account.misses, account.seconds, account.debt]
@@ -95,8 +99,9 @@ impl Scaler {
         });
         Checkpoint {
             version: VERSION,
-            time: last.map(|(at, _)| at),
-            desired_replicas: last.map(|(_, replicas)| replicas).filter(|_| self.settings.mode == Mode::Active),
+            time: last.map(|decided| decided.at),
+            desired_replicas: acted_on.map(|decided| decided.replicas),
+            planned_units: acted_on.map(|decided| decided.units),
             hold_until: self.planner.hold_until(),
             price: self.planner.calibration.price.map(|price| significant(price, DIGITS)),
             bounds: self.settings.objective.stated().map(saved_bound).collect(),
@@ -110,7 +115,10 @@ impl Scaler {
     /// Anyone who may write the status can have edited it, so a part that is out of range is left out.
     pub fn restore(&mut self, saved: &Checkpoint) {
         let desired = saved.desired_replicas.filter(|&replicas| replicas <= MOST_REPLICAS);
-        self.placement.start_from_the_fleet(&mut self.role, saved.time.zip(desired));
+        let units = saved.planned_units.filter(|&units| units <= MOST_REPLICAS);
+        let decided =
+            saved.time.zip(desired).map(|(at, replicas)| Decided { at, replicas, units: units.unwrap_or(replicas) });
+        self.placement.start_from_the_fleet(&mut self.role, decided);
         let is_soon = |until: &Timestamp| saved.time.is_some_and(|time| until.duration_since(time).as_hours() <= 24);
         self.planner.take_over(saved.hold_until.filter(is_soon));
         match saved.version {
@@ -143,7 +151,7 @@ impl Scaler {
         for pool in &mut self.role.pools {
             let Some(saved) = saved.pools.iter().find(|saved| saved.name == pool.name) else { continue };
             if let Some(cost) = CostModel::restore(&saved.cost) {
-                (pool.cost, pool.announced) = (cost, None);
+                (pool.cost, pool.capacity_watch) = (cost, CapacityWatch::default());
             }
             if !saved.startups.is_empty() {
                 pool.startups = StartupMeter::restore(&saved.startups);

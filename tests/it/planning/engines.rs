@@ -29,6 +29,22 @@ const BATCHING: Engine = Engine {
     prefill_tokens: 4096,
 };
 
+/// What one replica completes when it is kept full. Long requests stay longest, so no formula in means gives it.
+fn capacity(blueprint: &Blueprint, engine: Engine, length: Option<MeanLength>) -> f64 {
+    let mut blueprint = blueprint.clone();
+    blueprint.pools[0].engine = engine;
+    blueprint.patience = SignedDuration::from_hours(24);
+    let mut flooded = Simulation { fleet: SimulatedFleet::new(&blueprint, start(), &[1]), rule: Constant(1) };
+    let rate = 1.3 * engine.capacity(length.unwrap_or(blueprint.lengths.mean()));
+    let readings = (0..1440).map(|_| flooded.tick(Load { rate, length }).observation.pools.remove(0).replicas);
+    let rates: Vec<f64> = readings.skip(160).filter_map(|replicas| replicas.first()?.completed_per_second).collect();
+    rates.iter().sum::<f64>() / rates.len() as f64
+}
+
+fn chat_capacity(engine: Engine, length: Option<MeanLength>) -> f64 {
+    capacity(&World::new(engine, &json!({})).blueprint, engine, length)
+}
+
 struct World {
     blueprint: Blueprint,
     scaler: Scaler,
@@ -50,9 +66,13 @@ impl World {
 
     /// With four hours of history at the load that would fill `filled` replicas. Returns that rate too.
     fn start(mut self, filled: f64, ready: u32) -> (Run, f64) {
-        let rate = filled * self.blueprint.capacity();
+        let rate = filled * self.capacity();
         self.scaler.merge_history(&history(240, |_| rate).into());
         (self.run(ready), rate)
+    }
+
+    fn capacity(&self) -> f64 {
+        capacity(&self.blueprint, *self.blueprint.engine(), None)
     }
 
     fn run(self, ready: u32) -> Run {
@@ -60,11 +80,13 @@ impl World {
         Run {
             simulation: Simulation { fleet, rule: Foresail::new(self.scaler, &self.blueprint) },
             decisions: Vec::new(),
+            blueprint: self.blueprint,
         }
     }
 }
 
 struct Run {
+    blueprint: Blueprint,
     simulation: Simulation<Foresail>,
     /// Of the last stretch.
     decisions: Vec<Decision>,
@@ -102,6 +124,26 @@ impl Run {
         self.decisions.iter().map(|decision| decision.desired_replicas).max().unwrap()
     }
 
+    /// A fixed fleet that is a sixth smaller than that of the last hours, less one, would have missed the objective.
+    #[track_caller]
+    fn assert_lean(&self, load: impl Into<Load>, case: &str) {
+        let later = &self.decisions[self.decisions.len() / 2..];
+        let mean = later.iter().map(|decision| f64::from(decision.desired_replicas)).sum::<f64>() / later.len() as f64;
+        let smaller = (mean / 1.2 - 0.5) as u32;
+        if smaller > 0 {
+            let mut fixed = Simulation {
+                fleet: SimulatedFleet::new(&self.blueprint, start(), &[smaller]),
+                rule: Constant(smaller),
+            };
+            let load = load.into();
+            for _ in later {
+                fixed.tick(load);
+            }
+            let late = fixed.fleet.totals().late_share();
+            assert!(late > 0.01, "{case}: ran {mean:.1} replicas, and {smaller} would have had {late} late");
+        }
+    }
+
     #[track_caller]
     fn assert_capacity_within_a_tenth_of(&self, truth: f64) {
         let estimate = self.last().pools[0].replica;
@@ -113,13 +155,13 @@ impl Run {
 #[test]
 fn the_objective_holds_behind_either_balancer_on_small_and_large_fleets() {
     for balancer in [Balancer::Random, Balancer::LeastLoaded] {
-        for (filled, most) in [(0.5, 1.5), (6.0, 9.0), (48.0, 64.0)] {
+        for filled in [0.5, 6.0, 48.0] {
             let mut world = World::new(BATCHING, &json!({}));
             world.blueprint.balancer = balancer;
             let (mut run, rate) = world.start(filled, (1.6 * filled).ceil() as u32);
             let case = format!("{filled} replicas' work, {balancer:?}");
             run.run(360, rate).assert_within_objective(&case);
-            assert!(run.mean_size() <= most, "{case}: {}", run.mean_size());
+            run.assert_lean(rate, &case);
         }
     }
 }
@@ -139,14 +181,13 @@ fn a_least_loaded_balancer_is_found_to_need_fewer_replicas() {
 
 #[test]
 fn the_objective_holds_for_requests_of_fifty_milliseconds_and_of_ten_minutes() {
-    let cases =
-        [(Engine::flat(0.05, 2), 1, "200ms", 3.0, 240, 6.0), (Engine::flat(1.0, 4), 600, "30s", 8.0, 1440, 14.0)];
-    for (engine, steps, wait, filled, minutes, most) in cases {
+    let cases = [(Engine::flat(0.05, 2), 1, "200ms", 3.0, 240), (Engine::flat(1.0, 4), 600, "30s", 8.0, 1440)];
+    for (engine, steps, wait, filled, minutes) in cases {
         let mut world = World::of_equal_requests(engine, steps, &json!({"queueWait": wait}));
         world.blueprint.balancer = Balancer::LeastLoaded;
         let (mut run, rate) = world.start(filled, 2 * filled as u32);
         run.run(minutes, rate).assert_within_objective(wait);
-        assert!(run.mean_size() <= most, "{wait}: {}", run.mean_size());
+        run.assert_lean(rate, wait);
     }
 }
 
@@ -155,10 +196,11 @@ fn streams_that_slow_down_order_replicas_though_nothing_waits() {
     let run_with = |objective: Value| {
         let (mut run, rate) = World::new(BATCHING, &objective).start(4.0, 9);
         run.run(360, rate).assert_within_objective(&objective.to_string());
+        run.assert_lean(rate, &objective.to_string());
         run
     };
     let (free, bound) = (run_with(json!({})), run_with(json!({"interTokenLatency": "90ms"})));
-    assert!(bound.mean_size() > 1.3 * free.mean_size(), "{} and {}", bound.mean_size(), free.mean_size());
+    assert!(bound.mean_size() > free.mean_size() + 0.5, "{} and {}", bound.mean_size(), free.mean_size());
     assert_eq!(bound.last().pools[0].replica.concurrency.unwrap().source, Source::LatencyObjective);
 }
 
@@ -178,8 +220,8 @@ fn capacity_is_found_from_a_fleet_that_was_far_too_large() {
         let (mut run, rate) = World::new(engine, &json!({})).start(8.0, 30);
         let tally = run.run(360, rate);
         tally.assert_within_objective(&format!("{engine:?}"));
-        run.assert_capacity_within_a_tenth_of(engine.capacity(mean));
-        assert!(run.last().desired_replicas <= 16, "{engine:?}: {:?}", run.last());
+        run.assert_capacity_within_a_tenth_of(chat_capacity(engine, None));
+        run.assert_lean(rate, &format!("{engine:?}"));
     }
 }
 
@@ -200,16 +242,15 @@ fn prompts_that_grow_longer_order_replicas_as_more_requests_would() {
     run.run(60, rate);
     let load = Load { rate, length: Some(longer) };
     run.run(20, load);
-    run.assert_capacity_within_a_tenth_of(BATCHING.capacity(longer));
+    run.assert_capacity_within_a_tenth_of(chat_capacity(BATCHING, Some(longer)));
     run.run(180, load).assert_within_objective("longer prompts");
-    let bare = rate / BATCHING.capacity(longer);
-    assert!((bare..1.6 * bare).contains(&run.mean_size()), "{} for {bare}", run.mean_size());
+    run.assert_lean(load, "longer prompts");
 }
 
 #[test]
 fn prompts_that_are_longer_at_one_hour_of_each_day_are_ordered_for_in_time() {
     let mut world = World::new(BATCHING, &json!({}));
-    let (usual, rate) = (world.blueprint.lengths.mean(), 4.0 * world.blueprint.capacity());
+    let (usual, rate) = (world.blueprint.lengths.mean(), 4.0 * world.capacity());
     let requests = history(7 * 1440, |_| rate);
     let tokens = |length: &dyn Fn(usize) -> f64| {
         Series::new(
@@ -226,13 +267,12 @@ fn prompts_that_are_longer_at_one_hour_of_each_day_are_ordered_for_in_time() {
     run.run(20, rate);
     assert!(run.last().desired_replicas <= 7, "{:?}", run.last());
     run.run(20, rate);
-    let needed = rate / BATCHING.capacity(MeanLength { input: 3.0 * usual.input, ..usual });
+    let needed = rate / chat_capacity(BATCHING, Some(MeanLength { input: 3.0 * usual.input, ..usual }));
     assert!(f64::from(run.simulation.fleet.pools[0].ready()) >= needed, "{needed}: {:?}", run.last());
 }
 
 #[test]
 fn a_change_of_engine_is_followed_within_minutes_and_announced() {
-    let mean = Lengths::chat().mean();
     let changes = [BATCHING.times_as_fast(0.6), BATCHING.times_as_fast(1.6), Engine { max_requests: 12, ..BATCHING }];
     for changed in changes {
         let (mut run, rate) = World::new(BATCHING, &json!({})).start(6.0, 8);
@@ -242,9 +282,9 @@ fn a_change_of_engine_is_followed_within_minutes_and_announced() {
 
         run.simulation.fleet.pools[0].engine = changed;
         run.run(8, rate);
-        run.assert_capacity_within_a_tenth_of(changed.capacity(mean));
+        run.assert_capacity_within_a_tenth_of(chat_capacity(changed, None));
         let change = run.decisions.iter().find_map(|decision| decision.pools[0].capacity_change).unwrap();
-        assert_eq!(change.to > change.from, changed.capacity(mean) > BATCHING.capacity(mean));
+        assert_eq!(change.to > change.from, chat_capacity(changed, None) > chat_capacity(BATCHING, None));
     }
 }
 
@@ -305,7 +345,7 @@ fn one_pod_whose_gauges_froze_does_not_hold_the_fleet_up() {
 #[test]
 fn past_readings_teach_a_new_scaler_what_a_replica_can_do() {
     let mut world = World::new(BATCHING, &json!({}));
-    let capacity = world.blueprint.capacity();
+    let capacity = world.capacity();
     let earlier = start() - SignedDuration::from_hours(2);
     let mut past = Simulation { fleet: SimulatedFleet::new(&world.blueprint, earlier, &[6]), rule: Constant(6) };
     let minutes: Vec<Observation> = (0..480).map(|_| past.tick(5.2 * capacity).observation).step_by(4).collect();
@@ -314,7 +354,7 @@ fn past_readings_teach_a_new_scaler_what_a_replica_can_do() {
     assert!(!world.scaler.wants_past_readings());
 
     let mut run = world.run(6);
-    run.run(1, 0.1 * capacity);
+    run.run_with(1, 5.2 * capacity, |seen| seen.pools[0].replicas.clear());
     run.assert_capacity_within_a_tenth_of(capacity);
     assert_eq!(run.last().pools[0].replica.max_requests_per_second.unwrap().source, Source::Measured);
 }

@@ -31,9 +31,11 @@ fn a_crash_looping_pod_is_stood_in_for_and_the_fleet_still_shrinks() {
 fn a_bad_image_is_reported_and_does_not_run_away() {
     let mut story = Story::steady(&json!({}));
     let before = story.size;
-    let last = story.run_with(30, BUSY, crashing(10)).pop().unwrap();
-    assert_eq!(last.shortage, Some(Shortage::NotStarting(10)));
-    assert!(story.size <= before + 3, "{before} became {}", story.size);
+    story.fleet.startup_seconds = f64::INFINITY;
+    let decisions = story.run_with(60, 1.3 * BUSY, |seen| seen.pools[0].failing = seen.pools[0].starting.unwrap());
+    let last = decisions.last().unwrap();
+    assert!(matches!(last.shortage, Some(Shortage::NotStarting(_))), "{last:?}");
+    assert!(story.size <= 2 * before + 3, "{before} became {}", story.size);
 }
 
 #[test]

@@ -131,7 +131,7 @@ fn misses_that_no_size_of_fleet_prevents_do_not_wind_it_up() {
     let all_late =
         |seen: &mut Observation| seen.traffic.misses_per_second.queue_wait = seen.traffic.arrivals_per_second;
     let decisions = story.run_with(180, BUSY, all_late);
-    assert!(sizes(&decisions).iter().all(|size| *size < 2 * calm) && story.size <= calm + 4, "{:?}", sizes(&decisions));
+    assert!(sizes(&decisions).iter().all(|size| *size <= 50) && story.size <= calm + 4, "{:?}", sizes(&decisions));
     assert!(matches!(decisions.last().unwrap().futility, Some(Futility::Unreachable { .. })));
     assert_eq!(story.run(30, BUSY).last().unwrap().futility, None);
 }
