@@ -109,6 +109,12 @@ impl Observation {
         counts.sum::<Option<u32>>().filter(|_| !self.pools.is_empty())
     }
 
+    /// The share of the replicas that have a queue, where they are read one by one.
+    pub fn queueing_share(&self) -> Option<f64> {
+        let queues = self.replicas().filter(|replica| replica.is_queueing()).count();
+        self.replicas().next().map(|_| queues as f64 / self.replicas().count() as f64)
+    }
+
     pub fn replicas(&self) -> impl Iterator<Item = &ReplicaReading> {
         self.pools.iter().flat_map(|pool| &pool.replicas)
     }
@@ -129,7 +135,7 @@ impl ReplicaReading {
     }
 
     /// More wait than would have arrived by chance during the step that is under way.
-    pub fn is_queueing(&self) -> bool {
+    pub(super) fn is_queueing(&self) -> bool {
         let arriving = self.completed_per_second.unwrap_or(0.0) * self.first_token_seconds.unwrap_or(0.0);
         self.waiting.is_some_and(|waiting| waiting >= 1.0 && waiting > arriving + 3.0 * arriving.sqrt())
     }

@@ -88,7 +88,9 @@ impl ErrorBudget {
 
     /// What the debt multiplies the price of lateness by.
     pub(super) fn steering(&self, objective: Objective) -> f64 {
-        (tuning::DEBT_GAIN * self.debt(objective)).exp()
+        // A small debt is mostly chance, and a large one is a fault in the margin.
+        let debt = self.debt(objective);
+        (tuning::DEBT_GAIN * (debt + debt.max(0.0).powi(2) / 2.0)).exp()
     }
 
     /// Whether enough is saved for every request to be late until a mistake has been mended.

@@ -125,6 +125,8 @@ impl Calibration {
     /// forecasts expected, which is smooth but knows nothing of their rare large errors.
     fn replay(&self, price: f64, terms: Terms) -> Outcome {
         let Terms { supply, lead_time, aim } = terms;
+        // The real fleet is steered between the minutes too, so what a minute's target covers is ready in time.
+        let startup_seconds = 60.0 * lead_time.ready_after().as_mins() as f64;
         let mut fleet: Option<Projection> = None;
         let (mut size, mut for_queue, mut unit_minutes) = (0, 0, 0.0);
         let (mut known_minutes, mut arrived, mut expected_late) = (0.0, 0.0, 0.0);
@@ -147,11 +149,13 @@ impl Calibration {
                 let owed = load + fleet.backlog_over(tuning::DRAIN_TIME);
                 for_queue = whole_units(owed / supply.unit / tuning::TOLERATED_OVERLOAD);
             }
-            fleet.wait(60.0, lead_time.startup.as_secs_f64());
+            fleet.wait(60.0, startup_seconds);
         }
 
         let belief = known_minutes / (known_minutes + tuning::EXPECTED_MINUTES);
-        let late = belief * without_one_incident(late_by_hour, aim * arrived) + (1.0 - belief) * expected_late;
+        // Surges that no margin would have met must not buy the widest one.
+        let came_late = without_one_incident(late_by_hour, aim * arrived).min(tuning::MOST_UNEXPECTED * expected_late);
+        let late = belief * came_late + (1.0 - belief) * expected_late;
         Outcome { late_share: late / arrived, unit_minutes }
     }
 }

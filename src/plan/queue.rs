@@ -51,7 +51,7 @@ impl QueueRule {
         if self.hides_demand {
             // The longer clients wait before they leave, the more of them there probably are.
             let waited = waiting / supply.rate(supply.full_unit * now.ready).0;
-            units = units.max(now.ready * (1.0 + (waited / tuning::PATIENCE).clamp(0.2, 1.0)));
+            units = units.max(now.ready * (1.0 + (waited / tuning::PATIENCE).clamp(0.2, tuning::MOST_HIDDEN)));
         } else if !now.is_late() && units < tuning::TOLERATED_OVERLOAD * f64::from(now.size) {
             units = units.min(now.size.into());
         }

@@ -94,7 +94,7 @@ impl ScaleDownDelay {
             self.hold(now.at + seconds(tuning::WAIT_AFTER_GROWTH), Hold::Growth);
         }
         let is_unproven = now.supply.is_some_and(|supply| supply.is_unproven);
-        let has_queue = now.queueing_share.map_or(now.traffic.waiting >= Some(1.0), |share| share > 0.0);
+        let has_queue = now.queueing_share.map_or(now.traffic.waiting >= Some(1.0), |share| share > 0.1);
         if is_unproven && has_queue {
             self.hold(now.at + seconds(2.0 * tuning::RATE_WINDOW), Hold::Gradual);
         }

@@ -191,10 +191,13 @@ impl Role {
         self.watch_pool_balance(observation, appraisal, believed.elapsed);
 
         let has_backlog = supply.is_backlog(believed.traffic.waiting, ready);
+        // A fleet that queues nearly everywhere is full, though requests have grown faster than their lengths are read.
+        let is_full = has_backlog && observation.queueing_share().is_some_and(|share| share >= 0.75);
+        let load = supply.work(Rate(rate)).max(if is_full { supply.full_unit * ready } else { Work::ZERO });
         for (bound, longest) in settings.objective.stated() {
             let Some(limit) = supply.limits[bound] else { continue };
             self.lateness[bound].record(LoadSample {
-                utilisation: supply.work(Rate(rate)) / (limit.capacity * ready),
+                utilisation: load / (limit.capacity * ready),
                 replicas: ready * supply.replicas_per_unit,
                 queueing: limit.queueing,
                 prior: Prior {
@@ -266,6 +269,8 @@ impl Role {
         let full_rate = model.full_rate(lengths);
         let per_unit = |rate: f64| unit * (rate / pricing.rate(lengths));
 
+        let service_seconds = model.batch_at(pricing.rate(lengths), lengths) / pricing.rate(lengths);
+        let swings_in_load = service_seconds / (service_seconds + 2.0 * tuning::RATE_WINDOW);
         let limit = |bound: Bound| {
             let longest = objective.bounds[bound]?.as_secs_f64();
             let (rate, wait_seconds) = match bound {
@@ -284,7 +289,7 @@ impl Role {
             Some(Limit {
                 capacity: per_unit(rate),
                 lightest_seen: self.lateness[bound].lightest_seen(),
-                queueing: Queueing { slots, requests_in_wait: rate * wait_seconds },
+                queueing: Queueing { slots, requests_in_wait: rate * wait_seconds, swings_in_load },
                 curve,
             })
         };
@@ -294,7 +299,7 @@ impl Role {
             replicas_per_unit: appraisal.replicas_per_unit(),
             limits: ByBound::from_fn(limit),
             request,
-            service_seconds: model.batch_at(pricing.rate(lengths), lengths) / pricing.rate(lengths),
+            service_seconds,
             wait_seconds: objective.longest_wait().as_secs_f64(),
             is_unproven: profile.is_unproven,
         })

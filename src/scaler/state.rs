@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     forecast::{Forecast, Health, ModelFile, Quantiles},
-    measure::{Believed, Futility, Observation, ReplicaReading, Validator},
+    measure::{Believed, Futility, Observation, Validator},
     plan::{Calibration, ErrorBudget, FleetState, Hold, LeadTime, Outlook, Plan, Planner, Situation, whole_units},
     spec::{Bound, ByBound, Mode, Settings},
     units::{Demand, MINUTE, Series, Work},
@@ -216,15 +216,11 @@ impl Scaler {
         let is_lower_bound = self.settings.mode == Mode::Active && (is_short || self.planner.hides_demand());
         self.demand.record(&believed, is_lower_bound, self.role.lengths());
 
-        let queues = observation.replicas().filter(|replica| ReplicaReading::is_queueing(replica)).count();
         Sensed {
             believed,
             appraisal: self.role.appraise(&self.settings, &self.demand, may_probe),
             capacity_changes,
-            queueing_share: observation
-                .replicas()
-                .next()
-                .map(|_| queues as f64 / observation.replicas().count() as f64),
+            queueing_share: observation.queueing_share(),
             history_pending: observation.history_pending,
         }
     }

@@ -49,6 +49,8 @@ pub const FLOOR_EVIDENCE: f64 = 25.0;
 pub const AIM: f64 = 0.88;
 /// In a replay, the lateness that the forecasts expected counts as this many minutes of what really came.
 pub const EXPECTED_MINUTES: f64 = 1800.0;
+/// What came late counts up to this many times what was expected.
+pub const MOST_UNEXPECTED: f64 = 6.0;
 /// A day's allowance of debt multiplies the price by e to this power.
 pub const DEBT_GAIN: f64 = 1.0;
 pub const MOST_DEBT: f64 = 3.0;
@@ -79,6 +81,8 @@ pub const LOAD_MEMORY: f64 = 45.0;
 pub const TOLERATED_OVERLOAD: f64 = 1.05;
 /// Replicas ordered to clear a backlog any faster would mostly turn ready after it had gone.
 pub const DRAIN_TIME: f64 = 180.0;
+/// The most that a fleet grows by at once, for demand that its readings hide.
+pub const MOST_HIDDEN: f64 = 0.5;
 /// How long a client is taken to wait before it leaves.
 pub const PATIENCE: f64 = 60.0;
 

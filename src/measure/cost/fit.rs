@@ -28,6 +28,7 @@ pub(super) struct Sample {
     /// How many steps were timed.
     pub steps: f64,
     pub replica_minutes: f64,
+    pub batch: f64,
     /// What the first steps took beyond a usual step, and the tokens that they read.
     pub prefill: (f64, f64),
 }
@@ -58,6 +59,7 @@ impl Sample {
             weight: output * step_seconds * elapsed,
             steps: elapsed * if timed.is_some() { output } else { completed },
             replica_minutes: elapsed / 60.0 * (output * step_seconds).min(1.0),
+            batch: output * step_seconds,
             prefill,
         })
     }
@@ -109,14 +111,16 @@ pub(super) struct PaceFit {
     /// All that was ever seen.
     minutes: f64,
     prefill: FadingRatio,
+    /// The largest batch that the moments hold.
+    pub largest_batch: f64,
     /// The idle steps by the last minute or two, and how many steps those held.
     recent: FadingRatio,
     recent_steps: f64,
 }
 
 impl PaceFit {
-    pub fn resume(pace: Pace, minutes: f64) -> Self {
-        Self { pace: Some(pace), earlier: Some(ratios_of(pace)), minutes, ..Self::default() }
+    pub fn resume(pace: Pace, minutes: f64, largest_batch: f64) -> Self {
+        Self { pace: Some(pace), earlier: Some(ratios_of(pace)), minutes, largest_batch, ..Self::default() }
     }
 
     pub fn pace(&self) -> Option<Pace> {
@@ -128,7 +132,7 @@ impl PaceFit {
     }
 
     pub fn start_over(&mut self) {
-        *self = self.pace.map(|pace| Self::resume(pace, self.minutes)).unwrap_or_default();
+        *self = self.pace.map(|pace| Self::resume(pace, self.minutes, 0.0)).unwrap_or_default();
     }
 
     pub fn record(&mut self, samples: &[Sample], counts_tokens: bool, fullest: f64, elapsed: f64) {
@@ -138,7 +142,7 @@ impl PaceFit {
         if self.pace.is_some_and(|pace| pace.counts_tokens != counts_tokens) {
             *self = Self::default();
         }
-        if self.has_changed(samples, elapsed) {
+        if self.has_changed(samples, fullest, elapsed) {
             self.start_over();
         }
 
@@ -149,9 +153,10 @@ impl PaceFit {
             self.moments.add(sample);
             self.prefill.add(sample.prefill.0, sample.prefill.1, 0.0);
             self.minutes += sample.replica_minutes;
+            self.largest_batch = self.largest_batch.max(sample.batch);
         }
 
-        let ratios = self.solve(counts_tokens, fullest.max(1.0));
+        let ratios = self.solve(counts_tokens, fullest);
         let [input, output, cached, steps] = self.moments.mean;
         let step = (steps + dot(ratios, [input, output, cached])).recip();
         let [per_input_token, per_output_token, per_cached_token] = ratios.map(|ratio| ratio * step);
@@ -160,8 +165,9 @@ impl PaceFit {
         self.pace = Some(pace).filter(|pace| pace.is_sound()).or(self.pace);
     }
 
-    /// Whether the last minutes show another speed than the hours before them, beyond chance.
-    fn has_changed(&mut self, samples: &[Sample], elapsed: f64) -> bool {
+    /// Whether the last minutes show another speed than the hours before them, beyond chance and beyond
+    /// what a load that has not been seen before may explain.
+    fn has_changed(&mut self, samples: &[Sample], fullest: f64, elapsed: f64) -> bool {
         let Some(pace) = self.pace else { return false };
         let forgotten = smoothing(elapsed, tuning::RATE_WINDOW);
         let idle_steps = samples.iter().map(|sample| sample.weight * sample.idle_steps(ratios_of(pace))).sum();
@@ -169,30 +175,56 @@ impl PaceFit {
         self.recent_steps =
             self.recent_steps * (1.0 - forgotten) + samples.iter().map(|sample| sample.steps).sum::<f64>();
         let by_chance = 3.0 / self.recent_steps.sqrt();
-        self.recent.value().is_some_and(|steps| (steps * pace.step).ln().abs() > tuning::CHANGE + by_chance)
+        let by_load = 2.0 * self.doubt_at(samples, fullest) * pace.step;
+        self.recent.value().is_some_and(|steps| (steps * pace.step).ln().abs() > tuning::CHANGE + by_chance + by_load)
+    }
+
+    /// The standard error of the steps a second that the fit predicts at these samples' load.
+    fn doubt_at(&self, samples: &[Sample], fullest: f64) -> f64 {
+        if self.moments.weight <= 0.0 {
+            return 0.0;
+        }
+        let (spreads, weight) = (prior_spreads(fullest), samples.iter().map(|sample| sample.weight).sum::<f64>());
+        let distance: Loads = std::array::from_fn(|index| {
+            let load = samples.iter().map(|sample| sample.weight * sample.loads[index]).sum::<f64>() / weight;
+            (load - self.moments.mean[index]) * spreads[index]
+        });
+        dot(distance, eliminate(self.normal_equations(spreads, distance))).max(0.0).sqrt()
     }
 
     /// The tokens' costs over a step's: ridge regression towards the prior, with no cost below zero.
     fn solve(&self, counts_tokens: bool, fullest: f64) -> Loads {
-        // A request's part of a step is the least certain cost: anything up to half of a full step is common.
-        let [input, output, cached] = Pace::USUAL_RATIOS;
-        let spreads = [input, output.max(fullest.recip()), cached];
         let usual = if counts_tokens { Pace::USUAL_RATIOS } else { [0.0, fullest.max(4.0).recip(), 0.0] };
-        let prior = self.earlier.unwrap_or(usual);
-
-        let Moments { weight, replica_minutes, mean, products } = &self.moments;
-        let noise = NOISE * self.pace.map_or(mean[3], |pace| pace.step.recip());
-        let precision = replica_minutes.min(tuning::PACE_EVIDENCE) / (weight * noise * noise);
-        // In units of the spreads, which keeps the equations well scaled.
-        let equations: [[f64; 4]; 3] = std::array::from_fn(|row| {
-            std::array::from_fn(|column| match column {
-                3 => prior[row] / spreads[row] - precision * spreads[row] * products[row][3],
-                _ => f64::from(row == column) + precision * spreads[row] * spreads[column] * products[row][column],
-            })
+        let (prior, spreads) = (self.earlier.unwrap_or(usual), prior_spreads(fullest));
+        let right = std::array::from_fn(|row| {
+            prior[row] / spreads[row] - self.precision() * spreads[row] * self.moments.products[row][3]
         });
-        let solution = solve_not_negative(equations);
+        let solution = solve_not_negative(self.normal_equations(spreads, right));
         std::array::from_fn(|index| solution[index] * spreads[index])
     }
+
+    /// In units of the prior's spreads, which keeps them well scaled.
+    fn normal_equations(&self, spreads: Loads, right: Loads) -> [[f64; 4]; 3] {
+        let (precision, products) = (self.precision(), &self.moments.products);
+        std::array::from_fn(|row| {
+            std::array::from_fn(|column| match column {
+                3 => right[row],
+                _ => f64::from(row == column) + precision * spreads[row] * spreads[column] * products[row][column],
+            })
+        })
+    }
+
+    fn precision(&self) -> f64 {
+        let Moments { weight, replica_minutes, mean, .. } = self.moments;
+        let noise = NOISE * self.pace.map_or(mean[3], |pace| pace.step.recip());
+        replica_minutes.min(tuning::PACE_EVIDENCE) / (weight * noise * noise)
+    }
+}
+
+/// A request's part of a step is the least certain cost: anything up to half of a full step is common.
+fn prior_spreads(fullest: f64) -> Loads {
+    let [input, output, cached] = Pace::USUAL_RATIOS;
+    [input, output.max(fullest.max(1.0).recip()), cached]
 }
 
 fn ratios_of(pace: Pace) -> Loads {

@@ -138,7 +138,8 @@ impl CostModel {
         let rate = model.full_rate(reference);
         let unlimited = ReplicaModel { most_requests: 1e6, ..model }.full_rate(reference);
         let is_unproven = limit.source == Source::Cautious && (unlimited / rate).ln() > tuning::CHANGE;
-        let was_near = model.rate_at(self.batch.limit.fullest, reference) >= NEAR_SATURATION * rate;
+        let was_near =
+            self.batch.limit.saturated || model.rate_at(self.fit.largest_batch, reference) >= NEAR_SATURATION * rate;
         let capacity =
             if was_near && !is_unproven && self.has_evidence() { Source::Measured } else { Source::Cautious };
         let is_cache_bound = model.batch(reference) < limit.value;
@@ -169,7 +170,9 @@ impl CostModel {
         is_sound.then(|| Self {
             fit: saved
                 .pace
-                .map(|pace| PaceFit::resume(pace, if saved.tentative { 0.0 } else { FEWEST_MINUTES }))
+                .map(|pace| {
+                    PaceFit::resume(pace, if saved.tentative { 0.0 } else { FEWEST_MINUTES }, saved.batch.fullest)
+                })
                 .unwrap_or_default(),
             batch: BatchMeter::resume(saved.batch),
             blocks: Blocks::default(),

@@ -68,6 +68,7 @@ impl Blocks {
             weight: closed.running_seconds,
             steps: completed,
             replica_minutes: closed.seconds.min(closed.running_seconds) / 60.0,
+            batch: closed.running_seconds / closed.replica_seconds,
             prefill: (0.0, 0.0),
         };
         Some(Block { sample, seconds: closed.seconds, believed_rate: closed.believed_rate })

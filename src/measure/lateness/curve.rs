@@ -12,6 +12,9 @@ pub struct Queueing {
     pub slots: f64,
     /// The requests that a full replica ends while one waits as long as it may.
     pub requests_in_wait: f64,
+    /// The share of the swings by chance in one shared queue that the load already shows. Long requests are counted
+    /// while they stay, so their load leaves little to chance.
+    pub swings_in_load: f64,
 }
 
 impl Queueing {
@@ -45,8 +48,10 @@ impl Default for Curve {
 
 impl Curve {
     pub fn steepness(&self, queueing: Queueing, replicas: f64) -> f64 {
+        let by_theory = queueing.steepness(replicas.max(1.0).powf(self.pooling));
+        let left_to_chance = 1.0 - self.pooling * queueing.swings_in_load;
         // Half the load is half the chance of meeting another request, at least.
-        (self.sharpness * queueing.steepness(replicas.max(1.0).powf(self.pooling))).max(1.0)
+        (self.sharpness * by_theory / left_to_chance.sqrt()).max(1.0)
     }
 
     pub(super) fn share(&self, queueing: Queueing, replicas: f64, utilisation: f64) -> f64 {
@@ -76,7 +81,7 @@ mod tests {
     fn with_one_queue_theory_sizes_a_fleet_as_erlang_c_does() {
         let curve = Curve { knee: 1.0, sharpness: 1.0, pooling: 1.0, floor: 0.0 };
         for (slots, service_seconds) in [(1.0, 2.0), (1.0, 30.0), (4.0, 10.0), (16.0, 10.0), (128.0, 20.0)] {
-            let queueing = Queueing { slots, requests_in_wait: 5.0 * slots / service_seconds };
+            let queueing = Queueing { slots, requests_in_wait: 5.0 * slots / service_seconds, swings_in_load: 0.0 };
             for load in [0.3, 0.9, 2.5, 7.0, 24.0, 150.0] {
                 let least = |share: &dyn Fn(f64) -> f64| (1..1000_u32).find(|size| share(f64::from(*size)) <= 0.01);
                 let exact = least(&|size| erlang_c(size * slots, load * slots, 5.0 / service_seconds)).unwrap();

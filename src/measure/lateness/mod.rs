@@ -211,7 +211,7 @@ impl LatenessModel {
         let load = *self.load.insert(self.load.map_or(latest, |load| load + share * (latest - load))) / sample.replicas;
 
         let is_missing = sample.misses.is_some_and(|misses| misses > 0.0);
-        let lag = 2.0 * tuning::RATE_WINDOW + sample.service_seconds;
+        let lag = 2.0 * tuning::RATE_WINDOW + 4.0 * sample.service_seconds;
         self.spell = match self.spell {
             Some((peak, _)) if sample.has_backlog => Some((peak.max(load), 0.0)),
             Some((peak, age)) if is_missing && peak > load && age < lag => Some((peak, age + sample.elapsed)),

@@ -1,6 +1,9 @@
 //! Trouble in one pod, and trouble getting any.
 
-use foresail::internal::{measure::Observation, scaler::Shortage};
+use foresail::internal::{
+    measure::Observation,
+    scaler::{Adjustment, Reason, Shortage},
+};
 use serde_json::json;
 
 use super::story::{BUSY, Story};
@@ -17,12 +20,12 @@ fn crashing(count: u32) -> impl Fn(&mut Observation) {
 
 #[test]
 fn a_crash_looping_pod_is_stood_in_for_and_the_fleet_still_shrinks() {
-    let (mut sound, mut faulty) = (Story::steady(&json!({})), Story::steady(&json!({})));
+    let mut faulty = Story::steady(&json!({}));
     let before = faulty.size;
     for rate in [BUSY, 8.0] {
-        sound.run(45, rate);
         let last = faulty.run_with(45, rate, crashing(1)).pop().unwrap();
-        assert_eq!((faulty.size, last.shortage), (sound.size + 1, None));
+        let stand_in = Adjustment { reason: Reason::Placement, from: faulty.size - 1, to: faulty.size };
+        assert_eq!((last.adjustments.last(), last.shortage), (Some(&stand_in), None));
     }
     assert!(faulty.size <= before * 2 / 3, "{before} became {}", faulty.size);
 }
