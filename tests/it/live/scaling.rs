@@ -31,6 +31,7 @@ spec:
   maxReplicas: 64",
     );
 
+    cluster.wait_for_condition("llama", "ForecastReady", "Forecasting");
     // 32 requests a second at 10 s each need 20 replicas of 16 slots.
     wait_until("the HPA to scale up", || cluster.replicas("llama"), |replicas| *replicas >= 20);
     assert!(now() < step - 300, "the replicas were ordered too late to start in time");
