@@ -202,9 +202,11 @@ impl Planner {
         if supply.is_unproven && self.budget.debt(now.objective) <= 0.0 {
             // Queues are predicted from a limit that nobody has met, which is no reason to order while none forms.
             let likely = target.to_keep.at_spreads(1.0).max(target.peak);
-            most = most.min(now.size.max(whole_units(likely / supply.unit)));
+            most = most.min(now.size.max(whole_units(likely / supply.unit / supply.headroom)));
         }
-        wanted.min(most.max(risk.least)).min(one_for_each_request(now, supply))
+        wanted
+            .min(most.max(whole_units(target.peak / supply.unit / supply.headroom)))
+            .min(one_for_each_request(now, supply))
     }
 
     fn queue_term(&mut self, now: &Situation, settings: &Settings, has_forecast: bool) -> Option<QueueTerm> {

@@ -52,7 +52,7 @@ impl QueueRule {
             // The longer clients wait before they leave, the more of them there probably are.
             let waited = waiting / supply.rate(supply.full_unit * now.ready).0;
             units = units.max(now.ready * (1.0 + (waited / tuning::PATIENCE).clamp(0.2, tuning::MOST_HIDDEN)));
-        } else if !now.is_late() && units < tuning::TOLERATED_OVERLOAD * f64::from(now.size) {
+        } else if !now.is_late() && units < tuning::TOLERATED_OVERLOAD * supply.headroom * f64::from(now.size) {
             units = units.min(now.size.into());
         }
         Some(whole_units(units))

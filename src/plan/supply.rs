@@ -33,6 +33,8 @@ pub struct Supply {
     pub wait_seconds: f64,
     /// Replicas may be able to do far more than they have been seen to.
     pub is_unproven: bool,
+    /// How many times as much they probably do.
+    pub headroom: f64,
 }
 
 impl Supply {

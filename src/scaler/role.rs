@@ -302,6 +302,7 @@ impl Role {
             service_seconds,
             wait_seconds: objective.longest_wait().as_secs_f64(),
             is_unproven: profile.is_unproven,
+            headroom: profile.headroom,
         })
     }
 

@@ -21,8 +21,10 @@ pub const PACE_EVIDENCE: f64 = 300.0;
 /// An engine has changed when its speed, or its capacity, is off by this share.
 pub const CHANGE: f64 = 0.15;
 /// An engine that batches into a cache with room is taken to run this many times the largest batch seen.
-pub const BATCH_REACH: f64 = 2.0;
+pub const BATCH_REACH: f64 = 1.5;
 pub const BATCH_REACH_WITHOUT_CACHE: f64 = 1.25;
+/// Until a queue shows, nothing is ordered for a load that batches of this size would serve.
+pub const SMALLEST_USUAL_BATCH: f64 = 8.0;
 
 // The lateness model
 
@@ -50,9 +52,9 @@ pub const AIM: f64 = 0.88;
 /// In a replay, the lateness that the forecasts expected counts as this many minutes of what really came.
 pub const EXPECTED_MINUTES: f64 = 1800.0;
 /// What came late counts up to this many times what was expected.
-pub const MOST_UNEXPECTED: f64 = 6.0;
+pub const MOST_UNEXPECTED: f64 = 3.0;
 /// A day's allowance of debt multiplies the price by e to this power.
-pub const DEBT_GAIN: f64 = 1.0;
+pub const DEBT_GAIN: f64 = 0.7;
 pub const MOST_DEBT: f64 = 3.0;
 pub const MOST_CREDIT: f64 = 1.0;
 pub const DEBT_MEMORY: f64 = 864_000.0;

@@ -12,9 +12,11 @@ use crate::{
 const FULL: f64 = 0.85;
 /// Batches that differ by less than this are the same.
 const SAME: f64 = 1.05;
-/// The batch is at its limit when about so many of the last looks at it found a queue.
-const COMMON_QUEUES: f64 = 4.0;
-const QUEUE_LOOKS: f64 = 16.0;
+/// The batch is at its limit when the last so many looks at it found so many waiting, at most three at a look.
+const QUEUE_LOOKS: f64 = 24.0;
+const COMMON_QUEUES: f64 = 6.0;
+/// A batch's mean may be this far below its limit, at a moment when the limit holds requests back.
+const NEAR: f64 = 0.75;
 /// What a probe adds to the largest batch seen.
 const PROBE: f64 = 1.1;
 
@@ -59,6 +61,10 @@ impl BatchMeter {
         *self = Self::resume(BatchLimit { saturated: false, ..self.limit });
     }
 
+    pub fn has_seen_a_queue(&self) -> bool {
+        self.limit.saturated || self.queues.total >= 0.5
+    }
+
     pub fn restore_limit(&mut self) {
         self.limit.fullest = self.before_lowering.take().unwrap_or(self.limit.fullest);
     }
@@ -83,15 +89,25 @@ impl BatchMeter {
         let fullest = working().map(running).fold(0.0, f64::max);
         self.raise(fullest);
         for replica in working().filter(has_room) {
-            self.watch_queue(running(replica), replica.is_queueing());
+            // A replica that spends most of its time on prompts has a queue behind batches of any size.
+            let reading_prompts = replica
+                .completed_per_second
+                .zip(replica.first_token_seconds)
+                .map_or(0.0, |(rate, seconds)| rate * seconds);
+            let near = if reading_prompts < 0.5 { NEAR } else { SAME.recip() };
+            if running(replica) >= near * self.limit.fullest {
+                self.watch_queue(running(replica), replica.waiting.filter(|_| replica.is_queueing()).unwrap_or(0.0));
+            }
         }
         let blocked = working().filter(has_room).filter(|replica| replica.has_long_queue());
         self.watch_for_lower_limit(fullest, blocked.map(running).reduce(f64::max), elapsed);
     }
 
-    pub fn record_totals(&mut self, running: f64, is_queueing: bool, has_backlog: bool, elapsed: f64) {
+    pub fn record_totals(&mut self, running: f64, waiting: f64, has_backlog: bool, elapsed: f64) {
         self.raise(running);
-        self.watch_queue(running, is_queueing);
+        if running * SAME >= self.limit.fullest {
+            self.watch_queue(running, waiting);
+        }
         self.watch_for_lower_limit(running, has_backlog.then_some(running), elapsed);
     }
 
@@ -106,9 +122,9 @@ impl BatchMeter {
     }
 
     /// Any batch has a request waiting now and then, for the step under way. At the limit that is common.
-    fn watch_queue(&mut self, batch: f64, is_queueing: bool) {
-        if batch * SAME >= self.limit.fullest && batch >= FULL {
-            self.queues.add(f64::from(is_queueing), 1.0, QUEUE_LOOKS.recip());
+    fn watch_queue(&mut self, batch: f64, waiting: f64) {
+        if batch >= NEAR {
+            self.queues.add(waiting.min(3.0), 1.0, QUEUE_LOOKS.recip());
             self.limit.saturated |= self.queues.total >= COMMON_QUEUES;
         }
     }

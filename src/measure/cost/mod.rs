@@ -37,6 +37,8 @@ pub struct Profile {
     pub capacity: Source,
     /// No limit on the batch is known, so a replica may do far more than the model says, or no more at all.
     pub is_unproven: bool,
+    /// How many times as much it probably does. Above 1 only where it is unproven.
+    pub headroom: f64,
     /// Where the limit on the batch is assumed, the largest that has been seen.
     pub assumed_beyond: Option<f64>,
 }
@@ -70,10 +72,10 @@ impl CostModel {
     pub fn record_totals(&mut self, traffic: &Traffic, ready: u32, full_rate: Option<f64>, elapsed: f64) {
         let has_backlog = full_rate.is_some();
         let Some(running) = traffic.running.filter(|_| ready > 0) else { return };
-        let is_queueing = traffic.waiting.is_some_and(|waiting| waiting >= 1.0);
+        let waiting = traffic.waiting.unwrap_or(0.0).floor();
         let service_seconds = self.fit.pace().map_or(0.0, |pace| pace.step);
         let running = self.blocks.running_on_each(running, ready, service_seconds, elapsed);
-        self.batch.record_totals(running, is_queueing, has_backlog, elapsed);
+        self.batch.record_totals(running, waiting, has_backlog, elapsed);
 
         let Some(block) = self.blocks.add(traffic, ready, full_rate, elapsed) else { return };
         // Clients that leave a long queue pass for served, so such a block can only show an engine to be slower.
@@ -120,6 +122,7 @@ impl CostModel {
             concurrency: limit.map(|limit| limit.source),
             capacity: Source::Spec,
             is_unproven: false,
+            headroom: 1.0,
             assumed_beyond: None,
         };
         let contradicts = |measured: &Profile| {
@@ -144,8 +147,11 @@ impl CostModel {
             if was_near && !is_unproven && self.has_evidence() { Source::Measured } else { Source::Cautious };
         let is_cache_bound = model.batch(reference) < limit.value;
         let concurrency = Some(if is_cache_bound { capacity } else { limit.source });
+        let may_batch = is_unproven && pace.counts_tokens && !self.batch.has_seen_a_queue();
+        let usual = ReplicaModel { most_requests: tuning::SMALLEST_USUAL_BATCH, ..model };
+        let headroom = if may_batch { (usual.full_rate(reference) / rate).max(1.0) } else { 1.0 };
         let assumed_beyond = (limit.source == Source::Cautious).then_some(self.batch.limit.fullest);
-        Some(Profile { model, concurrency, capacity, is_unproven, assumed_beyond })
+        Some(Profile { model, concurrency, capacity, is_unproven, headroom, assumed_beyond })
     }
 
     /// The most requests that one replica is known to run at once.

@@ -227,6 +227,10 @@ fn capacity_is_found_from_a_fleet_that_was_far_too_large() {
 
 #[test]
 fn one_light_reading_is_not_called_measured_and_orders_nothing() {
+    let mut run = World::new(Engine::generic(16, 0.4, Lengths::chat().mean()), &json!({})).run(1);
+    run.run(90, 0.04);
+    assert_eq!(run.largest(), 1, "requests of 20 s");
+
     let mut run = World::new(Engine::generic(8, 1.3, Lengths::chat().mean()), &json!({})).run(1);
     run.run(90, 0.04);
     assert_eq!(run.largest(), 1);
@@ -343,12 +347,29 @@ fn one_pod_whose_gauges_froze_does_not_hold_the_fleet_up() {
 }
 
 #[test]
+fn a_limit_on_the_batch_is_found_behind_a_random_balancer_though_no_replica_stays_at_it() {
+    let engine = Engine { cache_tokens: Some(2_000_000), ..Engine::generic(16, 0.75, Lengths::chat().mean()) };
+    let mut world = World::new(engine, &json!({}));
+    world.blueprint.balancer = Balancer::Random;
+    world.scaler.learn_from_past(&past_minutes(&world.blueprint, 4, 2.2));
+    let mut run = world.run(4);
+    run.run(1, 2.2);
+    let concurrency = run.last().pools[0].replica.concurrency.unwrap();
+    assert!(concurrency.source == Source::Measured && (14.0..=16.0).contains(&concurrency.value), "{concurrency:?}");
+}
+
+/// The four hours of a fixed fleet before the start.
+fn past_minutes(blueprint: &Blueprint, replicas: u32, rate: f64) -> Vec<Observation> {
+    let fleet = SimulatedFleet::new(blueprint, start() - SignedDuration::from_hours(4), &[replicas]);
+    let mut past = Simulation { fleet, rule: Constant(replicas) };
+    (0..960).map(|_| past.tick(rate).observation).step_by(4).collect()
+}
+
+#[test]
 fn past_readings_teach_a_new_scaler_what_a_replica_can_do() {
     let mut world = World::new(BATCHING, &json!({}));
     let capacity = world.capacity();
-    let earlier = start() - SignedDuration::from_hours(2);
-    let mut past = Simulation { fleet: SimulatedFleet::new(&world.blueprint, earlier, &[6]), rule: Constant(6) };
-    let minutes: Vec<Observation> = (0..480).map(|_| past.tick(5.2 * capacity).observation).step_by(4).collect();
+    let minutes = past_minutes(&world.blueprint, 6, 5.2 * capacity);
     assert!(world.scaler.wants_past_readings());
     world.scaler.learn_from_past(&minutes);
     assert!(!world.scaler.wants_past_readings());
