@@ -224,7 +224,7 @@ mod tests {
     fn the_better_member_earns_the_larger_share() {
         let (right, off) = (around(10.0, 1.0), around(10.6, 1.0));
         for (regression, network) in [(right, off), (off, right)] {
-            let opinions = Opinions { regression, network, persistence: off };
+            let opinions = Opinions { regression, network, persistence: off, usual_rise: 0.0 };
             let median = after(2000, &opinions, &mut Blend::new(ModelKind::Blend, MINUTE)).p50.sqrt();
             assert!((median - 10.0).abs() < 0.1, "{median}");
         }
@@ -233,7 +233,7 @@ mod tests {
     #[test]
     fn members_that_go_bad_give_way_to_persistence_and_can_return() {
         let (right, wild) = (around(10.0, 1.0), around(20.0, 1.0));
-        let good = Opinions { regression: right, network: right, persistence: around(10.2, 1.0) };
+        let good = Opinions { regression: right, network: right, persistence: around(10.2, 1.0), usual_rise: 0.0 };
         let mut blend = Blend::new(ModelKind::Blend, MINUTE);
         after(1000, &good, &mut blend);
         assert!(!blend.has_drifted());
@@ -250,7 +250,7 @@ mod tests {
     #[test]
     fn quantiles_that_are_too_narrow_widen_until_they_cover() {
         let narrow = around(10.0, 0.5);
-        let opinions = Opinions { regression: narrow, network: narrow, persistence: narrow };
+        let opinions = Opinions { regression: narrow, network: narrow, persistence: narrow, usual_rise: 0.0 };
         let p90 = after(3000, &opinions, &mut Blend::new(ModelKind::Blend, MINUTE)).p90.sqrt();
         assert!((p90 - 10.8).abs() < 0.08, "{p90}");
     }

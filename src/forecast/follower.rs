@@ -60,8 +60,10 @@ impl Follower {
 
         let recipe = self.blend.recipe();
         let mut steps: Vec<_> = opinions.iter().map(|opinions| recipe.apply(opinions)).collect();
-        if let Some(usual_loss) = self.blend.usual_loss() {
-            self.shifts.correct(past, now, usual_loss, &mut steps);
+        if let Some(usual_loss) = self.blend.usual_loss()
+            && let Some(new_level) = self.shifts.watch(past, now, usual_loss, steps[0].p50)
+        {
+            new_level.replace(&mut steps, opinions);
         }
         for check in 0..checks {
             // Skipping a turn now and then keeps a lead from always meeting the same minute of the hour.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use super::features::{Frame, Layout, Origin, Past, find_cycle};
+use super::features::{Frame, Layout, Origin, Past, find_cycle, find_weekend};
 use super::net::Network;
 use super::quantiles::Roots;
 use super::regression::{self, Fitted, Regression, persistence};
@@ -67,18 +67,21 @@ pub struct Opinions {
     pub regression: Roots,
     pub network: Roots,
     pub persistence: Roots,
+    /// The rise in the root that earlier days, hours or cycles showed by this step.
+    pub usual_rise: f32,
 }
 
 impl Model {
     /// For the time before the first fit.
     pub fn untrained(kind: ModelKind, step: SignedDuration, leads: usize) -> Self {
         let network = (kind != ModelKind::Regression).then(Network::pretrained);
-        Self { kind, step, layout: Layout { leads, cycle: None }, regression: Regression::untrained(leads), network }
+        let layout = Layout { leads, cycle: None, weekend: None };
+        Self { kind, step, layout, regression: Regression::untrained(leads), network }
     }
 
     /// Fits the regression. Also returns what is needed to forecast the same history out of sample.
     pub fn fit(kind: ModelKind, past: &Past, leads: usize) -> (Self, Frame, Fitted) {
-        let layout = Layout { leads, cycle: find_cycle(past) };
+        let layout = Layout { leads, cycle: find_cycle(past), weekend: find_weekend(past) };
         let frame = Frame::for_training(past, layout, 0..past.series().len());
         let fitted = regression::fit(past, &frame, leads);
         let untrained = Self::untrained(kind, past.series().step(), leads);
@@ -110,6 +113,7 @@ impl Model {
                     regression: roots,
                     network: roots,
                     persistence: persistence(origin.base(), &row),
+                    usual_rise: row.usual_rise(),
                 });
                 doubts.push(doubt(&origin, roots[0]));
                 if let Some(batch) = &mut batch {

@@ -1,41 +1,122 @@
 //! Follows a level shift that the models do not believe in.
 //!
-//! A model fitted to steady demand has learned that departures pass, and the blend takes a quarter of
-//! an hour to find that it is wrong.
+//! A model fitted to steady demand has learned that departures pass, and so drifts back to the old
+//! level. For as long as a shift confuses the models, the forecast is made from the steps since the
+//! shift alone. That replaces their level and is never added to it, so a shift cannot count twice.
 
 use std::collections::VecDeque;
 
 use super::Quantiles;
-use super::features::Past;
+use super::features::{Past, WINDOW, root};
+use super::model::Opinions;
+use super::regression::holding;
 use crate::units::Sample;
 
 /// How many steps in a row must miss on the same side.
 const RUN: usize = 4;
 /// By how many times the usual loss. With normal errors that is over four standard deviations.
 const FAR: f64 = 20.0;
+/// The models read the last hour. While the old level is in it they are erratic, even if right at times.
+const CONFUSES_FOR_SECONDS: i64 = 3600;
 
-/// The last few medians for the very next step, by its Unix second.
+/// Times are Unix seconds.
 #[derive(Clone, Debug, Default)]
-pub struct ShiftWatch(VecDeque<(i64, f64)>);
+pub struct ShiftWatch {
+    /// The models' last few medians, each for the very next step.
+    medians: VecDeque<(i64, f64)>,
+    shift: Option<Shift>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Shift {
+    began: i64,
+    side: Side,
+    /// The rate that was expected when it began.
+    old_rate: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Side {
+    Above,
+    Below,
+}
 
 impl ShiftWatch {
-    /// Moves the forecast from second `now` by the least of the latest errors, if all were far out.
-    pub fn correct(&mut self, past: &Past, now: i64, usual_loss: f64, steps: &mut [Quantiles]) {
-        let (start, step) = (past.series().start().as_second(), past.step_seconds());
-        self.0.retain(|(second, _)| (now - RUN as i64 * step..now).contains(second));
-        let error = |&(second, median): &(i64, f64)| match past.observed((second - start).div_euclid(step)) {
-            Sample::Measured(rate) => rate - median,
-            Sample::AtLeast(rate) => (rate - median).max(0.0),
-            Sample::Missing => 0.0,
-        };
-        let agreed = |a: f64, b: f64| if a * b <= 0.0 { 0.0 } else { a.abs().min(b.abs()).copysign(a) };
-        let shift = self.0.iter().map(error).reduce(agreed).filter(|_| self.0.len() == RUN).unwrap_or(0.0);
-
-        self.0.push_back((now, steps[0].p50));
-        if shift.abs() > FAR * usual_loss {
-            for quantiles in steps {
-                *quantiles = quantiles.to_array().map(|rate| (rate + shift).max(0.0)).into();
+    /// The level to forecast from second `now`, if there is a shift to follow. `median` is what the
+    /// models say of that step.
+    pub fn watch(&mut self, past: &Past, now: i64, usual_loss: f64, median: f64) -> Option<NewLevel> {
+        let (step, far) = (past.step_seconds(), FAR * usual_loss);
+        let run_began = now - RUN as i64 * step;
+        self.medians.retain(|(second, _)| (run_began..now).contains(second));
+        self.shift = match (self.side_of_run(past, far), self.shift) {
+            (Some(side), Some(shift)) if side == shift.side => Some(shift),
+            (Some(side), _) => Some(Shift { began: run_began, side, old_rate: self.medians[0].1 }),
+            (None, Some(shift)) => {
+                let lasts = side_of(observed(past, now - step), shift.old_rate, far) == Some(shift.side);
+                (lasts && now - shift.began < CONFUSES_FOR_SECONDS).then_some(shift)
             }
+            (None, None) => None,
+        };
+        self.medians.push_back((now, median));
+
+        let shift = self.shift?;
+        let seconds = (shift.began.max(now - WINDOW as i64 * step)..now).step_by(step as usize);
+        let roots: Vec<f32> = seconds.filter_map(|second| observed(past, second).rate()).map(root).collect();
+        NewLevel::after(&roots, root(shift.old_rate))
+    }
+
+    /// The side on which demand lay far from every one of a whole run of medians.
+    fn side_of_run(&self, past: &Past, far: f64) -> Option<Side> {
+        let mut sides = self.medians.iter().map(|&(second, median)| side_of(observed(past, second), median, far));
+        let first = sides.next()?;
+        first.filter(|_| self.medians.len() == RUN && sides.all(|side| side == first))
+    }
+}
+
+/// `None` unless demand is known to have been over `far` from `expected`.
+fn side_of(sample: Sample, expected: f64, far: f64) -> Option<Side> {
+    match sample {
+        Sample::Measured(rate) | Sample::AtLeast(rate) if rate - expected > far => Some(Side::Above),
+        Sample::Measured(rate) if expected - rate > far => Some(Side::Below),
+        _ => None,
+    }
+}
+
+fn observed(past: &Past, second: i64) -> Sample {
+    past.observed((second - past.series().start().as_second()).div_euclid(past.step_seconds()))
+}
+
+/// Demand since a shift, as roots.
+pub struct NewLevel {
+    level: f32,
+    /// The mean change between steps.
+    noise: f32,
+    /// The mean distance from the level.
+    wander: f32,
+    /// After a fall, the usual rises shrink with the level.
+    share_left: f32,
+}
+
+impl NewLevel {
+    /// Plain means at first, which then forget: the level within a few steps, the spreads within a dozen.
+    fn after(roots: &[f32], old_level: f32) -> Option<Self> {
+        let (mut level, mut noise, mut wander) = (*roots.first()?, 0.0, 0.0);
+        for (pair, count) in roots.windows(2).zip(1_u8..) {
+            let pace = f32::from(count.min(12)).recip();
+            noise += pace * ((pair[1] - pair[0]).abs() - noise);
+            wander += pace * ((pair[1] - level).abs() - wander);
+            level += f32::from((count + 1).min(3)).recip() * (pair[1] - level);
+        }
+        let share_left = if level < old_level { level / old_level } else { 1.0 };
+        Some(Self { level, noise, wander, share_left })
+    }
+
+    /// The shift confuses the models, so a rise in `steps` is kept only as far as it is also usual.
+    pub fn replace(&self, steps: &mut [Quantiles], opinions: &[Opinions]) {
+        let next = root(steps[0].p50);
+        for (quantiles, opinions) in steps.iter_mut().zip(opinions) {
+            let rise = (root(quantiles.p50) - next).min(opinions.usual_rise * self.share_left).max(0.0);
+            *quantiles = Quantiles::from_roots(holding(self.level + rise, self.noise, self.wander));
         }
     }
 }

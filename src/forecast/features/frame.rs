@@ -44,8 +44,11 @@ impl Frame {
         // A day counts once it covers the window too. A profile drawn from more days ahead than
         // behind would show a change that is not there.
         let days = ((past.len() - WINDOW as i64 - radius) * step / DAY).clamp(1, DAYS as i64);
+        // The same day of last week is half of what a weekend has to go by.
+        let days = if layout.weekend.is_some() { days.max(7) } else { days };
         let leads = layout.leads as i64;
-        let lags = Lags { past, leads, cycle: layout.cycle.map(|steps| steps as i64), days, borrow_later_days };
+        let cycle = layout.cycle.map(|steps| steps as i64);
+        let lags = Lags { past, leads, cycle, weekend: layout.weekend, days, borrow_later_days };
 
         let steps = origins.start - WINDOW as i64..origins.end - 1 + leads;
         let seasons: Vec<_> = (steps.start - radius..steps.end + radius)

@@ -11,6 +11,7 @@ mod cycle;
 mod frame;
 mod past;
 mod seasons;
+mod weekend;
 mod window;
 
 use std::ops::Range;
@@ -20,8 +21,9 @@ use jiff::SignedDuration;
 use analogues::{ANALOGUE_ANCHORS, ANALOGUE_SPREADS, Analogues, Precedent};
 pub use cycle::find_cycle;
 pub use frame::Frame;
-pub use past::{Past, root};
+pub use past::{Past, WEEK, root};
 use seasons::{MEDIANS, PROFILES, Profile};
+pub use weekend::{Weekend, find_weekend};
 pub use window::dot;
 use window::{SPEEDS, Weights, before, median_of_last};
 
@@ -37,6 +39,8 @@ const TINY: f32 = 1e-9;
 
 const LEVEL_ANCHORS: usize = 8;
 const ANCHORS_PER_PROFILE: usize = 4;
+/// Among a profile's anchors, the one that adds its change to the present level.
+const CHANGE_FROM_FAST: usize = 2;
 pub const ANCHORS: usize = LEVEL_ANCHORS + PROFILES * ANCHORS_PER_PROFILE + ANALOGUE_ANCHORS;
 const RECENT_SPREADS: usize = 6;
 pub const SPREADS: usize = RECENT_SPREADS + ANALOGUE_SPREADS + 4 * MEDIANS.len();
@@ -85,6 +89,8 @@ pub struct Layout {
     pub leads: usize,
     /// The period of a rhythm shorter than a day, in steps.
     pub cycle: Option<usize>,
+    /// Where one was found, only days of the same kind go into the daily profiles.
+    pub weekend: Option<Weekend>,
 }
 
 /// A column's value at the last step, and its averages over the last few and the last few dozen.
@@ -123,6 +129,14 @@ pub struct Row {
     pub spreads: [f32; SPREADS],
     /// How high demand has gone at this point of other days, hours, cycles and weeks.
     pub highs: [f32; HIGHS],
+}
+
+impl Row {
+    /// The most that demand usually rises from the origin to this step, by the day, the hour or the cycle.
+    pub fn usual_rise(&self) -> f32 {
+        let rises = MEDIANS.map(|profile| self.anchors[anchors_of(profile as usize).start + CHANGE_FROM_FAST]);
+        rises.into_iter().fold(0.0, f32::max)
+    }
 }
 
 impl<'a> Origin<'a> {

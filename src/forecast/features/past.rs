@@ -8,6 +8,7 @@ use crate::spec::ForecastSettings;
 use crate::units::{Sample, Series};
 
 pub const DAY: i64 = 86_400;
+pub const WEEK: i64 = 7 * DAY;
 
 /// Steps are signed here, because windows and lags reach before the start.
 pub struct Past<'a> {
@@ -42,7 +43,7 @@ impl<'a> Past<'a> {
         self.series
     }
 
-    pub fn len(&self) -> i64 {
+    pub(crate) fn len(&self) -> i64 {
         self.series.len() as i64
     }
 
@@ -75,11 +76,11 @@ impl<'a> Past<'a> {
         at - (back + self.step / 2).div_euclid(self.step)
     }
 
-    /// The local day of the week, where Monday is 0.
-    pub fn weekday(&self, at: i64) -> i64 {
+    /// The time on local clocks, in seconds after Monday's midnight.
+    pub fn second_of_week(&self, at: i64) -> i64 {
         let second = self.start + at * self.step;
         // The epoch was a Thursday.
-        ((second + self.offset(second)).div_euclid(DAY) + 3).rem_euclid(7)
+        (second + self.offset(second) + 3 * DAY).rem_euclid(WEEK)
     }
 
     fn offset(&self, second: i64) -> i64 {

@@ -1,7 +1,8 @@
 //! What earlier days, weeks, hours and cycles did at the same point as one step.
 
 use super::analogues::ByDay;
-use super::past::{DAY, Past, root};
+use super::past::{DAY, Past, WEEK, root};
+use super::weekend::Weekend;
 use crate::units::Sample;
 
 /// One way of telling from the season where demand should be.
@@ -59,6 +60,7 @@ pub struct Lags<'a> {
     /// No lag is shorter than this, so that a profile is known for the whole horizon.
     pub leads: i64,
     pub cycle: Option<i64>,
+    pub weekend: Option<Weekend>,
     /// How many other days to consult.
     pub days: i64,
     /// Lets the first days of a training set borrow later ones. Otherwise their profiles would be
@@ -89,23 +91,42 @@ impl Lags<'_> {
 
     /// The part of [`Self::season`] that comes from other days.
     pub fn days(&self, at: i64) -> Season {
-        let (mut all, mut like, mut weeks) = (Pool::<DAYS>::new(), Pool::<DAYS>::new(), Pool::<WEEKS>::new());
-        let weekday = self.past.weekday(at);
-        let mut samples = [Sample::Missing; DAYS];
-        for (days, slot) in (1..=self.days).zip(&mut samples) {
+        let (mut all, mut like, mut unlike) = (Pool::<DAYS>::new(), Pool::<DAYS>::new(), Pool::<DAYS>::new());
+        let weekend = self.weekend.unwrap_or(Weekend::SATURDAY_AND_SUNDAY);
+        let second_of_week = self.past.second_of_week(at);
+        let (mut samples, mut like_samples) = ([Sample::Missing; DAYS], [Sample::Missing; DAYS]);
+        for (slot, days) in (1..=self.days).enumerate() {
             let (mut days, mut source) = (days, self.past.days_before(at, days));
             if source < 0 && self.borrow_later_days {
                 days -= self.days + 1;
                 source = self.past.days_before(at, days);
             }
             let sample = self.known_in_time(at, source);
-            *slot = sample;
+            samples[slot] = sample;
             all.push(sample);
-            if ((weekday - days).rem_euclid(7) >= 5) == (weekday >= 5) {
+            if weekend.contains(second_of_week - days * DAY) == weekend.contains(second_of_week) {
+                like_samples[slot] = sample;
                 like.push(sample);
+            } else {
+                unlike.push(sample);
             }
         }
-        let history_weeks = (self.past.len() + self.leads) * self.past.step_seconds() / (7 * DAY);
+        // Where weekends keep their own timetable, the other kind of day is no precedent.
+        if self.weekend.is_some() && like.len > 0 {
+            // Two days cannot outvote an event on one of them, so the other days get one vote. A single
+            // day may deny a rise but not foretell one, except in training, which rarely has a second.
+            let votes_short = like.len == 2 || (like.len == 1 && !self.borrow_later_days);
+            if votes_short && unlike.len > 0 {
+                like.push_root(unlike.summary().0);
+                if like.len == 2 {
+                    like.push_root(0.0);
+                }
+            }
+            (all, samples) = (like, like_samples);
+        }
+
+        let mut weeks = Pool::<WEEKS>::new();
+        let history_weeks = (self.past.len() + self.leads) * self.past.step_seconds() / WEEK;
         for week in 1..=history_weeks.min(WEEKS as i64) {
             weeks.push(self.known_in_time(at, self.past.days_before(at, 7 * week)));
         }
@@ -163,6 +184,11 @@ impl<const N: usize> Pool<N> {
             self.bounded[self.len] = matches!(sample, Sample::AtLeast(_));
             self.len += 1;
         }
+    }
+
+    fn push_root(&mut self, root: f32) {
+        self.roots[self.len] = root;
+        self.len += 1;
     }
 
     /// A lower bound counts as what was usual when demand was measured, unless it is higher.

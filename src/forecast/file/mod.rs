@@ -2,7 +2,7 @@
 //!
 //! The checksum is the SHA-256 of the whole file with the checksum's own 64 digits set to `0`.
 
-mod format1;
+mod contents;
 
 use std::sync::Arc;
 
@@ -76,12 +76,12 @@ struct Envelope {
 }
 
 impl ModelFile {
-    pub const FORMAT: u32 = 1;
+    pub const FORMAT: u32 = 2;
     /// What a ConfigMap can hold.
     pub const MAX_BYTES: usize = 1 << 20;
 
     pub(super) fn new(description: Description, model: Arc<Model>) -> Self {
-        let checksum = sha256(&format1::write(&description, &model, BLANK_CHECKSUM));
+        let checksum = sha256(&contents::write(&description, &model, BLANK_CHECKSUM));
         Self { description, checksum, model }
     }
 
@@ -99,12 +99,12 @@ impl ModelFile {
         if blanked(bytes, &envelope.sha256).is_none_or(|blanked| sha256(&blanked) != envelope.sha256) {
             return Err(ModelFileError::Checksum);
         }
-        let (description, model) = format1::read(&header, bytes).map_err(ModelFileError::Damaged)?;
+        let (description, model) = contents::read(&header, bytes).map_err(ModelFileError::Damaged)?;
         Ok(Self { description, checksum: envelope.sha256, model: Arc::new(model) })
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let write = |checksum: &str| format1::write(&self.description, &self.model, checksum);
+        let write = |checksum: &str| contents::write(&self.description, &self.model, checksum);
         // A file from another writer may have been laid out differently, and so had another checksum.
         write(&sha256(&write(BLANK_CHECKSUM)))
     }

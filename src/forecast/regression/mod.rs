@@ -68,8 +68,13 @@ impl Band {
 
 /// The simplest forecast, with nothing learned that could go wrong: the present level and its noise.
 pub fn persistence(base: f32, row: &Row) -> Roots {
-    let size = 0.4 * row.spreads[NOISE] + 0.6 * row.spreads[WANDER];
-    Band::NORMAL_TAIL.map(|quantile| base + quantile * size)
+    holding(base, row.spreads[NOISE], row.spreads[WANDER])
+}
+
+/// Quantiles around a level, from the mean change between steps and the mean distance from that level.
+pub fn holding(level: f32, noise: f32, wander: f32) -> Roots {
+    let size = 0.4 * noise + 0.6 * wander;
+    Band::NORMAL_TAIL.map(|quantile| level + quantile * size)
 }
 
 /// Levels are far larger than changes. Shrinking them makes the one penalty bear harder on them.

@@ -2,13 +2,16 @@
 
 mod backtests;
 mod calendars;
+mod level_shifts;
 mod model_files;
 mod tracking;
+mod weekends;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foresail::internal::forecast::backtest::{Forecaster, next};
-use foresail::internal::forecast::{Forecast, ModelFile, ModelKind, train};
+use foresail::internal::forecast::{Forecast, ModelFile, ModelKind, Tracker, train};
 use foresail::internal::spec::ForecastSettings;
 use foresail::internal::units::{MINUTE, Sample, Series};
 use jiff::{SignedDuration, Timestamp};
@@ -41,6 +44,32 @@ fn office_hours(minute: usize) -> f64 {
 
 fn forecast_after(history: &Series, settings: &ForecastSettings) -> Forecast {
     next(history, settings, &Forecaster::default()).unwrap()
+}
+
+/// A tracker's forecast from each of `origins`, in minutes, fitted once on what came before the first.
+fn tracked(series: &Series, origins: Range<usize>) -> Vec<Forecast> {
+    let until = |origin: usize| series.slice(0..series.index_of(minute(origin)).unwrap());
+    let mut tracker = Tracker::new(ForecastSettings::default());
+    let job = tracker.update(&until(origins.start)).unwrap();
+    tracker.install(job.run());
+    let forecast_from = |origin| {
+        tracker.update(&until(origin));
+        tracker.forecast().unwrap().clone()
+    };
+    origins.step_by(series.step().as_mins() as usize).map(forecast_from).collect()
+}
+
+/// Every step's median is within `share` of `pattern`, and its P90 is no more than `headroom` above it.
+#[track_caller]
+fn assert_follows(forecasts: &[Forecast], pattern: impl Fn(usize) -> f64, share: f64, headroom: f64) {
+    for forecast in forecasts {
+        for (lead, step) in forecast.steps.iter().enumerate() {
+            let time = forecast.time_at(lead);
+            let rate = pattern(time.duration_since(monday()).as_mins() as usize);
+            let holds = (step.p50 - rate).abs() <= share * rate && (0.95 * rate..=headroom * rate).contains(&step.p90);
+            assert!(holds, "{rate} at {time} was forecast at {} as {step:?}", forecast.start);
+        }
+    }
 }
 
 fn model(history: &Series, kind: ModelKind) -> Arc<ModelFile> {

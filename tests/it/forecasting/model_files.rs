@@ -53,9 +53,9 @@ fn a_format_1_file_forecasts_what_it_did_when_it_was_written() {
     assert_eq!((file.description().kind, file.description().step), (ModelKind::Lstm, TEN_MINUTES));
     let forecast = forecast_by(file);
     let quantiles = forecast.steps.iter().flat_map(|step| step.to_array());
-    let recorded = [10.015, 10.424, 10.486, 10.652, 38.786, 43.097, 44.339, 45.927];
-    // Live calibration is not part of the file, and may be refined.
-    quantiles.zip(recorded).for_each(|(actual, expected)| assert_near(actual, expected, 0.01));
+    // What release 0.1 forecasts with it.
+    let recorded = [10.015, 10.440, 10.499, 10.628, 38.786, 43.259, 44.494, 45.655];
+    quantiles.zip(recorded).for_each(|(actual, expected)| assert_near(actual, expected, 0.005));
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_change_to_any_byte_is_noticed() {
 #[test]
 fn each_kind_of_bad_file_is_refused_for_what_it_is() {
     let refusal = |bytes: &[u8]| ModelFile::from_bytes(bytes).unwrap_err();
-    assert_eq!(refusal(&replaced(FORMAT_1, r#"format\":1"#, r#"format\":2"#)), ModelFileError::Newer(2));
+    assert_eq!(refusal(&replaced(FORMAT_1, r#"format\":1"#, r#"format\":3"#)), ModelFileError::Newer(3));
     assert_eq!(refusal(&replaced(FORMAT_1, "UTC", "CET")), ModelFileError::Checksum);
     assert_eq!(refusal(include_bytes!("../../../models/pretrained.safetensors")), ModelFileError::Foreign);
     assert_eq!(refusal(&vec![0; 2 << 20]), ModelFileError::TooLarge(2 << 20));

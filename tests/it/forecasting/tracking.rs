@@ -1,6 +1,6 @@
 //! A tracker over time: retraining, the gate, pins and candidates.
 
-use foresail::internal::forecast::{Seasons, Tracker};
+use foresail::internal::forecast::Seasons;
 
 use super::*;
 

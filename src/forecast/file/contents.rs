@@ -1,4 +1,7 @@
-//! Format 1: a JSON header beside the regression's and the network's tensors. Released, so fixed.
+//! What a model file holds: a JSON header beside the regression's and the network's tensors.
+//!
+//! Format 2 is format 1 with a weekend, which changes the features that the weights apply to. A model
+//! with none is written in format 1, which every release reads. Both are released, so fixed.
 
 use std::sync::Arc;
 
@@ -6,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Description;
-use crate::forecast::features::Layout;
+use crate::forecast::features::{Layout, WEEK, Weekend};
 use crate::forecast::model::Model;
 use crate::forecast::net::Network;
 use crate::forecast::regression::{Band, MEDIAN_TERMS, Regression, SIZE_TERMS, bands};
@@ -28,6 +31,8 @@ struct Header {
     step_seconds: u32,
     horizon_steps: u32,
     cycle_steps: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    weekend_start_seconds: Option<i64>,
     trained_on: TrainedOn,
     score: HeldOutScore,
 }
@@ -53,7 +58,7 @@ pub fn write(description: &Description, model: &Model, sha256: &str) -> Vec<u8> 
     let Description { kind, from, until, step, known_steps, time_zone, seed, score, written_by, .. } =
         description.clone();
     let header = Header {
-        format: 1,
+        format: if model.layout.weekend.is_some() { 2 } else { 1 },
         sha256: sha256.to_owned(),
         model: kind.to_string(),
         written_by,
@@ -61,6 +66,7 @@ pub fn write(description: &Description, model: &Model, sha256: &str) -> Vec<u8> 
         step_seconds: step.as_secs() as u32,
         horizon_steps: model.layout.leads as u32,
         cycle_steps: model.layout.cycle.map(|steps| steps as u32),
+        weekend_start_seconds: model.layout.weekend.map(|weekend| weekend.start),
         trained_on: TrainedOn { from, until, known_steps, time_zone },
         score: HeldOutScore { loss: score.loss, p90_coverage: score.p90_coverage, forecasts: score.forecasts },
     };
@@ -84,6 +90,10 @@ pub fn read(header: &str, bytes: &[u8]) -> Result<(Description, Model), String> 
     let step = SignedDuration::from_secs(within("stepSeconds", header.step_seconds, YEAR_SECONDS)? as i64);
     let leads = within("horizonSteps", header.horizon_steps, MOST_LEADS)?;
     let cycle = header.cycle_steps.map(|steps| within("cycleSteps", steps, MOST_LEADS)).transpose()?;
+    let weekend = header.weekend_start_seconds.map(|start| Weekend { start });
+    if let Some(Weekend { start }) = weekend.filter(|weekend| !(0..WEEK).contains(&weekend.start)) {
+        return Err(format!("weekendStartSeconds is {start}, which is not within a week"));
+    }
     let kind: ModelKind = header.model.parse()?;
 
     let tensors = Tensors::from_bytes(bytes)?;
@@ -108,7 +118,7 @@ pub fn read(header: &str, bytes: &[u8]) -> Result<(Description, Model), String> 
         score: Score { loss, p90_coverage, forecasts },
         written_by: header.written_by,
     };
-    Ok((description, Model { kind, step, layout: Layout { leads, cycle }, regression, network }))
+    Ok((description, Model { kind, step, layout: Layout { leads, cycle, weekend }, regression, network }))
 }
 
 fn read_regression(tensors: &Tensors, count: usize) -> Result<Regression, String> {
