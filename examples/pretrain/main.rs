@@ -3,17 +3,18 @@
 //!     cargo run --release --example pretrain -- models/pretrained.safetensors
 
 mod chance;
+mod pretraining;
 mod traffic;
 
 use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Parser;
-use foresail::internal::forecast::pretraining::Pretraining;
 use foresail::internal::spec::ForecastSettings;
 use jiff::SignedDuration;
 
 use chance::Chance;
+use pretraining::Pretraining;
 
 const DAY: f64 = 1440.0;
 const LESSONS_PER_SERIES: usize = 400;

@@ -27,8 +27,17 @@ mod train;
 pub use features::retention;
 pub use file::{Description, ModelFile, ModelFileError, Unsuitable};
 pub use model::ModelKind;
-pub use net::pretraining;
 pub use quantiles::{Forecast, LEVELS, Quantiles};
 pub use score::Score;
 pub use tracker::{Health, Seasons, Tracker, TrainJob, Trained};
 pub use train::{TrainError, train};
+
+/// The parts of training from which `examples/pretrain` builds the network in `models/`.
+pub mod parts {
+    pub use super::features::{ANCHORS, Past};
+    pub use super::model::Model;
+    pub use super::net::{CHOICES, DENSE, Lessons, Schedule, initialise};
+    pub use super::quantiles::steps_in;
+    pub use super::regression::Regression;
+    pub use super::tensors::Tensors;
+}

@@ -68,7 +68,7 @@ impl Forecast {
 }
 
 /// How many steps it takes to cover `span`; at least one.
-pub(super) fn steps_in(span: SignedDuration, step: SignedDuration) -> usize {
+pub fn steps_in(span: SignedDuration, step: SignedDuration) -> usize {
     span.as_secs().unsigned_abs().div_ceil(step.as_secs().unsigned_abs()).max(1) as usize
 }
 

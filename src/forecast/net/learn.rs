@@ -12,9 +12,9 @@ use rand_pcg::Pcg64;
 
 use super::Network;
 use super::inputs::{Batch, CHOICES};
-use super::layers::{DENSE, Layers, RECURRENT, Shape, matrix, values};
+use super::layers::{Layers, RECURRENT, Shape, matrix, values};
 use crate::forecast::LEVELS;
-use crate::forecast::features::{ANCHORS, Frame, Origin, Past, dot};
+use crate::forecast::features::{Frame, Origin, Past, dot};
 use crate::forecast::regression::Regression;
 use crate::forecast::tensors::Tensors;
 
@@ -32,7 +32,7 @@ struct Outcome {
     weight: f32,
 }
 
-pub(super) struct Schedule {
+pub struct Schedule {
     pub steps: usize,
     pub batch_size: usize,
     pub peak_rate: f64,
@@ -85,7 +85,7 @@ impl Lessons {
     }
 
     /// Trains from `start`. `progress` hears each step's share done and its loss.
-    pub(super) fn teach(
+    pub fn teach(
         &self,
         start: &Tensors,
         schedule: &Schedule,
@@ -127,19 +127,8 @@ impl Network {
     }
 }
 
-/// A network that knows nothing yet.
-pub(super) fn newborn(random: &mut Pcg64) -> Tensors {
-    let mut tensors = Tensors::default();
-    for (layer, (gain, bias)) in DENSE.into_iter().zip([(1.0, 0.0), (1.4, 0.0), (0.3, 0.0), (0.05, 0.12)]) {
-        initialise(&mut tensors, layer, gain, bias, random);
-    }
-    // It starts out mostly agreeing with the regression, and learns when not to.
-    let leaning = (0..CHOICES).map(|choice| if choice == ANCHORS { 4.5 } else { 0.0 }).collect();
-    tensors.insert("network.median.bias", &[CHOICES], leaning);
-    tensors
-}
-
-fn initialise(tensors: &mut Tensors, (name, inputs, outputs): Shape, gain: f32, bias: f32, random: &mut Pcg64) {
+/// Gives a layer random weights, and one bias throughout.
+pub fn initialise(tensors: &mut Tensors, (name, inputs, outputs): Shape, gain: f32, bias: f32, random: &mut Pcg64) {
     let reach = gain * (3.0 / inputs as f32).sqrt();
     let weights = (0..inputs * outputs).map(|_| reach * random.random_range(-1.0..1.0)).collect();
     tensors.insert(&format!("{name}.weight"), &[inputs, outputs], weights);

@@ -4,15 +4,16 @@
 mod inputs;
 mod layers;
 mod learn;
-pub mod pretraining;
 
 use std::sync::{Arc, LazyLock};
 
 use burn::tensor::Device;
 
 use inputs::Batch;
+pub use inputs::CHOICES;
+pub use layers::DENSE;
 use layers::{Layers, values};
-pub use learn::Lessons;
+pub use learn::{Lessons, Schedule, initialise};
 
 use super::quantiles::Roots;
 use super::tensors::Tensors;

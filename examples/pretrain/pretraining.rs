@@ -1,17 +1,13 @@
-//! Builds the network in `models/`. `examples/pretrain` supplies the traffic.
+//! Draws lessons from series, and teaches them to a new network.
 
+use foresail::internal::forecast::ModelKind;
+use foresail::internal::forecast::parts::{
+    ANCHORS, CHOICES, DENSE, Lessons, Model, Past, Regression, Schedule, Tensors, initialise, steps_in,
+};
+use foresail::internal::spec::ForecastSettings;
+use foresail::internal::units::Series;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
-
-use super::Lessons;
-use super::learn::{Schedule, newborn};
-use crate::forecast::ModelKind;
-use crate::forecast::features::Past;
-use crate::forecast::model::Model;
-use crate::forecast::quantiles::steps_in;
-use crate::forecast::regression::Regression;
-use crate::spec::ForecastSettings;
-use crate::units::Series;
 
 /// How often a series is shown as it looks before its first fit.
 const UNFITTED_SHARE: f64 = 0.04;
@@ -45,4 +41,16 @@ impl Pretraining {
         let start = newborn(&mut self.random);
         self.lessons.teach(&start, &schedule, &mut self.random, progress).to_tensors().to_bytes(None)
     }
+}
+
+/// A network that knows nothing yet.
+fn newborn(random: &mut Pcg64) -> Tensors {
+    let mut tensors = Tensors::default();
+    for (layer, (gain, bias)) in DENSE.into_iter().zip([(1.0, 0.0), (1.4, 0.0), (0.3, 0.0), (0.05, 0.12)]) {
+        initialise(&mut tensors, layer, gain, bias, random);
+    }
+    // It starts out mostly agreeing with the regression, and learns when not to.
+    let leaning = (0..CHOICES).map(|choice| if choice == ANCHORS { 4.5 } else { 0.0 }).collect();
+    tensors.insert("network.median.bias", &[CHOICES], leaning);
+    tensors
 }
