@@ -158,7 +158,7 @@ fn prometheus_latency(rig: &Rig, scalers: usize) -> anyhow::Result<Latency> {
 }
 
 pub fn run(scalers: usize) -> anyhow::Result<()> {
-    let rig = Rig::with("", "15s").context("the control plane's programs are not on PATH")?;
+    let rig = Rig::with("", "15s");
     let (cluster, second) = (&rig.cluster, Duration::from_secs(1));
     let _feed = feed(&rig, create_workloads(cluster, scalers));
     let mut first = rig.serve(&FLAGS);

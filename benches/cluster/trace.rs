@@ -3,7 +3,6 @@
 
 use std::{path::Path, time::Duration};
 
-use anyhow::Context;
 use foresail::internal::{
     files::{DemandOptions, read_demand},
     simulate::{Blueprint, SimulatedFleet, StartupTimes},
@@ -21,7 +20,7 @@ const PEAK_REPLICAS: f64 = 24.0;
 pub fn run(file: &Path, from: Timestamp, minutes: i64) -> anyhow::Result<()> {
     let trace = read_demand(file, &DemandOptions::default())?.series;
     let highest = trace.samples().filter_map(Sample::rate).fold(0.0, f64::max);
-    let rig = Rig::with("", "15s").context("the control plane's programs are not on PATH")?;
+    let rig = Rig::with("", "15s");
     let (cluster, start) = (&rig.cluster, now() / 60 * 60);
     let rate = |second: i64| {
         let index = trace.index_of(from + SignedDuration::from_secs(second - start));

@@ -97,7 +97,7 @@ fn run_rule(trial: &Trial, rule: Rule, launcher: &Launcher, out: &Path) -> anyho
         std::fs::remove_dir_all(out)?;
     }
     std::fs::create_dir(out)?;
-    let rig = Rig::with("", INTERVAL).context("the control plane's programs are not on PATH")?;
+    let rig = Rig::with("", INTERVAL);
     // `foresail report` takes whole minutes.
     let start = Timestamp::from_second((Timestamp::now().as_second() + SETUP_SECONDS + 59) / 60 * 60)?;
     let run = Run { trial, rule, rig: &rig, clock: Clock { start }, balancer: &Balancer::default(), out };

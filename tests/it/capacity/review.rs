@@ -195,7 +195,7 @@ fn bad_prices_and_bad_usage_are_refused_with_their_cause() {
 
 #[test]
 fn usage_is_read_back_from_prometheus_once_though_two_replicas_export_it() {
-    let Some(prometheus) = Prometheus::start() else { return };
+    let prometheus = Prometheus::start();
     let gauges = [
         ("pool_replicas", 3.0),
         ("pool_gpus", 6.0),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{known_replica, pin};
 use crate::{
     command::{failure, foresail, stdout},
-    rig::{Cluster, Engine, Load, Prometheus, Rig, Serve, have, stays, wait_until},
+    rig::{Cluster, Engine, Load, Prometheus, Rig, Serve, require, stays, wait_until},
 };
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
@@ -31,9 +31,7 @@ fn the_charts_crd_is_what_the_binary_prints() {
 
 #[test]
 fn the_chart_renders_the_same_offline_refuses_bad_values_and_passes_flags_that_exist() {
-    if !have(&["helm"]) {
-        return;
-    }
+    require(&["helm"]);
     let values = format!("{EVERYTHING},monitoring.podMonitor=true,monitoring.alerts=true");
     let rendered = stdout(&mut render(&values));
     assert_eq!(rendered, stdout(&mut render(&values)));
@@ -69,9 +67,8 @@ fn doctor(cluster: &Cluster, args: &[&str]) -> Vec<String> {
 
 #[test]
 fn it_installs_scales_under_its_own_rights_upgrades_and_leaves_workloads_alone_when_uninstalled() {
-    let (true, Some(prometheus), Some(cluster)) = (have(&["helm"]), Prometheus::start(), Cluster::start("")) else {
-        return;
-    };
+    require(&["helm"]);
+    let (prometheus, cluster) = (Prometheus::start(), Cluster::start(""));
     let helm = |args: &[&str]| stdout(cluster.command("helm").args(args).args(["-n", "foresail"]));
     assert_eq!(doctor(&cluster, &[]), ["CRD", "RBAC", "Lease"]);
     // With no cluster network, the Service has to be an ExternalName before the APIService points at it.
@@ -116,7 +113,7 @@ fn it_installs_scales_under_its_own_rights_upgrades_and_leaves_workloads_alone_w
 
 #[test]
 fn doctor_finds_each_fault_of_a_scaler() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let (cluster, url) = (&rig.cluster, rig.prometheus.url());
     let examine = || doctor(cluster, &["llama", "-n", "serving", "--prometheus-url", &url]);
     cluster.deploy("llama", 2);

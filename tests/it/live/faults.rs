@@ -32,7 +32,7 @@ fn holds_lease(serve: &Serve) -> bool {
 
 #[test]
 fn a_follower_takes_over_from_a_killed_holder_with_its_checkpoint_and_survives_the_api_server() {
-    let Some(mut rig) = Rig::start() else { return };
+    let mut rig = Rig::start();
     let _engine = busy_service(&rig);
     let mut first = Serve::start(&rig.cluster, &rig.prometheus.url(), &[]);
     wait_until("a holder", || holds_lease(&first), |held| *held);
@@ -94,7 +94,7 @@ fn a_follower_takes_over_from_a_killed_holder_with_its_checkpoint_and_survives_t
 
 #[test]
 fn no_fault_of_prometheus_shrinks_a_fleet_or_reaches_the_hpa() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let (cluster, _engine, gateway) = (&rig.cluster, busy_service(&rig), Gateway::new(rig.prometheus.url()));
     let (listener, port) = listen();
     block_on(async { drop(tokio::spawn(serve_http(listener, gateway.routes()))) });
@@ -141,7 +141,7 @@ fn no_fault_of_prometheus_shrinks_a_fleet_or_reaches_the_hpa() {
 
 #[test]
 fn a_mistyped_annotation_costs_neither_history_nor_model() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let (cluster, _engine, gateway) = (&rig.cluster, busy_service(&rig), Gateway::new(rig.prometheus.url()));
     let (listener, port) = listen();
     block_on(async { drop(tokio::spawn(serve_http(listener, gateway.routes()))) });
@@ -160,7 +160,7 @@ fn a_mistyped_annotation_costs_neither_history_nor_model() {
 
 #[test]
 fn an_answer_turns_into_an_error_when_nobody_renews_the_lease() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     cluster.deploy("llama", 2);
     // A replica that may read the Lease and not take it, as when its own writes fail.

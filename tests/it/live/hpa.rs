@@ -41,7 +41,7 @@ fn lands_exactly_and_does_not_ratchet(rig: &Rig) {
 
 #[test]
 fn the_managed_hpa_is_exact_where_the_cluster_drops_tolerance() {
-    let Some(rig) = Rig::with_feature_gates("HPAConfigurableTolerance=false") else { return };
+    let rig = Rig::with_feature_gates("HPAConfigurableTolerance=false");
     let _serve = rig.serve(&[]);
     lands_exactly_and_does_not_ratchet(&rig);
     let spec = &rig.cluster.hpas()[0]["spec"];
@@ -55,7 +55,7 @@ fn the_managed_hpa_is_exact_where_the_cluster_drops_tolerance() {
 
 #[test]
 fn the_managed_hpa_is_exact_and_unfenced_where_the_cluster_honours_tolerance() {
-    let Some(rig) = Rig::with_feature_gates("HPAConfigurableTolerance=true") else { return };
+    let rig = Rig::with_feature_gates("HPAConfigurableTolerance=true");
     let _serve = rig.serve(&[]);
     lands_exactly_and_does_not_ratchet(&rig);
     let behavior = &rig.cluster.hpas()[0]["spec"]["behavior"];
@@ -72,7 +72,7 @@ fn own_hpa(metric: &Value) -> String {
 
 #[test]
 fn a_service_moves_from_its_own_hpa_to_foresail_and_back_without_losing_a_replica() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     let names =
         || cluster.hpas().iter().map(|hpa| hpa["metadata"]["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>();
@@ -133,7 +133,7 @@ fn a_service_moves_from_its_own_hpa_to_foresail_and_back_without_losing_a_replic
 
 #[test]
 fn beside_another_adapter_it_makes_no_hpa_and_says_what_to_do() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     cluster.deploy("llama", 2);
     let _serve = crate::rig::Serve::start_as(&cluster.kubeconfig(), &rig.prometheus.url(), &[]);

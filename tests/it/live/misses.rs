@@ -63,7 +63,7 @@ impl Fleet {
 
 #[test]
 fn vllms_lost_requests_are_demand_and_are_late_unless_they_got_a_token() {
-    let Some(prometheus) = Prometheus::start() else { return };
+    let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
     let chat = "/v1/chat/completions";
     for (app, began, calls) in
@@ -127,7 +127,7 @@ fn vllms_lost_requests_are_demand_and_are_late_unless_they_got_a_token() {
 
 #[test]
 fn one_broken_signal_of_vllm_spoils_no_other() {
-    let Some(prometheus) = Prometheus::start() else { return };
+    let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
     fleet.vllm("failed", &[], 10.0);
     // A request that fails before it is scheduled is recorded with a wait of minus the machine's uptime.
@@ -157,7 +157,7 @@ fn one_broken_signal_of_vllm_spoils_no_other() {
 
 #[test]
 fn other_engines_give_the_misses_that_they_can_know_and_no_others() {
-    let Some(prometheus) = Prometheus::start() else { return };
+    let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
     for (app, waiting) in [("queueing", 8.0), ("roomy", 0.0)] {
         fleet.counter(app, "tgi_request_success", &[], 10.0);
@@ -206,7 +206,7 @@ fn other_engines_give_the_misses_that_they_can_know_and_no_others() {
 
 #[test]
 fn past_minutes_read_as_live_ones_would_have_pool_by_pool_and_within_a_budget() {
-    let Some(prometheus) = Prometheus::start() else { return };
+    let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
     for pod in ["spot-5d9c7b6f48-bbbbb", "spot-5d9c7b6f48-ccccc", "reserved-7777777777-bbbbb"] {
         fleet.serving_vllm(pod, 10.0);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::pools::{pooled_service, pools};
 use crate::{
     command::{foresail, stdout},
-    rig::{Engine, Load, Process, Prometheus, Rig, Serve, free_port, get, have, history, now, wait_until},
+    rig::{Engine, Load, Process, Prometheus, Rig, Serve, free_port, get, history, now, require, wait_until},
 };
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart/files");
@@ -38,9 +38,7 @@ fn in_browser(url: &str) -> String {
 
 #[test]
 fn the_demo_serves_the_status_page_with_no_cluster() {
-    if !have(&["chromium"]) {
-        return;
-    }
+    require(&["chromium"]);
     let (folder, address) = (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
     let mut demo = foresail();
     demo.args(["demo", "--serve", &address]);
@@ -62,7 +60,7 @@ fn the_demo_serves_the_status_page_with_no_cluster() {
 
 #[test]
 fn every_dashboard_query_and_alert_works_on_what_serve_exports() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let (cluster, prometheus) = (&rig.cluster, &rig.prometheus);
     prometheus.write(&history("llama-reserved", now() - 86_400..now() - Engine::WARM_SECONDS, |_| 4.0));
     let _engine = pooled_service(&rig, Load::steady(4.0));

@@ -50,7 +50,7 @@ fn set_floor(cluster: &Cluster, replicas: u32) {
 
 #[test]
 fn reserved_fills_first_and_a_spot_notice_orders_replacements_before_the_node_goes() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let (cluster, _engine, _serve) = (&rig.cluster, pooled_service(&rig, Load::steady(0.5)), rig.serve(&[]));
     add_node(cluster, "spot-a", "spot", 16);
     cluster.add_scaler("llama", &pools());
@@ -77,7 +77,7 @@ fn reserved_fills_first_and_a_spot_notice_orders_replacements_before_the_node_go
 
 #[test]
 fn unschedulable_spot_spills_to_on_demand_and_returns_once_its_replicas_are_ready() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let (cluster, _engine, _serve) = (&rig.cluster, pooled_service(&rig, Load::steady(0.5)), rig.serve(&[]));
     cluster.add_scaler("llama", &pools());
     set_floor(cluster, 8);
@@ -95,7 +95,7 @@ fn unschedulable_spot_spills_to_on_demand_and_returns_once_its_replicas_are_read
 
 #[test]
 fn a_throttled_gpu_reported_by_the_agent_adds_a_replica_and_history_survives_the_move_to_pools() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     // More than three replicas can serve, so the fourth does not depend on the margin.
     let rate = 5.0;

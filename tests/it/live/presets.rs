@@ -12,7 +12,7 @@ use foresail::internal::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::rig::{Process, Prometheus, Samples, block_on, free_port, get, have, now, remote_write, wait_until};
+use crate::rig::{Process, Prometheus, Samples, block_on, free_port, get, now, remote_write, require, wait_until};
 
 const HOUR: i64 = 3600;
 
@@ -205,7 +205,7 @@ fn reads_every_engine(store: &observe::Prometheus, fleet: &Fleet) {
 
 #[test]
 fn every_preset_reads_arrivals_queue_and_lateness_from_prometheus() {
-    let Some(prometheus) = Prometheus::start() else { return };
+    let prometheus = Prometheus::start();
     let fleet = every_engine();
     prometheus.write(&fleet.series);
     reads_every_engine(&client(&prometheus.url()), &fleet);
@@ -213,9 +213,7 @@ fn every_preset_reads_arrivals_queue_and_lateness_from_prometheus() {
 
 #[test]
 fn every_preset_reads_the_same_from_victoria_metrics() {
-    if !have(&["victoria-metrics"]) {
-        return;
-    }
+    require(&["victoria-metrics"]);
     let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
     let mut command = Command::new("victoria-metrics");
     command
@@ -240,7 +238,7 @@ fn every_preset_reads_the_same_from_victoria_metrics() {
 
 #[test]
 fn a_scaler_reads_its_own_pods_once_each_and_nobody_elses() {
-    let Some(prometheus) = Prometheus::start() else { return };
+    let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
     fleet.vllm("llama", &[("job", "pods"), ("model_name", "llama")], 10.0);
     fleet.vllm("llama", &[("job", "services"), ("model_name", "llama")], 10.0);
@@ -261,7 +259,7 @@ fn a_scaler_reads_its_own_pods_once_each_and_nobody_elses() {
 
 #[test]
 fn demand_is_what_arrived_and_a_broken_reading_is_never_a_low_one() {
-    let Some(prometheus) = Prometheus::start() else { return };
+    let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
     let (finished, running, waiting) =
         ("vllm:request_success_total", "vllm:num_requests_running", "vllm:num_requests_waiting");
@@ -342,7 +340,7 @@ fn demand_is_what_arrived_and_a_broken_reading_is_never_a_low_one() {
 
 #[test]
 fn dcgm_exporters_series_are_tied_to_the_workload_and_judged_as_the_agent_would() {
-    let Some(prometheus) = Prometheus::start() else { return };
+    let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
     let mut add = |pod: &str, metric: &str, more: &[(&str, &str)], value: fn(f64) -> f64| {
         let own =

@@ -61,11 +61,11 @@ struct Replay {
 }
 
 impl Replay {
-    fn start() -> Option<Self> {
-        let (prometheus, start) = (Prometheus::start()?, now() / 60 * 60 - 1800);
+    fn start() -> Self {
+        let (prometheus, start) = (Prometheus::start(), now() / 60 * 60 - 1800);
         let lines = SCRAPES.lines().filter(|line| !line.starts_with('#'));
         prometheus.write(&lines.map(|line| series(line, start - 1)).collect::<Vec<_>>());
-        Some(Self { store: client(&prometheus.url()), start, _prometheus: prometheus })
+        Self { store: client(&prometheus.url()), start, _prometheus: prometheus }
     }
 
     fn at(&self, second: i64) -> Timestamp {
@@ -120,7 +120,7 @@ fn assert_within(share: f64, read: f64, felt: f64, what: &str) {
 
 #[test]
 fn the_rate_and_the_late_share_are_those_of_real_vllms_clients() {
-    let Some(replay) = Replay::start() else { return };
+    let replay = Replay::start();
     let requests = Request::all();
     for (bound, milliseconds) in [
         (Bound::TimeToFirstToken, 1000),
@@ -149,7 +149,7 @@ fn the_rate_and_the_late_share_are_those_of_real_vllms_clients() {
 
 #[test]
 fn real_vllms_past_has_what_its_clients_sent_through_the_overload() {
-    let Some(replay) = Replay::start() else { return };
+    let replay = Replay::start();
     let (requests, source) = (Request::all(), source(&json!({"timeToFirstToken": "5s"})));
     let demand = block_on(read_history(&replay.store, &source, replay.at(0)..replay.at(SECONDS))).unwrap();
     let overload: Range<usize> = 4..8;

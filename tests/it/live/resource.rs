@@ -24,7 +24,7 @@ fn refusal(cluster: &Cluster, extra: &Value) -> String {
 
 #[test]
 fn an_invalid_scaler_is_refused_or_named_and_disturbs_no_other() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     let pool = |name, target| json!({"name": name, "capacityType": "Spot", "pricePerHour": "1", "scaleTargetRef": {"kind": "Deployment", "name": target}});
     for (extra, field) in [
@@ -87,7 +87,7 @@ fn an_invalid_scaler_is_refused_or_named_and_disturbs_no_other() {
 
 #[test]
 fn an_idle_service_reaches_its_minimum_unless_a_reading_is_partial_or_on_call_forbids_it() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     let names = ["idle", "partial", "forbidden", "young"];
     let quiet_hours =
@@ -143,7 +143,7 @@ fn group_kind() -> Value {
 
 #[test]
 fn a_replica_that_is_a_group_of_pods_is_ready_when_all_are_and_says_when_gpus_are_short() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     cluster.apply(&group_kind().to_string());
     let sets = "/apis/leaderworkerset.x-k8s.io/v1/namespaces/serving/leaderworkersets";

@@ -12,7 +12,7 @@ const DAY: i64 = 86_400;
 
 #[test]
 fn a_six_line_scaler_has_replicas_ordered_before_a_daily_step() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let (cluster, start) = (&rig.cluster, now());
     let step = (start + 660) / 60 * 60;
     let rate = |time: i64| if (time - step).rem_euclid(DAY) < 2 * 3600 { 32.0 } else { 4.0 };
@@ -56,7 +56,7 @@ spec:
 
 #[test]
 fn a_queue_surge_that_no_forecast_expected_scales_up() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     rig.prometheus.write(&history("llama", now() - 7 * DAY..now() - Engine::WARM_SECONDS, |_| 4.0));
     cluster.deploy("llama", 4);
@@ -76,7 +76,7 @@ fn a_queue_surge_that_no_forecast_expected_scales_up() {
 
 #[test]
 fn the_fleet_holds_while_prometheus_is_stopped_and_the_forecast_can_still_raise_it() {
-    let Some(mut rig) = Rig::start() else { return };
+    let mut rig = Rig::start();
     let step = (now() + 40 * 60) / 60 * 60;
     let rate = |time: i64| if (time - step).rem_euclid(DAY) < 2 * 3600 { 48.0 } else { 4.0 };
     rig.prometheus.write(&history("llama", now() - 7 * DAY..now() - Engine::WARM_SECONDS, rate));

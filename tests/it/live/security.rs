@@ -36,7 +36,7 @@ fn call(serve: &Serve, trusting: &Authority, caller: Option<(&Authority, &str)>,
 
 #[test]
 fn only_the_aggregator_is_believed_and_both_certificates_rotate_without_a_restart() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let (cluster, serve) = (&rig.cluster, rig.serve(&[]));
     cluster.deploy("llama", 2);
     cluster.add_scaler("llama", &known_replica());
@@ -83,7 +83,7 @@ fn only_the_aggregator_is_believed_and_both_certificates_rotate_without_a_restar
 
 #[test]
 fn prometheus_may_sit_behind_a_private_authority_a_prefix_a_tenant_and_either_kind_of_credential() {
-    let Some(prometheus) = Prometheus::start() else { return };
+    let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
     fleet.vllm("llama", &[], 10.0);
     prometheus.write(&fleet.series);

@@ -33,7 +33,7 @@ fn with_queries(queries: &Value) -> Value {
 
 #[test]
 fn every_surface_gives_one_figure_for_lateness_or_says_that_it_is_unknown() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let (cluster, page) = (&rig.cluster, format!("127.0.0.1:{}", free_port()));
     let serve = rig.serve(&["--status-listen", &page]);
     let mut queries = json!({"arrivalsPerSecond": "vector(4)", "waiting": "vector(0)", "running": "vector(40)"});
@@ -77,7 +77,7 @@ fn every_surface_gives_one_figure_for_lateness_or_says_that_it_is_unknown() {
 
 #[test]
 fn a_surge_shows_in_the_status_at_once_though_the_count_stays() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     cluster.deploy("llama", 2);
     let engine = Engine::start(&rig, &["llama"], Load::steady(0.3));
@@ -99,7 +99,7 @@ fn a_surge_shows_in_the_status_at_once_though_the_count_stays() {
 
 #[test]
 fn a_first_pod_that_is_loading_is_no_fault_and_a_missing_query_is_named() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     cluster.deploy("own", 1);
     cluster.kubelet.set_startup(Duration::from_hours(1));
@@ -133,7 +133,7 @@ fn a_first_pod_that_is_loading_is_no_fault_and_a_missing_query_is_named() {
 
 #[test]
 fn traffic_that_reaches_no_new_replica_is_named_by_a_condition_an_event_and_an_alert() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let (cluster, serve) = (&rig.cluster, rig.serve(&[]));
     super::monitoring::scrape_with_alerts(&rig.prometheus, &serve);
     cluster.deploy("llama", 1);

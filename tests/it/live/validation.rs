@@ -96,7 +96,7 @@ fn sizes() -> Vec<Value> {
 
 #[test]
 fn a_file_is_refused_or_read_exactly_as_the_cluster_would() {
-    let Some(cluster) = Cluster::start("") else { return };
+    let cluster = Cluster::start("");
     cluster.install_crd();
     let file = cluster.folder().join("scaler.yaml");
     let mut accepted = 0;
@@ -113,7 +113,7 @@ fn a_file_is_refused_or_read_exactly_as_the_cluster_would() {
 
 #[test]
 fn the_wait_is_bounded_by_default_only_where_the_first_token_is_not() {
-    let Some(cluster) = Cluster::start("") else { return };
+    let cluster = Cluster::start("");
     cluster.install_crd();
     let wait = |objective: Value| {
         let scaler = stored(&cluster, &manifest(&json!({"objective": objective}))).unwrap();

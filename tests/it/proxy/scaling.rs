@@ -15,7 +15,7 @@ const OFFERED_PER_SECOND: u32 = 24;
 
 #[test]
 fn the_deployment_scales_to_the_offered_load_and_not_to_the_served_load() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let cluster = &rig.cluster;
     cluster.deploy("llama", 1);
     // New replicas stay loading, so what is served cannot rise and pull the fleet up after it.

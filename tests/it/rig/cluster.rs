@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Authority, Process, free_port, have, http_client, kubelet::Kubelet, send, wait_for, wait_until};
+use super::{Authority, Process, free_port, http_client, kubelet::Kubelet, require, send, wait_for, wait_until};
 use crate::command::{foresail, stdout};
 
 /// Where tests put their workloads and scalers. `serve` runs in `foresail`.
@@ -64,14 +64,12 @@ pub struct Cluster {
 
 impl Cluster {
     /// The HPA syncs every second. One node, `node`, has room for everything.
-    pub fn start(feature_gates: &str) -> Option<Self> {
+    pub fn start(feature_gates: &str) -> Self {
         Self::start_with(feature_gates, "1s")
     }
 
-    pub fn start_with(feature_gates: &str, hpa_sync_period: &str) -> Option<Self> {
-        if !have(&["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]) {
-            return None;
-        }
+    pub fn start_with(feature_gates: &str, hpa_sync_period: &str) -> Self {
+        require(&["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]);
         let folder = tempfile::tempdir().unwrap();
         let (authority, front_proxy) = (Authority::new("cluster"), Authority::new("front-proxy"));
         write_credentials(folder.path(), &authority, &front_proxy);
@@ -137,7 +135,7 @@ impl Cluster {
         cluster.add_node("node", &json!({}), 5000);
         let account = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default");
         wait_until("the controllers", || cluster.api.get(&account), Value::is_object);
-        Some(cluster)
+        cluster
     }
 
     /// A scratch folder that lasts as long as the cluster.

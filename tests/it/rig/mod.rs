@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 pub use cluster::{Cluster, NAMESPACE};
 pub use engine::{Engine, Load, history};
 pub use pki::Authority;
-pub use process::{Process, free_port, have};
+pub use process::{Process, free_port, require};
 pub use prometheus::{Prometheus, Samples, remote_write};
 pub use serve::Serve;
 
@@ -25,20 +25,19 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// `None` where the programs are missing and the test is skipped.
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         Self::with_feature_gates("")
     }
 
-    pub fn with_feature_gates(gates: &str) -> Option<Self> {
+    pub fn with_feature_gates(gates: &str) -> Self {
         Self::with(gates, "1s")
     }
 
-    pub fn with(gates: &str, hpa_sync_period: &str) -> Option<Self> {
-        let prometheus = Prometheus::start()?;
-        let cluster = Cluster::start_with(gates, hpa_sync_period)?;
+    pub fn with(gates: &str, hpa_sync_period: &str) -> Self {
+        let prometheus = Prometheus::start();
+        let cluster = Cluster::start_with(gates, hpa_sync_period);
         cluster.install_crd();
-        Some(Self { cluster, prometheus })
+        Self { cluster, prometheus }
     }
 
     /// Starts `serve` with a tick a second, and points the APIService at it.

@@ -14,13 +14,12 @@ use std::{
 };
 
 /// Fails the test unless every program is on PATH.
-pub fn have(programs: &[&str]) -> bool {
+pub fn require(programs: &[&str]) {
     let path = std::env::var_os("PATH").unwrap_or_default();
     for program in programs {
         let found = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
         assert!(found, "this test needs {program} on PATH; scripts/test installs it, or says how to");
     }
-    true
 }
 
 /// A port below the ephemeral range, where no outgoing connection takes it before it is used.

@@ -6,7 +6,7 @@ use prost::Message;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Process, free_port, get, have, http_client, send, wait_until};
+use super::{Process, free_port, get, http_client, require, send, wait_until};
 
 pub struct Prometheus {
     pub process: Process,
@@ -15,19 +15,18 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    pub fn start() -> Option<Self> {
-        have(&["prometheus"]).then(|| {
-            let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
-            std::fs::write(folder.path().join("prometheus.yml"), "{}").unwrap();
-            let mut command = Command::new("prometheus");
-            command.current_dir(folder.path()).arg(format!("--web.listen-address=127.0.0.1:{port}"));
-            command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
-            command.args(["--web.enable-remote-write-receiver", "--web.enable-lifecycle"]);
-            let process = Process::spawn(command, &folder.path().join("prometheus.log"));
-            let prometheus = Self { process, port, folder };
-            prometheus.wait_until_ready();
-            prometheus
-        })
+    pub fn start() -> Self {
+        require(&["prometheus"]);
+        let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+        std::fs::write(folder.path().join("prometheus.yml"), "{}").unwrap();
+        let mut command = Command::new("prometheus");
+        command.current_dir(folder.path()).arg(format!("--web.listen-address=127.0.0.1:{port}"));
+        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+        command.args(["--web.enable-remote-write-receiver", "--web.enable-lifecycle"]);
+        let process = Process::spawn(command, &folder.path().join("prometheus.log"));
+        let prometheus = Self { process, port, folder };
+        prometheus.wait_until_ready();
+        prometheus
     }
 
     pub fn url(&self) -> String {

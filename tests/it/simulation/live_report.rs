@@ -43,7 +43,7 @@ fn gauges(scaler: &str, end: i64, gap: i64, values: &[(&str, f64)]) -> Vec<Sampl
 
 #[test]
 fn a_past_window_gets_its_verdict_and_shadow_is_set_beside_the_present_autoscaler() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let end = now() / 60 * 60;
     let real = |late| [("late_per_second", late), ("ready_replicas", 9.0), ("starting_replicas", 1.0)];
     let simulated = [("shadow_replicas", 7.0), ("shadow_ready_replicas", 7.0), ("shadow_late_per_second", 0.04)];
@@ -94,7 +94,7 @@ fn a_past_window_gets_its_verdict_and_shadow_is_set_beside_the_present_autoscale
 fn each_bound_is_summed_over_the_window_and_one_that_is_unknown_is_never_met() {
     const FIRST_TOKEN: &str = "misses_per_second/timeToFirstToken";
     const STREAM: &str = "misses_per_second/interTokenLatency";
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let end = now() / 60 * 60;
     let fleet = [("ready_replicas", 9.0), ("starting_replicas", 0.0)];
     let two_hours = |scaler, end, misses: &[(&str, f64)]| gauges(scaler, end, 0, &[&fleet, misses].concat());
@@ -128,7 +128,7 @@ fn each_bound_is_summed_over_the_window_and_one_that_is_unknown_is_never_met() {
 
 #[test]
 fn it_reads_the_gauges_that_serve_really_exposes() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let replica = json!({"concurrency": 16, "maxRequestsPerSecond": 1.6, "startupTime": "1s"});
     for (name, mode) in [("active", "Active"), ("shadow", "Shadow")] {
         rig.cluster.deploy(name, 8);

@@ -76,7 +76,7 @@ fn cases() -> [Case; 4] {
 
 #[test]
 fn the_model_takes_the_same_steps_as_the_real_controller() {
-    let Some(cluster) = Cluster::start("") else { return };
+    let cluster = Cluster::start("");
     let script = Script::default();
     cluster.register_metrics_api(start_adapter(&cluster, script.clone()));
     std::thread::scope(|scope| {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::live::Llama;
 use crate::{
     command::{failure, foresail},
-    rig::{Authority, NAMESPACE, Serve, free_port, have, wait_for, wait_until},
+    rig::{Authority, NAMESPACE, Serve, free_port, require, wait_for, wait_until},
 };
 
 const API: &str = "foresail.v1alpha1.Foresail";
@@ -74,13 +74,14 @@ fn trigger(scaler: &str) -> Value {
     json!({"name": "a-scaled-object", "namespace": NAMESPACE, "scalerMetadata": metadata})
 }
 
-fn start(spec: &Value) -> Option<Llama> {
-    have(&["grpcurl"]).then(|| Llama::start(spec))?
+fn start(spec: &Value) -> Llama {
+    require(&["grpcurl"]);
+    Llama::start(spec)
 }
 
 #[test]
 fn the_api_gives_the_forecast_and_the_decision_and_retrains() {
-    let Some(llama) = start(&json!({"mode": "Shadow", "minReplicas": 40})) else { return };
+    let llama = start(&json!({"mode": "Shadow", "minReplicas": 40}));
     let caller = Caller::plain(free_port());
     let listen = format!("--grpc-listen=127.0.0.1:{}", caller.port);
     let serve = llama.rig.serve(&[&listen, "--grpc-plaintext"]);
@@ -111,7 +112,7 @@ fn the_api_gives_the_forecast_and_the_decision_and_retrains() {
 
 #[test]
 fn keda_gets_the_same_count_from_either_replica_and_only_with_a_certificate() {
-    let Some(llama) = start(&json!({"hpa": "None", "minReplicas": 40})) else { return };
+    let llama = start(&json!({"hpa": "None", "minReplicas": 40}));
     let folder = llama.rig.cluster.folder();
     Authority::new("keda").issue_files(folder, "keda", &[]);
     Authority::new("other").issue_files(folder, "other", &[]);

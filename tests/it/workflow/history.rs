@@ -11,7 +11,7 @@ use crate::{
 
 #[test]
 fn an_export_reads_back_with_its_saturated_minutes_marked() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let end = now() / 60 * 60 - 600;
     let series = |metric, value: &dyn Fn(i64) -> f64| {
         let points = (end - 4200..end + 60).step_by(30).map(|second| (second, value(second)));

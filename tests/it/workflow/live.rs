@@ -13,14 +13,13 @@ pub struct Llama {
 }
 
 impl Llama {
-    /// `None` where the programs are missing and the test is skipped.
-    pub fn start(spec: &Value) -> Option<Self> {
-        let rig = Rig::start()?;
+    pub fn start(spec: &Value) -> Self {
+        let rig = Rig::start();
         rig.prometheus.write(&history("llama", now() - MINUTES * 60..now() - 600, wave));
         rig.cluster.deploy("llama", 2);
         let engine = Engine::start(&rig, &["llama"], Load::steady(10.0));
         rig.cluster.add_scaler("llama", spec);
-        Some(Self { _engine: engine, rig })
+        Self { _engine: engine, rig }
     }
 
     /// Points `forecast.model` at a ConfigMap, or at none.

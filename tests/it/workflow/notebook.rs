@@ -7,17 +7,15 @@ use serde_json::json;
 use super::live::Llama;
 use crate::{
     command::stdout,
-    rig::{NAMESPACE, have},
+    rig::{NAMESPACE, require},
 };
 
 const NOTEBOOK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/notebooks/retrain.ipynb");
 
 #[test]
 fn the_notebook_exports_backtests_retrains_and_pins() {
-    if !have(&["jupyter-execute"]) {
-        return;
-    }
-    let Some(llama) = Llama::start(&json!({})) else { return };
+    require(&["jupyter-execute"]);
+    let llama = Llama::start(&json!({}));
     let _serve = llama.rig.serve(&[]);
     // A notebook runs in its own folder, and this one writes files there.
     let folder = tempfile::tempdir().unwrap();
@@ -37,7 +35,6 @@ fn the_notebook_exports_backtests_retrains_and_pins() {
 
 #[test]
 fn the_notebook_passes_ruff() {
-    if have(&["ruff"]) {
-        assert!(stdout(Command::new("ruff").args(["check", "--no-cache", NOTEBOOK])).contains("All checks passed"));
-    }
+    require(&["ruff"]);
+    assert!(stdout(Command::new("ruff").args(["check", "--no-cache", NOTEBOOK])).contains("All checks passed"));
 }

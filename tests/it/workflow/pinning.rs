@@ -44,7 +44,7 @@ fn cron_job(llama: &Llama, config_map: &str) -> Command {
 
 #[test]
 fn a_candidate_is_scored_and_a_pin_takes_effect_and_rolls_back() {
-    let Some(llama) = Llama::start(&json!({})) else { return };
+    let llama = Llama::start(&json!({}));
     let cluster = &llama.rig.cluster;
     let _serve = llama.rig.serve(&[]);
     llama.wait_for_model("blend");
