@@ -15,8 +15,7 @@ use crate::{
         status::{Adjustment, DEFAULT_POOL, DecisionStatus, PoolStatus, Sourced, Status},
     },
     control::{READY, StatedLateness, count_of_replicas},
-    report::number,
-    units::format_duration,
+    units::{format_duration, number},
 };
 
 /// The holder writes at least every 5 minutes, so an older decision means that nobody is deciding.

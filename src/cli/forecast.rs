@@ -13,8 +13,8 @@ use super::{
 use crate::{
     files::DemandOptions,
     forecast::{ModelKind, backtest},
-    report::number,
     spec::ForecastSettings,
+    units::number,
 };
 
 /// Forecast the 15 minutes after the end of a demand file

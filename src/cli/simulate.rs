@@ -14,8 +14,9 @@ use super::study::{PeerArgs, Presentation, describe, six_line_scaler, with_progr
 use crate::{
     evaluate::{Acceptance, Drill, Study},
     files::{self, DemandOptions, table::parse_time},
-    report::{acceptance::Caption, number},
+    report::acceptance::Caption,
     simulate::{Blueprint, Scenario},
+    units::number,
 };
 
 /// For a drill that is told neither a scaler nor a load.

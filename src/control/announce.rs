@@ -1,7 +1,7 @@
 //! What is worth an Event.
 
 use super::{READY, is_fault};
-use crate::{cluster::status::Status, report::number, scaler::CapacityChange};
+use crate::{cluster::status::Status, scaler::CapacityChange, units::number};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Announcement {

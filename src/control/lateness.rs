@@ -4,9 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     cluster::status::Status,
-    report::percent,
     spec::{Mode, Settings},
-    units::{format_duration, parse_duration},
+    units::{format_duration, parse_duration, percent},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]

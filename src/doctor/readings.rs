@@ -8,9 +8,8 @@ use super::{Findings, scaler::Subject, workload::Workload};
 use crate::{
     control::{FIRST_POD, Lineage, METRICS_AVAILABLE},
     observe::{LiveReading, Prometheus, Source, read_live},
-    report::number,
     spec::Bound,
-    units::{MINUTE, format_duration},
+    units::{MINUTE, format_duration, number},
 };
 
 const QUERY_DEADLINE: Duration = Duration::from_secs(10);

@@ -1,8 +1,7 @@
 //! Scales, and where their ticks go.
 
+use crate::units::number;
 use jiff::Timestamp;
-
-use super::number;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scale {

@@ -5,10 +5,10 @@ mod axis;
 pub mod backtest;
 mod chart;
 pub mod cost;
-mod format;
+mod escape;
 mod page;
 mod svg;
 
 pub use chart::{Chart, Colour, at};
-pub use format::{escape, minute, number, percent};
+use escape::escape;
 pub use page::{Link, Page, STYLE, Table, Tile, Tone};

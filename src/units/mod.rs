@@ -2,6 +2,7 @@
 
 mod demand;
 mod duration;
+mod format;
 mod highest;
 mod mean;
 mod quantities;
@@ -9,6 +10,7 @@ mod series;
 
 pub use demand::{Demand, Tokens};
 pub use duration::{DURATION_PATTERN, format_duration, parse_duration};
+pub use format::{minute, number, percent};
 pub use highest::Highest;
 pub use mean::{FadingRatio, Streak, smoothing};
 pub use quantities::{Money, Rate, Work, significant};

@@ -9,10 +9,11 @@ use crate::{
     cli::connect::block_on,
     cluster::Key,
     control::{ChartPoint, ScalerView, describe},
-    report::{Tone, minute},
+    report::Tone,
     serve::{Listing, PageSource, page_routes, serve_http},
     simulate::{Blueprint, Conditions, Foresail, Minute, Rule, Scenario, SimulatedFleet, Simulation},
     spec::{Mode, Settings},
+    units::minute,
 };
 
 /// The page opens in the morning's rise, with some hours to look back on.

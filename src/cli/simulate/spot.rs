@@ -16,9 +16,8 @@ use crate::{
         spot::{SpotOutcome, SpotPrices, SpotStudy, TunedTo},
     },
     files::{cost::read_availability, table::TableOptions},
-    report::{number, percent},
     simulate::{Placement, Scenario, SpotStrategy},
-    units::{format_duration, parse_duration},
+    units::{format_duration, number, parse_duration, percent},
 };
 
 #[derive(clap::Args)]

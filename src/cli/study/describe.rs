@@ -8,10 +8,9 @@ use sha2::{Digest, Sha256};
 use crate::{
     evaluate::{Acceptance, Study},
     files::{read_bytes, table::LIMIT_MIB},
-    report::number,
     scaler::ReplicaEstimate,
     simulate::{Blueprint, PoolBlueprint},
-    units::format_duration,
+    units::{format_duration, number},
 };
 
 /// Its name and the start of its SHA-256. A pipe cannot be read again, so it has only a name.

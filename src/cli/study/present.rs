@@ -7,10 +7,8 @@ use crate::{
     cli::output::{self, Format},
     evaluate::{Acceptance, Verdict},
     files::write_atomically,
-    report::{
-        acceptance::{self, Caption, Rows},
-        minute, number,
-    },
+    report::acceptance::{self, Caption, Rows},
+    units::{minute, number},
 };
 
 #[derive(clap::Args)]

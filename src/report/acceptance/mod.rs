@@ -5,10 +5,11 @@ mod tables;
 
 pub use tables::{Rows, admission_rows, phase_rows, standing_rows};
 
-use super::{Page, Table, Tile, Tone, minute, number};
+use super::{Page, Table, Tile, Tone};
 use crate::{
     evaluate::{Acceptance, Setup, Standing, Verdict},
     spec::Objective,
+    units::{minute, number},
 };
 
 /// Words about a run that its figures do not hold.

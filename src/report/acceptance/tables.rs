@@ -3,7 +3,7 @@
 use crate::{
     admission::Class,
     evaluate::{Acceptance, Outcome, PhaseResult, Standing, Verdict},
-    report::{number, percent},
+    units::{number, percent},
 };
 
 #[derive(Clone, Debug)]

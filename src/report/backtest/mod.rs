@@ -4,10 +4,9 @@ mod page;
 
 use jiff::SignedDuration;
 
-use super::{minute, number};
 use crate::{
     evaluate::backtest::{Comparison, Entry},
-    units::format_duration,
+    units::{format_duration, minute, number},
 };
 
 /// The columns of [`BacktestReport::rows`].

@@ -8,8 +8,8 @@ use super::{BacktestReport, HEADER};
 use crate::{
     evaluate::backtest::Entry,
     forecast::{Forecast, LEVELS, Quantiles, backtest},
-    report::{Chart, Colour, Page, Table, Tile, at, number},
-    units::{Sample, format_duration},
+    report::{Chart, Colour, Page, Table, Tile, at},
+    units::{Sample, format_duration, number},
 };
 
 /// Steps on each side of the worst miss in the close-up.

@@ -3,7 +3,8 @@
 use super::wording::{Sheet, advice, commitment_sheets, gpu_name, period, share, spend_sheets, units};
 use crate::{
     evaluate::review::{Commitment, CurvePoint, Review},
-    report::{Chart, Colour, Page, Table, Tile, Tone, number},
+    report::{Chart, Colour, Page, Table, Tile, Tone},
+    units::number,
 };
 
 const MARKED_PERCENTILES: [usize; 2] = [80, 95];

@@ -2,7 +2,7 @@
 
 use crate::{
     evaluate::review::{Alternative, Commitment, Outcome, Review, SpendLine},
-    report::{minute, number},
+    units::{minute, number},
 };
 
 /// A table whose first header names it.

@@ -6,7 +6,8 @@ use super::{Listing, known};
 use crate::{
     cluster::status::{PoolStatus, Sourced, Status},
     control::{ChartPoint, ScalerView, StatedLateness, is_fault},
-    report::{Chart, Colour, Page, Table, Tile, Tone, at, minute, number, percent},
+    report::{Chart, Colour, Page, Table, Tile, Tone, at},
+    units::{minute, number, percent},
 };
 
 /// A scaler that has just started still gets this much past on its axis.

@@ -18,8 +18,9 @@ use crate::{
         status::{Condition, Status},
     },
     control::{Control, ScalerView, StatedLateness, is_fault},
-    report::{Colour, Link, Page, Table, Tile, Tone, number, percent},
+    report::{Colour, Link, Page, Table, Tile, Tone},
     spec::Mode,
+    units::{number, percent},
 };
 
 /// What the pages show: a live replica, or the demo.

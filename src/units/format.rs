@@ -1,12 +1,6 @@
-//! Numbers, times and text as pages show them.
+//! Numbers and times as people read them, on pages and in the terminal.
 
 use jiff::Timestamp;
-
-/// Safe in element content and in quoted attributes.
-pub fn escape(text: &str) -> String {
-    let pairs = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
-    pairs.into_iter().fold(text.to_owned(), |text, (plain, entity)| text.replace(plain, entity))
-}
 
 /// At least three significant digits, with thousands apart: `0.0123`, `12.3`, `12,345`.
 pub fn number(value: f64) -> String {
