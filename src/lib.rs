@@ -2,6 +2,9 @@
 //!
 //! The product is the `foresail` binary; [`run`] is its entry point and the whole Rust API.
 
+// Some names are re-exported only for `internal`. The plain build still warns of unused imports.
+#![cfg_attr(test, allow(unused_imports))]
+
 mod actuate;
 mod admission;
 mod allocate;
@@ -29,6 +32,10 @@ mod units;
 pub use cli::run;
 
 /// For this package's own tests and benchmarks. Not API: any release may change it.
+///
+/// What is exported counts as used, so the build of the unit tests goes without it. There rustc warns of
+/// whatever neither the binary nor a unit test reaches.
+#[cfg(not(test))]
 #[doc(hidden)]
 pub mod internal {
     macro_rules! expose {
