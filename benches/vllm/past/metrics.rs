@@ -17,6 +17,7 @@ const NO_EDGES: &[f64] = &[];
 type Labels = &'static [(&'static str, &'static str)];
 const ENGINE: Labels = &[("engine", "0"), ("model_name", MODEL_NAME)];
 const FINISHED: Labels = &[("engine", "0"), ("model_name", MODEL_NAME), ("finished_reason", "length")];
+const FOR_ROOM: Labels = &[("engine", "0"), ("model_name", MODEL_NAME), ("reason", "capacity")];
 const HTTP: Labels = &[("handler", "/v1/completions"), ("method", "POST"), ("status", "2xx")];
 
 /// One line of a scrape.
@@ -148,6 +149,7 @@ impl Metrics {
             Line::new("up", &[], 1.0),
             Line::new("http_requests_total", HTTP, self.http_requests),
             Line::new("vllm:num_requests_waiting", ENGINE, self.waiting),
+            Line::new("vllm:num_requests_waiting_by_reason", FOR_ROOM, self.waiting),
             Line::new("vllm:num_requests_running", ENGINE, self.running),
             Line::new("vllm:kv_cache_usage_perc", ENGINE, self.cache_usage),
             Line::new("vllm:prompt_tokens_total", ENGINE, self.input_tokens),
