@@ -30,7 +30,7 @@ pub struct Args {
     /// A PredictiveScaler manifest
     #[arg(long, value_name = "FILE")]
     scaler: PathBuf,
-    /// The history before the first observation, as timestamp,requests and optionally input_tokens,output_tokens
+    /// The history before the first observation, as timestamp,requests and any columns of tokens
     #[arg(long, value_name = "FILE")]
     demand: Option<PathBuf>,
     /// A model file to forecast with, in place of the default model

@@ -59,12 +59,6 @@ impl Forecast {
     pub fn time_at(&self, index: usize) -> Timestamp {
         self.start + self.step * index as i32
     }
-
-    /// The step that holds `time`.
-    pub fn at(&self, time: Timestamp) -> Option<&Quantiles> {
-        let seconds = u64::try_from(time.as_second() - self.start.as_second()).ok()?;
-        self.steps.get((seconds / self.step.as_secs().unsigned_abs()) as usize)
-    }
 }
 
 /// How many steps it takes to cover `span`; at least one.

@@ -152,17 +152,14 @@ impl Validator {
         let usual = self.last_rate.unwrap_or(0.0);
         let supported = supported.filter(|supported| read > tuning::SPIKE_FACTOR * supported.max(usual));
         let lasted = self.spike.record(supported.is_some(), believed.elapsed);
-        match supported.filter(|_| lasted <= 2.0 * tuning::RATE_WINDOW) {
-            Some(supported) => {
-                believed.doubts.push(Doubt::RateSpike { read: Rate(read), supported: Rate(supported) });
-                believed.traffic.arrivals_per_second = Some(self.last_rate.unwrap_or(supported));
-            }
-            None => {
-                self.last_rate = Some(read);
-                if let Some(running) = traffic.running.filter(|_| read > 0.0) {
-                    self.service_seconds.add(running, read, smoothing(believed.elapsed, 5.0 * tuning::RATE_WINDOW));
-                }
-            }
+        if let Some(supported) = supported.filter(|_| lasted <= 2.0 * tuning::RATE_WINDOW) {
+            believed.doubts.push(Doubt::RateSpike { read: Rate(read), supported: Rate(supported) });
+            believed.traffic.arrivals_per_second = Some(self.last_rate.unwrap_or(supported));
+            return;
+        }
+        self.last_rate = Some(read);
+        if let Some(running) = traffic.running.filter(|_| read > 0.0) {
+            self.service_seconds.add(running, read, smoothing(believed.elapsed, 5.0 * tuning::RATE_WINDOW));
         }
     }
 

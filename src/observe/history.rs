@@ -20,6 +20,7 @@ use crate::{
 
 /// The whole minutes of `times`. A minute in which a pod's series broke off is a gap, and one in
 /// which the queue never emptied is a lower bound.
+#[cfg(not(test))]
 pub async fn read_history(
     prometheus: &Prometheus,
     source: &Source,

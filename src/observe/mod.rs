@@ -20,7 +20,9 @@ mod usage;
 
 pub use client::{Credentials, Prometheus, PrometheusOptions, QueryError, install_tls_provider};
 pub use gpu::{Gpus, PodGpus, read_gpus};
-pub use history::{RecentMinutes, read_history, read_succession};
+#[cfg(not(test))]
+pub use history::read_history;
+pub use history::{RecentMinutes, read_succession};
 pub use live::read_live;
 pub use past::read_track_record;
 pub use past_readings::read_past_readings;

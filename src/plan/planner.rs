@@ -183,30 +183,43 @@ impl Planner {
 
     fn units_for(&self, now: &Situation, supply: &Supply, target: &Target, price: Option<f64>) -> u32 {
         let to_order = Risk::new(supply, target.to_order, target.peak);
-        let risk = Risk::new(supply, target.to_keep, target.peak);
+        let to_keep = Risk::new(supply, target.to_keep, target.peak);
         let wanted = if let Some(price) = price {
-            choose(&to_order, &risk, now.size, price, now.lead_time)
+            choose(&to_order, &to_keep, now.size, price, now.lead_time)
         } else {
             // With no hours to trade against each other, each meets the objective by itself.
             let aim = (Self::aim(now) / self.budget.steering(now.objective)).min(0.4);
-            first_from(risk.least, |units| risk.late_share(units) <= aim)
+            first_from(to_order.least, |units| to_order.late_share(units) <= aim)
         };
 
+        wanted.max(self.fewest_tried(now, supply, target)).min(self.most_of_use(now, supply, target))
+    }
+
+    /// Lateness may rise like a cliff just past the loads seen, and a replica let go takes minutes to get back. So the
+    /// fleet shrinks into new ground by small steps, or by a large one when the budget could pay for the mistake.
+    fn fewest_tried(&self, now: &Situation, supply: &Supply, target: &Target) -> u32 {
+        if self.may_probe {
+            0
+        } else {
+            whole_units(target.to_order.at_spreads(1.0) / supply.heaviest_tried()).min(now.size)
+        }
+    }
+
+    /// Whatever the price.
+    fn most_of_use(&self, now: &Situation, supply: &Supply, target: &Target) -> u32 {
+        let likely = target.to_keep.at_spreads(1.0).max(target.peak);
         let highest = now.record.max(target.peak) * tuning::BEYOND_THE_RECORD;
         let mut most = supply.units_for(highest, now.objective.allowed_share());
         if let Some(lightest) = supply.lightest_seen() {
             // A curve that is flat where it has been seen may be a floor, so the fleet grows by trials.
-            let likely = target.to_keep.at_spreads(1.0).max(target.peak);
             most = most.min(whole_units(likely / (lightest.min(supply.unit) * tuning::LIGHTER_THAN_SEEN)));
         }
+        let probable_unit = supply.unit * supply.headroom;
         if supply.is_unproven && self.budget.debt(now.objective) <= 0.0 {
             // Queues are predicted from a limit that nobody has met, which is no reason to order while none forms.
-            let likely = target.to_keep.at_spreads(1.0).max(target.peak);
-            most = most.min(now.size.max(whole_units(likely / supply.unit / supply.headroom)));
+            most = most.min(now.size.max(whole_units(likely / probable_unit)));
         }
-        wanted
-            .min(most.max(whole_units(target.peak / supply.unit / supply.headroom)))
-            .min(one_for_each_request(now, supply))
+        most.max(whole_units(target.peak / probable_unit)).min(one_for_each_request(now, supply))
     }
 
     fn queue_term(&mut self, now: &Situation, settings: &Settings, has_forecast: bool) -> Option<QueueTerm> {

@@ -4,6 +4,7 @@ use super::whole_units;
 use crate::{
     measure::{Curve, Queueing},
     spec::{Bound, ByBound, MOST_REPLICAS},
+    tuning,
     units::{Rate, Work},
 };
 
@@ -14,8 +15,8 @@ pub struct Limit {
     pub capacity: Work,
     pub queueing: Queueing,
     pub curve: Curve,
-    /// The lowest utilisation that the curve rests on.
-    pub lightest_seen: Option<f64>,
+    /// The lowest and the highest utilisation that the curve rests on.
+    pub loads_seen: Option<(f64, f64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,7 +80,16 @@ impl Supply {
     /// The lightest load on a unit that every bound has been tried at.
     pub(super) fn lightest_seen(&self) -> Option<Work> {
         let limits = Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]);
-        limits.filter_map(|limit| Some(limit.capacity * limit.lightest_seen?)).reduce(Work::min)
+        limits.filter_map(|limit| Some(limit.capacity * limit.loads_seen?.0)).reduce(Work::min)
+    }
+
+    /// The heaviest load on a unit that is near what has been seen, or that is light for any fleet.
+    pub(super) fn heaviest_tried(&self) -> Work {
+        let tried = |limit: Limit| {
+            let seen = limit.loads_seen.map_or(0.0, |(_, heaviest)| heaviest);
+            limit.capacity * (seen * tuning::HEAVIER_THAN_SEEN).max(tuning::LIGHT_LOAD)
+        };
+        Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]).map(tried).fold(Work(f64::MAX), Work::min)
     }
 
     /// The inverse of [`Self::safe_load`].

@@ -44,11 +44,9 @@ type Point = (f64, f64);
 #[derive(Clone, Debug)]
 pub(super) enum Shape {
     Line(Vec<Point>),
-    Dashed(Vec<Point>),
     /// x, low and high.
     Band(Vec<(f64, f64, f64)>),
     Dots(Vec<Point>),
-    Bars(Vec<(Range<f64>, f64)>),
     /// Over the whole height: faint behind other layers, or solid.
     Spans {
         ranges: Vec<Range<f64>>,
@@ -129,10 +127,6 @@ impl Chart {
         self.layer(name, colour, Shape::Line(points.into_iter().collect()))
     }
 
-    pub fn dashed(self, name: &str, colour: Colour, points: impl IntoIterator<Item = Point>) -> Self {
-        self.layer(name, colour, Shape::Dashed(points.into_iter().collect()))
-    }
-
     /// A line that holds each value until the next x.
     pub fn steps(self, name: &str, colour: Colour, points: impl IntoIterator<Item = Point>) -> Self {
         let mut held = f64::NAN;
@@ -151,11 +145,6 @@ impl Chart {
 
     pub fn dots(self, name: &str, colour: Colour, points: impl IntoIterator<Item = Point>) -> Self {
         self.layer(name, colour, Shape::Dots(points.into_iter().collect()))
-    }
-
-    /// Each bar is the x that it covers, and its height.
-    pub fn bars(self, name: &str, colour: Colour, bars: impl IntoIterator<Item = (Range<f64>, f64)>) -> Self {
-        self.layer(name, colour, Shape::Bars(bars.into_iter().collect()))
     }
 
     /// Shades stretches of x, given in order. Ones that touch are joined, and with none the layer is left out.

@@ -104,10 +104,6 @@ impl Page {
         self.html(format!("<p class=\"note\">{}</p>", escape(text)))
     }
 
-    pub fn list(&mut self, items: &[impl AsRef<str>]) -> &mut Self {
-        self.html(format!("<ul>{}</ul>", elements("li", items)))
-    }
-
     /// A verdict or a warning.
     pub fn banner(&mut self, tone: Tone, title: &str, lines: &[impl AsRef<str>]) -> &mut Self {
         let (title, lines) = (element("b", title), elements("p", lines));

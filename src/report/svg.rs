@@ -37,10 +37,9 @@ pub(super) fn figure(chart: &Chart) -> String {
 fn class(layer: &Layer) -> String {
     let kind = match layer.shape {
         Shape::Line(_) => "line",
-        Shape::Dashed(_) => "dashed",
         Shape::Band(_) => "area",
         Shape::Dots(_) => "dots",
-        Shape::Bars(_) | Shape::Spans { solid: true, .. } => "solid",
+        Shape::Spans { solid: true, .. } => "solid",
         Shape::Spans { solid: false, .. } => "span",
     };
     format!("{kind} {}", layer.colour.class())
@@ -49,9 +48,8 @@ fn class(layer: &Layer) -> String {
 /// The points that the axes must hold.
 fn extent(shape: &Shape) -> Vec<Point> {
     match shape {
-        Shape::Line(points) | Shape::Dashed(points) | Shape::Dots(points) => points.clone(),
+        Shape::Line(points) | Shape::Dots(points) => points.clone(),
         Shape::Band(points) => points.iter().flat_map(|&(x, low, high)| [(x, low), (x, high)]).collect(),
-        Shape::Bars(bars) => bars.iter().flat_map(|(x, y)| [(x.start, *y), (x.end, *y)]).collect(),
         Shape::Spans { .. } => Vec::new(),
     }
 }
@@ -123,7 +121,7 @@ impl Frame {
 
     fn layer(&self, layer: &Layer) -> String {
         let pieces: Vec<String> = match &layer.shape {
-            Shape::Line(points) | Shape::Dashed(points) => {
+            Shape::Line(points) => {
                 let runs = points.split(|point| !known(point)).filter(|run| !run.is_empty());
                 // The empty stroke at the end makes a lone point visible.
                 runs.map(|run| format!("M{}h0", self.trace(run.iter().copied()))).collect()
@@ -139,10 +137,6 @@ impl Frame {
             Shape::Dots(points) => {
                 let placed = points.iter().filter(|point| known(point)).map(|point| self.place(*point));
                 placed.map(|(x, y)| format!("M{:.1} {y:.1}a5 5 0 1 0 10 0a5 5 0 1 0-10 0", x - 5.0)).collect()
-            }
-            Shape::Bars(bars) => {
-                let drawn = bars.iter().filter(|(_, y)| y.abs() > 0.0);
-                drawn.map(|(x, y)| self.rectangle(x, 0.0, *y)).collect()
             }
             Shape::Spans { ranges, .. } => ranges.iter().map(|x| self.rectangle(x, f64::MIN, f64::MAX)).collect(),
         };

@@ -1,6 +1,6 @@
 //! Notices when a pool's replica comes to serve more or less, and tells that from a revised guess.
 
-use super::{CapacityChange, demand::Pricing, role::Appraisal};
+use super::{CapacityChange, appraisal::Appraisal, demand::Pricing};
 use crate::{
     measure::{Profile, ReplicaModel},
     tuning,

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 
 use super::{
     Decision, PoolDecision, Reason, Shortage,
+    appraisal::Appraisal,
     limits::{self, Count, Standing},
     pool::PoolState,
-    role::{Appraisal, Role},
+    role::Role,
     state::Tick,
 };
 use crate::{

@@ -1,5 +1,6 @@
 //! Joins demand, the fleet and the plan into one decision a tick. It does no I/O and reads no clock.
 
+mod appraisal;
 mod capacity_watch;
 mod checkpoint;
 mod commit;

@@ -6,10 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     CapacityChange, Decision, FitJob, Fitted, Grant, Proposal, Step,
+    appraisal::Appraisal,
     commit::{Decided, Placement},
     demand::DemandModel,
     pool::PoolState,
-    role::{Appraisal, Role},
+    role::Role,
     shadow::Shadow,
 };
 use crate::{
@@ -139,6 +140,7 @@ impl Scaler {
     }
 
     /// Of requests.
+    #[cfg_attr(test, expect(dead_code, reason = "only the integration tests look at it"))]
     pub fn history(&self) -> &Series {
         self.demand.requests()
     }

@@ -39,6 +39,9 @@ pub const PRIOR_POOLING_SPREAD: f64 = 0.4;
 pub const TIME_TO_NOTICE_CHANGE: f64 = 300.0;
 /// A margin takes replicas down to this share of the lightest load seen, and no further until that has been seen.
 pub const LIGHTER_THAN_SEEN: f64 = 0.6;
+/// Replicas are let go only while the P90 stays within this times the heaviest load seen, or under a light one.
+pub const HEAVIER_THAN_SEEN: f64 = 1.07;
+pub const LIGHT_LOAD: f64 = 0.8;
 /// Misses that the curve cannot explain for this long mean that the fleet has changed.
 pub const LONGEST_SPELL: f64 = 600.0;
 pub const KEPT_AFTER_CHANGE: f64 = 0.1;

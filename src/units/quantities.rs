@@ -13,14 +13,6 @@ macro_rules! quantity {
 
         impl $name {
             pub const ZERO: Self = Self(0.0);
-
-            pub fn max(self, other: Self) -> Self {
-                Self(self.0.max(other.0))
-            }
-
-            pub fn min(self, other: Self) -> Self {
-                Self(self.0.min(other.0))
-            }
         }
 
         impl Add for $name {
@@ -74,6 +66,16 @@ quantity! {
 quantity! {
     /// Reference requests a second. A request that takes twice as much of a replica counts as two.
     Work
+}
+
+impl Work {
+    pub fn max(self, other: Self) -> Self {
+        Self(self.0.max(other.0))
+    }
+
+    pub fn min(self, other: Self) -> Self {
+        Self(self.0.min(other.0))
+    }
 }
 
 quantity! {

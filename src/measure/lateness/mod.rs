@@ -176,15 +176,20 @@ impl LatenessModel {
         (self.load, self.spell) = (None, None);
     }
 
-    /// The lightest load that there is more than a glimpse of.
-    pub fn lightest_seen(&self) -> Option<f64> {
-        let mut trials = 0.0;
-        let mut by_load = self.cells.iter();
-        let lightest = by_load.find(|cell| {
-            trials += cell.trials;
-            trials >= AMPLE_TRIALS / 10.0
-        });
-        lightest.or(self.cells.last()).map(|cell| cell.utilisation.into())
+    /// The lightest and the heaviest utilisation that there is more than a glimpse of.
+    pub fn loads_seen(&self) -> Option<(f64, f64)> {
+        let past_a_glimpse = |cells: &mut dyn Iterator<Item = &Cell>| {
+            let (mut trials, mut reached) = (0.0, None);
+            for cell in cells {
+                trials += cell.trials;
+                reached = Some(f64::from(cell.utilisation));
+                if trials >= AMPLE_TRIALS / 10.0 {
+                    break;
+                }
+            }
+            reached
+        };
+        past_a_glimpse(&mut self.cells.iter()).zip(past_a_glimpse(&mut self.cells.iter().rev()))
     }
 
     /// Days of old evidence would otherwise outweigh a change for days.
