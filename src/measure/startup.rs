@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use jiff::SignedDuration;
 
 use super::{Source, Sourced, Startup};
+use crate::tuning;
 
 const REMEMBERED: usize = 12;
 const ASSUMED: SignedDuration = SignedDuration::from_mins(5);
@@ -98,7 +99,7 @@ fn remember<T>(recent: &mut VecDeque<T>, item: T) {
 fn upper_quartile<T: Copy>(items: &VecDeque<T>, key: impl Fn(&T) -> SignedDuration) -> Option<T> {
     let mut sorted: Vec<T> = items.iter().copied().collect();
     sorted.sort_by_key(key);
-    sorted.get(sorted.len() * 3 / 4).copied()
+    sorted.get((sorted.len() as f64 * tuning::STARTUP_QUANTILE) as usize).copied()
 }
 
 #[cfg(test)]

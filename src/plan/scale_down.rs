@@ -14,8 +14,8 @@ use crate::{
 
 /// Readings that return after a longer gap are met as at a start.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_mins(6);
-/// Load is compared with what was forecast this long before.
-const NOTICE: SignedDuration = SignedDuration::from_mins(3);
+/// A forecast made any later than this has already followed a fall.
+const LEAST_NOTICE: SignedDuration = SignedDuration::from_mins(3);
 
 /// Why replicas that the plan does not need are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +80,9 @@ impl ScaleDownDelay {
             self.needs.record(now.at.as_second(), now.size);
         }
         if self.is_surprised(now) && self.unsettled_until.is_none_or(|until| until <= now.at) {
-            self.hold(now.at + seconds(tuning::WAIT_AFTER_SURPRISE), Hold::UnexpectedFall);
+            // To let a replica go by mistake costs a start-up, so that is how long a fall has to last.
+            let wait = now.lead_time.startup.max(seconds(tuning::WAIT_AFTER_SURPRISE));
+            self.hold(now.at + wait, Hold::UnexpectedFall);
             self.unsettled_until = Some(now.at + seconds(tuning::SURPRISE_MEMORY));
         }
     }
@@ -126,15 +128,16 @@ impl ScaleDownDelay {
         (kept.max(recent_size.saturating_sub(shed)).min(now.size), Hold::Gradual)
     }
 
+    /// Compares the load with the forecast that the fleet was ordered for, one start-up ago.
     fn is_surprised(&mut self, now: &Situation) -> bool {
-        let ahead = now.at + NOTICE;
+        let ahead = now.at + now.lead_time.startup.max(LEAST_NOTICE);
         if let Some(estimate) = now.outlook.and_then(|outlook| outlook.at(ahead))
-            && self.expected.back().is_none_or(|(last, _)| floor_minute(*last) != floor_minute(ahead))
+            && self.expected.back().is_none_or(|(last, _)| floor_minute(*last) < floor_minute(ahead))
         {
             self.expected.push_back((ahead, estimate));
         }
         // The minutes on both sides of now, so that a fall which comes a little early is still expected.
-        self.expected.retain(|(at, _)| (-MINUTE..=NOTICE).contains(&at.duration_since(now.at)));
+        self.expected.retain(|(at, _)| now.at - MINUTE <= *at);
         let lowest_expected = |(_, estimate): &(Timestamp, Estimate)| {
             estimate.at_spreads(-tuning::SURPRISING_SPREADS).min(estimate.median() * (1.0 - tuning::SURPRISING_SHARE))
         };

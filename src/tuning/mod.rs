@@ -20,9 +20,8 @@ pub const PACE_MEMORY: f64 = 10_800.0;
 pub const PACE_EVIDENCE: f64 = 300.0;
 /// An engine has changed when its speed, or its capacity, is off by this share.
 pub const CHANGE: f64 = 0.15;
-/// An engine that batches into a cache with room is taken to run this many times the largest batch seen.
+/// Until requests queue, an engine that batches is taken to run this many times the largest batch seen.
 pub const BATCH_REACH: f64 = 1.5;
-pub const BATCH_REACH_WITHOUT_CACHE: f64 = 1.25;
 /// Until a queue shows, nothing is ordered for a load that batches of this size would serve.
 pub const SMALLEST_USUAL_BATCH: f64 = 8.0;
 
@@ -64,6 +63,7 @@ pub const DEBT_MEMORY: f64 = 864_000.0;
 
 // Sizing
 
+pub const STARTUP_QUANTILE: f64 = 0.75;
 /// Lateness counts with this power of the load. At 1, quiet hours would be given up to pay for busy ones.
 pub const LOAD_WEIGHT: f64 = 0.9;
 /// A running replica is kept at the price times one, plus one for each start-up of this length.

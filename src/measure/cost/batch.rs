@@ -163,7 +163,7 @@ impl BatchMeter {
         let value = if is_batching && cache_tokens.is_some() {
             tuning::BATCH_REACH * seen
         } else if is_batching && seen >= 4.0 {
-            (tuning::BATCH_REACH_WITHOUT_CACHE * seen).floor()
+            (tuning::BATCH_REACH * seen).floor()
         } else if may_probe {
             (PROBE * seen).ceil()
         } else {

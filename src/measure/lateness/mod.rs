@@ -99,6 +99,15 @@ pub struct SavedLateness {
     cells: Vec<Cell>,
 }
 
+/// A run of readings with misses.
+#[derive(Clone, Copy, Debug)]
+struct Spell {
+    highest_load: f64,
+    had_backlog: bool,
+    /// Since the load was that high, or there was a backlog.
+    seconds: f64,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct LatenessModel {
     curve: Curve,
@@ -107,9 +116,9 @@ pub struct LatenessModel {
     pending: VecDeque<(Cell, f64)>,
     /// The smoothed load, in replicas.
     load: Option<f64>,
-    /// The highest load of the present spell of misses, and the seconds since it was last renewed.
-    spell: Option<(f64, f64)>,
+    spell: Option<Spell>,
     unfitted_seconds: f64,
+    watched_seconds: f64,
     /// For how long the misses have been far from what the curve expects.
     mistaken: Streak,
 }
@@ -124,7 +133,18 @@ impl LatenessModel {
     }
 
     pub fn record(&mut self, sample: LoadSample) {
-        let utilisation = self.load_to_blame(&sample);
+        // The first loads rest on a few readings of lengths and pace. One that is too high would pass for a load that
+        // the fleet has been seen to bear.
+        self.watched_seconds += sample.elapsed;
+        if self.watched_seconds < tuning::LENGTH_MEMORY {
+            return;
+        }
+        let Spell { highest_load: utilisation, had_backlog, .. } = self.follow_spell(&sample);
+        // A plain overload would make every request late if it lasted. How many it did make late says how soon
+        // replicas came, and would pass for a curve that is flat.
+        if had_backlog && utilisation > self.curve.knee * (1.0 + tuning::CHANGE) {
+            return;
+        }
         let Some(misses) = sample.misses.filter(|_| sample.requests > 0.0 && utilisation > 0.0) else { return };
         // A replica's misses hang together for as long as its requests stay.
         let replica_minutes = sample.replicas * sample.elapsed / sample.service_seconds.max(60.0);
@@ -166,14 +186,14 @@ impl LatenessModel {
     pub fn follow_capacity(&mut self, factor: f64) {
         self.start_over();
         self.pending.iter_mut().for_each(|(cell, _)| cell.utilisation /= factor as f32);
-        (self.load, self.spell) = (None, None);
+        self.load = None;
     }
 
     /// A replica is now taken to serve `factor` times as much, though nothing about it has changed.
     pub fn rescale(&mut self, factor: f64) {
         let pending = self.pending.iter_mut().map(|(cell, _)| cell);
         self.cells.iter_mut().chain(pending).for_each(|cell| cell.utilisation /= factor as f32);
-        (self.load, self.spell) = (None, None);
+        self.load = None;
     }
 
     /// The lightest and the heaviest utilisation that there is more than a glimpse of.
@@ -210,19 +230,23 @@ impl LatenessModel {
 
     /// A miss is counted when its request ends, and a queue outlasts the load that built it. So the misses of a spell
     /// are put down to its highest load, or they would seem to come from the lull after it.
-    fn load_to_blame(&mut self, sample: &LoadSample) -> f64 {
+    fn follow_spell(&mut self, sample: &LoadSample) -> Spell {
         let share = smoothing(sample.elapsed, sample.service_seconds.max(tuning::RATE_WINDOW / 2.0));
         let latest = sample.utilisation * sample.replicas;
         let load = *self.load.insert(self.load.map_or(latest, |load| load + share * (latest - load))) / sample.replicas;
 
         let is_missing = sample.misses.is_some_and(|misses| misses > 0.0);
         let lag = 2.0 * tuning::RATE_WINDOW + 4.0 * sample.service_seconds;
-        self.spell = match self.spell {
-            Some((peak, _)) if sample.has_backlog => Some((peak.max(load), 0.0)),
-            Some((peak, age)) if is_missing && peak > load && age < lag => Some((peak, age + sample.elapsed)),
-            _ => Some((load, 0.0)),
+        let spell = match self.spell {
+            Some(spell) if sample.has_backlog => {
+                Spell { highest_load: spell.highest_load.max(load), had_backlog: true, seconds: 0.0 }
+            }
+            Some(spell) if is_missing && spell.highest_load > load && spell.seconds < lag => {
+                Spell { seconds: spell.seconds + sample.elapsed, ..spell }
+            }
+            _ => Spell { highest_load: load, had_backlog: sample.has_backlog, seconds: 0.0 },
         };
-        self.spell.map_or(load, |(peak, _)| peak)
+        *self.spell.insert(spell)
     }
 
     pub fn save(&self) -> Option<SavedLateness> {
@@ -242,5 +266,41 @@ impl LatenessModel {
         let cells = saved.cells.clone();
         let is_sound = fit::is_possible(saved.curve) && cells.len() <= SAVED_CELLS && cells.iter().all(Cell::is_sound);
         is_sound.then(|| Self { curve: saved.curve, cells, ..Self::default() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const QUEUEING: Queueing = Queueing { slots: 24.0, requests_in_wait: 5.0, swings_in_load: 0.1 };
+
+    fn minute(utilisation: f64, replicas: f64, missed_share: f64, has_backlog: bool) -> LoadSample {
+        LoadSample {
+            utilisation,
+            replicas,
+            queueing: QUEUEING,
+            prior: Prior { pooling: 0.0, idle_share_of_bound: 0.0 },
+            requests: 1000.0,
+            misses: Some(1000.0 * missed_share),
+            has_backlog,
+            service_seconds: 20.0,
+            elapsed: 60.0,
+        }
+    }
+
+    #[test]
+    fn the_backlog_of_an_overload_does_not_make_light_loads_look_late() {
+        let mut model = LatenessModel::default();
+        (0..30).for_each(|_| model.record(minute(0.5, 2.0, 0.0, false)));
+        let before = model.curve().share(QUEUEING, 20.0, 0.5);
+
+        (0..4).for_each(|_| model.record(minute(3.0, 2.0, 0.5, true)));
+        model.follow_capacity(1.2);
+        (0..10).for_each(|_| model.record(minute(0.6, 20.0, 0.6, true)));
+        (0..2).for_each(|_| model.record(minute(0.6, 20.0, 0.05, false)));
+        (0..7).for_each(|_| model.record(minute(0.5, 20.0, 0.0, false)));
+        let after = model.curve().share(QUEUEING, 20.0, 0.5);
+        assert!(after < 0.01, "{before} before the overload, and {after} after it");
     }
 }
