@@ -36,13 +36,14 @@ impl Histogram {
             return Some(f64::NAN);
         }
         let finite = &self.buckets[..self.buckets.len() - 1];
-        let within = match finite.iter().position(|bucket| bucket.edge >= limit) {
-            None => finite.last().map_or(total, |last| last.within),
+        let above = match finite.iter().position(|bucket| bucket.edge >= limit) {
+            None => finite.last().map_or(0.0, |last| total - last.within),
             // The first bucket has no lower edge on a scale of logarithms.
-            Some(0) => finite[0].within * limit / finite[0].edge,
-            Some(upper) => interpolate(finite, upper, limit),
+            Some(0) => total - finite[0].within * limit / finite[0].edge,
+            Some(upper) if finite[upper].edge == limit => total - finite[upper].within,
+            Some(upper) => interpolate_tail(finite, total, upper, limit),
         };
-        Some(if total - within > total * ROUNDING { total - within } else { 0.0 })
+        Some(if above > total * ROUNDING { above } else { 0.0 })
     }
 
     pub fn share_above(&self, limit: f64) -> Option<f64> {
@@ -64,25 +65,27 @@ impl Histogram {
     }
 }
 
-/// A monotone cubic through the cumulative counts, over the logarithm of time.
+/// A monotone cubic through the square roots of the counts above each edge, over the logarithm of time.
 ///
 /// Latencies thin out across a bucket, so the straight line of `histogram_quantile` puts too many above the limit.
-/// The cubic takes that slope from the buckets on either side.
-fn interpolate(buckets: &[Bucket], upper: usize, limit: f64) -> f64 {
-    let density = |upper: usize| {
+/// The root straightens a thin tail, as a logarithm would, and may reach zero. The cubic takes the rest of the bend
+/// from the buckets on either side.
+fn interpolate_tail(buckets: &[Bucket], total: f64, upper: usize, limit: f64) -> f64 {
+    let root = |bucket: &Bucket| (total - bucket.within).max(0.0).sqrt();
+    let fall = |upper: usize| {
         let (low, high) = (buckets.get(upper.checked_sub(1)?)?, buckets.get(upper)?);
-        Some((high.within - low.within).max(0.0) / (high.edge / low.edge).ln())
+        Some((root(low) - root(high)).max(0.0) / (high.edge / low.edge).ln())
     };
-    let (low, high) = (buckets[upper - 1], buckets[upper]);
-    let Some(own) = density(upper).filter(|own| *own > 0.0) else { return high.within };
-    // The harmonic mean of two densities, relative to this bucket's. It is below 2, which keeps the curve monotone.
-    let slope_towards = |neighbour: usize| density(neighbour).map_or(1.0, |other| 2.0 * other / (other + own));
+    let (low, high) = (&buckets[upper - 1], &buckets[upper]);
+    let Some(own) = fall(upper).filter(|own| *own > 0.0) else { return total - high.within };
+    // The harmonic mean of two falls, relative to this bucket's. It is below 2, which keeps the curve monotone.
+    let slope_towards = |neighbour: usize| fall(neighbour).map_or(1.0, |other| 2.0 * other / (other + own));
     let (first_slope, last_slope) = (slope_towards(upper - 1), slope_towards(upper + 1));
 
     let done = (limit / low.edge).ln() / (high.edge / low.edge).ln();
     let left = 1.0 - done;
     let share = done * done * (3.0 - 2.0 * done) + done * left * (first_slope * left - last_slope * done);
-    low.within + share * (high.within - low.within)
+    (root(low) + share * (root(high) - root(low))).powi(2)
 }
 
 #[cfg(test)]
