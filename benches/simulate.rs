@@ -2,7 +2,7 @@
 //!
 //!     cargo bench --bench simulate
 //!
-//! `benches/worlds.py` measures how well the planner does.
+//! `benches/planner/worlds.py` measures how well the planner does.
 
 use std::{
     fs,

@@ -136,8 +136,11 @@ impl Run {
                 rule: Constant(smaller),
             };
             let load = load.into();
-            for _ in later {
+            // Misses come in spells, so a few thousand requests say little about a share of 1%.
+            let mut ticks = 0;
+            while ticks < later.len() || fixed.fleet.totals().arrived < 20_000 {
                 fixed.tick(load);
+                ticks += 1;
             }
             let late = fixed.fleet.totals().late_share();
             assert!(late > 0.01, "{case}: ran {mean:.1} replicas, and {smaller} would have had {late} late");
@@ -201,7 +204,15 @@ fn streams_that_slow_down_order_replicas_though_nothing_waits() {
     };
     let (free, bound) = (run_with(json!({})), run_with(json!({"interTokenLatency": "90ms"})));
     assert!(bound.mean_size() > free.mean_size() + 0.5, "{} and {}", bound.mean_size(), free.mean_size());
-    assert_eq!(bound.last().pools[0].replica.concurrency.unwrap().source, Source::LatencyObjective);
+}
+
+#[test]
+fn a_bound_between_tokens_that_a_full_batch_would_miss_caps_the_batch() {
+    let (mut run, rate) = World::new(BATCHING, &json!({"interTokenLatency": "70ms"})).start(4.0, 5);
+    run.run(60, rate);
+    let replica = run.last().pools[0].replica;
+    assert_eq!(replica.concurrency.unwrap().source, Source::LatencyObjective);
+    assert!(replica.max_requests_per_second.unwrap().value < chat_capacity(BATCHING, None));
 }
 
 #[test]

@@ -118,3 +118,46 @@ fn an_impossible_objective_is_named() {
     let error = failure(&mut command, 1);
     assert!(error.contains("scaler.yaml") && error.contains("spec.objective.attainment"), "{error}");
 }
+
+#[test]
+fn each_bound_s_misses_count_and_an_unread_bound_is_unknown() {
+    let scaler = format!("{SCALER}  objective: {{timeToFirstToken: 1s, interTokenLatency: 50ms}}\n");
+    let late_share = |misses: &str| {
+        let (mut command, _folder) = replay(&scaler, &FIRST.replace('}', &format!(",{misses}}}")));
+        serde_json::from_str::<Value>(&stdout(&mut command)).unwrap()["lateShare"].as_f64()
+    };
+    assert_eq!(late_share(r#""slowFirstTokensPerSecond":3,"slowStreamsPerSecond":6"#), Some(0.2));
+    assert_eq!(late_share(r#""slowFirstTokensPerSecond":3,"slowStreamsPerSecond":0"#), Some(0.1));
+    assert_eq!(late_share(r#""slowFirstTokensPerSecond":3"#), None);
+}
+
+#[test]
+fn start_ups_are_measured_and_a_silent_replica_makes_the_reading_partial() {
+    let line = |reporting: usize| {
+        let mut seen: Value = serde_json::from_str(FIRST).unwrap();
+        seen["startupSeconds"] = json!([140]);
+        seen["replicas"] = json!(vec![json!({"waiting": 0, "running": 8, "completedPerSecond": 3}); reporting]);
+        decisions(&seen.to_string()).remove(0)
+    };
+    assert_eq!(line(10)["replica"]["startupSeconds"], json!({"value": 140.0, "source": "Measured"}));
+    assert_eq!([&line(10)["reading"], &line(9)["reading"]], ["Complete", "Partial"]);
+}
+
+#[test]
+fn pools_are_read_by_name_and_each_gets_a_count() {
+    let scaler = SCALER.replace(
+        "  scaleTargetRef: {kind: Deployment, name: llama}\n",
+        r#"  pools:
+    - {name: paid, capacityType: Reserved, maxReplicas: 4, pricePerHour: "2", scaleTargetRef: {kind: Deployment, name: a}}
+    - {name: rest, capacityType: OnDemand, pricePerHour: "4", scaleTargetRef: {kind: Deployment, name: b}}
+"#,
+    );
+    let with_pool = |name: &str| {
+        let pools = json!([{"name": name, "ready": 6}, {"name": "paid", "ready": 4}]);
+        replay(&scaler, &FIRST.replace('}', &format!(r#","pools":{pools}}}"#)))
+    };
+    let decision: Value = serde_json::from_str(&stdout(&mut with_pool("rest").0)).unwrap();
+    let counts = [0, 1].map(|index| decision["pools"][index]["desiredReplicas"].as_u64().unwrap());
+    assert_eq!(counts, [4, decision["desiredReplicas"].as_u64().unwrap() - 4]);
+    assert!(failure(&mut with_pool("other").0, 1).contains(r#"no pool "other", only paid, rest"#));
+}
