@@ -61,7 +61,7 @@ impl Follower {
         let recipe = self.blend.recipe();
         let mut steps: Vec<_> = opinions.iter().map(|opinions| recipe.apply(opinions)).collect();
         if let Some(usual_loss) = self.blend.usual_loss()
-            && let Some(new_level) = self.shifts.watch(past, now, usual_loss, steps[0].p50)
+            && let Some(new_level) = self.shifts.watch(past, now, usual_loss, steps[0])
         {
             new_level.replace(&mut steps, opinions);
         }

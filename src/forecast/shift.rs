@@ -16,8 +16,13 @@ use crate::units::Sample;
 const RUN: usize = 4;
 /// By how many times the usual loss. With normal errors that is over four standard deviations.
 const FAR: f64 = 20.0;
-/// The models read the last hour. While the old level is in it they are erratic, even if right at times.
-const CONFUSES_FOR_SECONDS: i64 = 3600;
+/// While the old level is in the window that the models read, they are erratic, even if right at times. Coarser steps
+/// than a minute get no longer, since the time of day matters more by then.
+const CONFUSES_FOR_SECONDS: i64 = WINDOW as i64 * 60;
+/// Yesterday holds the old level for a day. Until then the models are confused whenever their spread is this many times
+/// what demand has shown since the shift.
+const REMEMBERED_SECONDS: i64 = 86_400;
+const TOO_WIDE: f32 = 2.0;
 
 /// Times are Unix seconds.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +30,7 @@ pub struct ShiftWatch {
     /// The models' last few medians, each for the very next step.
     medians: VecDeque<(i64, f64)>,
     shift: Option<Shift>,
+    is_following: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +41,15 @@ struct Shift {
     old_rate: f64,
 }
 
+impl Shift {
+    fn new_level(self, past: &Past, now: i64) -> Option<NewLevel> {
+        let step = past.step_seconds();
+        let seconds = (self.began.max(now - WINDOW as i64 * step)..now).step_by(step as usize);
+        let roots: Vec<f32> = seconds.filter_map(|second| observed(past, second).rate()).map(root).collect();
+        NewLevel::after(&roots, root(self.old_rate))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Side {
     Above,
@@ -42,27 +57,29 @@ enum Side {
 }
 
 impl ShiftWatch {
-    /// The level to forecast from second `now`, if there is a shift to follow. `median` is what the
+    /// The level to forecast from second `now`, if there is a shift to follow. `next` is what the
     /// models say of that step.
-    pub fn watch(&mut self, past: &Past, now: i64, usual_loss: f64, median: f64) -> Option<NewLevel> {
+    pub fn watch(&mut self, past: &Past, now: i64, usual_loss: f64, next: Quantiles) -> Option<NewLevel> {
         let (step, far) = (past.step_seconds(), FAR * usual_loss);
         let run_began = now - RUN as i64 * step;
         self.medians.retain(|(second, _)| (run_began..now).contains(second));
-        self.shift = match (self.side_of_run(past, far), self.shift) {
-            (Some(side), Some(shift)) if side == shift.side => Some(shift),
+        let missed_side = self.side_of_run(past, far);
+        self.shift = match (missed_side, self.shift) {
+            (Some(side), Some(shift)) if side == shift.side && self.is_following => Some(shift),
             (Some(side), _) => Some(Shift { began: run_began, side, old_rate: self.medians[0].1 }),
-            (None, Some(shift)) => {
+            (None, shift) => shift.filter(|shift| {
                 let lasts = side_of(observed(past, now - step), shift.old_rate, far) == Some(shift.side);
-                (lasts && now - shift.began < CONFUSES_FOR_SECONDS).then_some(shift)
-            }
-            (None, None) => None,
+                lasts && now - shift.began < REMEMBERED_SECONDS
+            }),
         };
-        self.medians.push_back((now, median));
+        self.medians.push_back((now, next.p50));
 
-        let shift = self.shift?;
-        let seconds = (shift.began.max(now - WINDOW as i64 * step)..now).step_by(step as usize);
-        let roots: Vec<f32> = seconds.filter_map(|second| observed(past, second).rate()).map(root).collect();
-        NewLevel::after(&roots, root(shift.old_rate))
+        let new_level = self.shift.and_then(|shift| {
+            let is_confusing = missed_side.is_some() || now - shift.began < CONFUSES_FOR_SECONDS;
+            shift.new_level(past, now).filter(|level| is_confusing || level.is_far_sharper_than(next))
+        });
+        self.is_following = new_level.is_some();
+        new_level
     }
 
     /// The side on which demand lay far from every one of a whole run of medians.
@@ -109,6 +126,11 @@ impl NewLevel {
         }
         let share_left = if level < old_level { level / old_level } else { 1.0 };
         Some(Self { level, noise, wander, share_left })
+    }
+
+    fn is_far_sharper_than(&self, models: Quantiles) -> bool {
+        let [median, p90, ..] = holding(self.level, self.noise, self.wander);
+        root(models.p90) - root(models.p50) > TOO_WIDE * (p90 - median)
     }
 
     /// The shift confuses the models, so a rise in `steps` is kept only as far as it is also usual.
