@@ -4,7 +4,7 @@
 //! on a small GPU that is dearer per request. So this is a branch and bound, whose first leaf is that greedy fill.
 
 /// Capacities that differ by less than this are equal.
-const ROUNDING: f64 = 1e-9;
+pub(super) const ROUNDING: f64 = 1e-9;
 /// Past this the best mix so far stands. Only large fleets over many unlike pools get there.
 const MOST_NODES: u32 = 400;
 

@@ -2,7 +2,7 @@
 
 use super::{
     Offer, PoolFacts, Requirement,
-    mix::{capacity, cheapest_first, replicas_for},
+    mix::{ROUNDING, capacity, cheapest_first, replicas_for},
 };
 
 pub(super) struct Move<'a> {
@@ -15,14 +15,26 @@ pub(super) struct Move<'a> {
 
 impl<'a> Move<'a> {
     /// When `maxReplicas` leaves no room for everything, what serves comes first, then the mix, its cover, and last the
-    /// orders that are `standing` with unavailable pools.
+    /// orders that are `standing` with unavailable pools. But a fleet that is full of replicas too slow for the plan
+    /// would stay so for ever, and then the mix comes first.
     pub fn order(&self, standing: &[u32]) -> Vec<u32> {
-        let (ranking, mut order) = (cheapest_first(self.offers), vec![0; self.pools.len()]);
+        let ranking = cheapest_first(self.offers);
         let covered = self.with_cover(&ranking);
         let [serving, placed] =
             [PoolFacts::staying, PoolFacts::placed].map(|it| self.still_needed(it, &covered, &ranking));
-        for lasting in [&serving, self.settled, &placed, &covered, standing] {
-            for &index in &ranking {
+        let unbroken = self.in_turn([&serving, self.settled, &placed, &covered, standing], &ranking);
+        let lacking = self.wanted.capacity.min(capacity(self.offers, self.settled)) - capacity(self.offers, &unbroken);
+        if lacking > ROUNDING {
+            self.in_turn([self.settled, &serving, &placed, &covered, standing], &ranking)
+        } else {
+            unbroken
+        }
+    }
+
+    fn in_turn(&self, claims: [&[u32]; 5], ranking: &[usize]) -> Vec<u32> {
+        let mut order = vec![0; self.pools.len()];
+        for lasting in claims {
+            for &index in ranking {
                 self.raise(&mut order, index, lasting[index]);
             }
         }
