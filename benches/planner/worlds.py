@@ -12,6 +12,8 @@ import csv
 import json
 import tempfile
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -103,6 +105,18 @@ WORLDS = {
 }
 
 
+def write_demand(world: World, data: Path, path: Path) -> None:
+    """Leaves out the steps beside a gap. Those are only partly logged, and would be played as an outage."""
+    with (data / world.demand).open() as file:
+        header, *rows = csv.reader(file)
+    times = [datetime.fromisoformat(row[0]) for row in rows]
+    step = min(later - earlier for earlier, later in pairwise(times))
+    beside_gap = {time for pair in pairwise(times) if pair[1] - pair[0] > step for time in pair}
+    whole = [row for row, time in zip(rows, times, strict=True) if time not in beside_gap]
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *whole])
+
+
 def write_lengths(world: World, data: Path, path: Path) -> None:
     """Cuts each request to the model's context."""
     rows = [[1, IMAGE_STEPS]]
@@ -124,10 +138,11 @@ def write_scaler(world: World, path: Path) -> None:
 def run_rules(binary: str, data: Path, world: World, peers: list[str]) -> dict[str, list[Run]]:
     """Foresail's one run, and every run that tuning made of each peer."""
     with tempfile.TemporaryDirectory() as folder:
-        lengths, scaler = Path(folder, "lengths.csv"), Path(folder, "scaler.yaml")
+        demand, lengths, scaler = (Path(folder, name) for name in ("demand.csv", "lengths.csv", "scaler.yaml"))
+        write_demand(world, data, demand)
         write_lengths(world, data, lengths)
         write_scaler(world, scaler)
-        flags = ["--demand", str(data / world.demand), "--to", world.until, *world.flags.split()]
+        flags = ["--demand", str(demand), "--to", world.until, *world.flags.split()]
         flags += ["--requests", str(lengths), "--scaler", str(scaler)]
         summary = simulate(binary, [*flags, f"--peers={','.join(peers)}" if peers else "--peers"])
     rules = [rule for rule in summary["rules"] if rule["setup"] != "default"]
