@@ -7,13 +7,13 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     LeadTime, Outlook, Projection, Supply,
-    outlook::{Estimate, Smoother, Target},
+    outlook::{Estimate, Smoother, Target, Usual},
     sizing::{Risk, choose},
     whole_units,
 };
 use crate::{
     tuning,
-    units::{FadingRatio, Sample, Series, Work},
+    units::{Sample, Series, Work},
 };
 
 const MOST_MINUTES: usize = 2880;
@@ -38,7 +38,7 @@ struct Minute {
 pub struct Calibration {
     minutes: VecDeque<Minute>,
     last_start: Option<Timestamp>,
-    pub(super) usual_spread: FadingRatio,
+    pub(super) usual: Usual,
     /// The units that it is worth running to spare one unit's load of requests from being late.
     pub price: Option<f64>,
     /// When the price was found, and for what safe load on one unit.
@@ -69,7 +69,7 @@ impl Calibration {
                 calibration.close_minute(outlook.start, came);
             }
         }
-        Self { usual_spread: smoother.usual_spread, ..calibration }
+        Self { usual: smoother.usual, ..calibration }
     }
 
     pub(super) fn open_minute(&mut self, start: Timestamp, target: &Target) {

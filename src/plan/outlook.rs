@@ -9,9 +9,9 @@ use crate::{
     units::{FadingRatio, Work, smoothing},
 };
 
-const USUAL_SPREAD_MEMORY_MINUTES: f64 = 720.0;
-/// A third of the spread that chance alone gives a minute's count.
-const NARROWEST_SPREAD: f64 = 0.03;
+const USUAL_MEMORY_MINUTES: f64 = 720.0;
+/// A third of the spread that chance alone gives a count over ten minutes, as long requests have.
+const NARROWEST_SPREAD: f64 = 0.01;
 
 /// The load in one step. It is kept as square roots, whose errors are alike at every level.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -132,14 +132,24 @@ impl Outlook {
     }
 }
 
+/// How this service's forecasts usually behave. Busy minutes count for more.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Usual {
+    /// The logarithm of the spread.
+    spread: FadingRatio,
+    /// The size of the drift, in spreads.
+    drift: FadingRatio,
+}
+
 /// Smooths one forecast after another, since each revision that is followed costs a start-up.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Smoother {
     previous: Option<Outlook>,
     latest: Option<Outlook>,
-    /// The mean logarithm of the spread, in which busy minutes count for more.
-    pub usual_spread: FadingRatio,
+    pub usual: Usual,
     last_settled_spread: Option<f64>,
+    /// By how much each minute's forecast has lately raised the root of the median.
+    drift: f64,
 }
 
 impl Smoother {
@@ -164,16 +174,32 @@ impl Smoother {
         let mut target = smoothed.target(now, lead_time)?;
 
         let claimed = target.to_order.spread();
-        if is_new && is_settled {
-            let weight = target.to_order.median_root + 0.01;
-            self.usual_spread.add(weight * claimed.ln(), weight, smoothing(1.0, USUAL_SPREAD_MEMORY_MINUTES));
+        if is_new {
+            let foreseen = self.previous.as_ref().and_then(|previous| previous.steps.get(1));
+            let revision = foreseen.map_or(0.0, |foreseen| smoothed.steps[0].median_root - foreseen.median_root);
+            self.drift += smoothing(60.0, tuning::DRIFT_MEMORY) * (revision - self.drift);
         }
-        let believed = self.usual_spread.value().map_or(claimed, |log| claimed.min(tuning::WIDEST_SPREAD * log.exp()));
+        if is_new && is_settled {
+            let (weight, forgotten) = (target.to_order.median_root + 0.01, smoothing(1.0, USUAL_MEMORY_MINUTES));
+            self.usual.spread.add(weight * claimed.ln(), weight, forgotten);
+            self.usual.drift.add(weight * self.drift.abs() / claimed, weight, forgotten);
+        }
+        let believed = self.usual.spread.value().map_or(claimed, |log| claimed.min(tuning::WIDEST_SPREAD * log.exp()));
         let widest = self.last_settled_spread.filter(|_| !is_settled).unwrap_or(believed);
         self.last_settled_spread = Some(widest);
+        let spread = believed.min(widest);
+        let rise = if is_settled && self.is_on_a_ramp(claimed) { tuning::RAMP_SPREADS * spread } else { 0.0 };
         for estimate in [&mut target.to_order, &mut target.to_keep] {
-            estimate.p90_root = estimate.median_root + estimate.spread() * believed.min(widest) / claimed;
+            let own_spread = estimate.spread() * spread / claimed;
+            estimate.median_root += rise;
+            estimate.p90_root = estimate.median_root + own_spread;
         }
         Some(target)
+    }
+
+    /// The models have learned that departures pass, so they trail a ramp that history does not show. It gives itself
+    /// away by a forecast that is raised minute after minute, by far more than is usual here.
+    fn is_on_a_ramp(&self, spread: f64) -> bool {
+        self.usual.drift.value().is_some_and(|usual| self.drift > tuning::UNUSUAL_DRIFT * usual * spread)
     }
 }

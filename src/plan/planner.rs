@@ -146,7 +146,7 @@ impl Planner {
 
     /// Takes a new model's record. The price holds until that has been replayed.
     pub fn calibrate(&mut self, mut calibration: Calibration) {
-        self.smoother.usual_spread = calibration.usual_spread;
+        self.smoother.usual = calibration.usual;
         calibration.price = self.calibration.price;
         self.calibration = calibration;
     }
@@ -196,9 +196,10 @@ impl Planner {
     }
 
     /// Lateness may rise like a cliff just past the loads seen, and a replica let go takes minutes to get back. So the
-    /// fleet shrinks into new ground by small steps, or by a large one when the budget could pay for the mistake.
+    /// fleet shrinks into new ground by small steps, or by a large one when the budget could pay for the mistake. A
+    /// projected fleet breaks no ground, and would wait for ever.
     fn fewest_tried(&self, now: &Situation, supply: &Supply, target: &Target) -> u32 {
-        if self.may_probe {
+        if self.may_probe || now.is_projected {
             0
         } else {
             whole_units(target.to_order.at_spreads(1.0) / supply.heaviest_tried()).min(now.size)

@@ -142,8 +142,9 @@ impl ScaleDownDelay {
             estimate.at_spreads(-tuning::SURPRISING_SPREADS).min(estimate.median() * (1.0 - tuning::SURPRISING_SHARE))
         };
         let Some((supply, rate)) = now.supply.zip(now.traffic.arrivals_per_second) else { return false };
-        // One reading counts few requests, so it is given two standard deviations.
-        let at_most = supply.request * (rate + 2.0 * (rate / now.elapsed).sqrt());
+        // One reading counts few requests, so it is given two standard deviations. That of a count's root is a half,
+        // even where the count is zero.
+        let at_most = supply.request * ((rate * now.elapsed).sqrt() + 1.0).powi(2) / now.elapsed;
         !self.expected.is_empty() && self.expected.iter().take(2).map(lowest_expected).all(|low| at_most < low)
     }
 }

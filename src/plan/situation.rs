@@ -20,6 +20,8 @@ pub struct Situation<'a> {
     pub is_complete: bool,
     /// More replicas can be had and would help, so misses call for a wider margin.
     pub is_steered: bool,
+    /// The fleet is the projected one of Shadow mode.
+    pub is_projected: bool,
     /// The share of the replicas that have a queue, where they are read one by one.
     pub queueing_share: Option<f64>,
     /// In units.

@@ -39,6 +39,6 @@ impl Shadow {
             running: traffic.running.unwrap_or(0.0),
             late_per_second: late,
         };
-        (Situation { traffic, ready: fleet.ready().into(), queueing_share: None, ..*real }, state)
+        (Situation { traffic, ready: fleet.ready().into(), is_projected: true, queueing_share: None, ..*real }, state)
     }
 }

@@ -254,6 +254,7 @@ impl Scaler {
             traffic: believed.traffic,
             is_complete: believed.is_complete(),
             is_steered: !is_by_hand && !is_unbalanced && self.placement.shortage().is_none(),
+            is_projected: false,
             queueing_share: sensed.queueing_share,
             ready: appraisal.units(self.role.pools.iter().map(|pool| pool.ready)).unwrap_or(size.into()),
             size,

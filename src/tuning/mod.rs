@@ -40,7 +40,7 @@ pub const TIME_TO_NOTICE_CHANGE: f64 = 300.0;
 pub const LIGHTER_THAN_SEEN: f64 = 0.6;
 /// Replicas are let go only while the P90 stays within this times the heaviest load seen, or under a light one.
 pub const HEAVIER_THAN_SEEN: f64 = 1.07;
-pub const LIGHT_LOAD: f64 = 0.8;
+pub const LIGHT_LOAD: f64 = 0.85;
 /// Misses that the curve cannot explain for this long mean that the fleet has changed.
 pub const LONGEST_SPELL: f64 = 600.0;
 pub const KEPT_AFTER_CHANGE: f64 = 0.1;
@@ -72,6 +72,11 @@ pub const STARTUP_WORTH: f64 = 120.0;
 pub const KEEP_AHEAD: f64 = 2.0;
 /// The weight that a minute's forecast keeps in the next.
 pub const INERTIA: f64 = 0.25;
+/// Drift is the mean revision of the forecast over this long.
+pub const DRIFT_MEMORY: f64 = 200.0;
+/// A drift of this many times the usual is a ramp, and the forecast is raised by so many spreads while it lasts.
+pub const UNUSUAL_DRIFT: f64 = 3.0;
+pub const RAMP_SPREADS: f64 = 3.5;
 /// A forecaster that has just been wrong may claim any spread. It is believed up to this times its usual.
 pub const WIDEST_SPREAD: f64 = 2.5;
 /// No margin reaches further than this above the highest demand seen or expected.

@@ -38,7 +38,7 @@ fn over_several_seeds_its_day_is_within_the_objective_but_for_sampling_noise() {
     let days = shares.len() as f64;
     let mean = shares.iter().sum::<f64>() / days;
     let variance = shares.iter().map(|share| (share - mean).powi(2)).sum::<f64>() / (days - 1.0);
-    assert!(mean <= 0.01 + (variance / days).sqrt(), "{shares:?}");
-    // One wild day would widen that allowance, so no day may earn the verdict "block".
-    assert!(shares.iter().all(|share| *share <= 0.015), "{shares:?}");
+    // It counts up to 0.3 points, or one wild day would excuse itself.
+    let noise = (variance / days).sqrt().min(0.003);
+    assert!(mean <= 0.01 + noise, "{shares:?}");
 }
