@@ -40,7 +40,7 @@ impl Histogram {
             None => finite.last().map_or(0.0, |last| total - last.within),
             // The first bucket has no lower edge on a scale of logarithms.
             Some(0) => total - finite[0].within * limit / finite[0].edge,
-            Some(upper) if finite[upper].edge == limit => total - finite[upper].within,
+            Some(upper) if finite[upper].edge <= limit => total - finite[upper].within,
             Some(upper) => interpolate_tail(finite, total, upper, limit),
         };
         Some(if above > total * ROUNDING { above } else { 0.0 })

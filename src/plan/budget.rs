@@ -117,6 +117,34 @@ impl ErrorBudget {
     }
 }
 
+/// A fleet that is a replica short misses a little too much all the time. Its debt would take days to order one.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct ChronicLateness {
+    /// The recent misses beyond the aim, as a share of it.
+    excess: f64,
+}
+
+impl ChronicLateness {
+    /// A backlog is an incident, which the debt answers for.
+    pub fn record(&mut self, now: &Situation) {
+        let Some(rate) = now.traffic.arrivals_per_second.filter(|rate| *rate > 0.0) else { return };
+        let in_aims = |(bound, _)| {
+            let floor = now.floor(bound);
+            Some((now.traffic.misses(bound)? / rate - floor) / aim(now.objective, floor))
+        };
+        let worst = now.objective.stated().filter_map(in_aims).reduce(f64::max);
+        if let Some(worst) = worst.filter(|_| now.is_steered && !now.has_backlog()) {
+            let excess = worst.min(tuning::WORST_CHRONIC_READING) - 1.0;
+            self.excess += smoothing(now.elapsed, tuning::CHRONIC_MEMORY) * (excess - self.excess);
+        }
+    }
+
+    /// What it multiplies the price of lateness by.
+    pub fn steering(self) -> f64 {
+        (1.0 + self.excess.clamp(0.0, 1.0)).powf(tuning::CHRONIC_POWER)
+    }
+}
+
 fn daily_allowance(now: &Situation, rate: f64) -> f64 {
     let usual = now.usual_rate.map_or(rate, |usual| usual.0);
     (aim(now.objective, 0.0) * usual * DAY_SECONDS).max(SMALLEST_ALLOWANCE)

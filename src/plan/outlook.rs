@@ -198,8 +198,9 @@ impl Smoother {
     }
 
     /// The models have learned that departures pass, so they trail a ramp that history does not show. It gives itself
-    /// away by a forecast that is raised minute after minute, by far more than is usual here.
+    /// away by a forecast that is raised minute after minute, by far more than is usual here and than chance would.
     fn is_on_a_ramp(&self, spread: f64) -> bool {
-        self.usual.drift.value().is_some_and(|usual| self.drift > tuning::UNUSUAL_DRIFT * usual * spread)
+        let least = self.usual.drift.value().map(|usual| (tuning::UNUSUAL_DRIFT * usual).max(tuning::SLOWEST_RAMP));
+        least.is_some_and(|least| self.drift > least * spread)
     }
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     Calibration, ErrorBudget, Hold, Situation, Supply,
-    budget::aim,
+    budget::{ChronicLateness, aim},
     calibration::Terms,
     outlook::{Estimate, Smoother, Target},
     queue::QueueRule,
@@ -67,6 +67,7 @@ pub struct QueueTerm {
 pub struct Planner {
     pub calibration: Calibration,
     pub budget: ErrorBudget,
+    chronic: ChronicLateness,
     may_probe: bool,
     queue: QueueRule,
     tiered: TieredRule,
@@ -77,6 +78,7 @@ pub struct Planner {
 impl Planner {
     pub fn plan(&mut self, now: &Situation, settings: &Settings) -> Plan {
         self.budget.record(now);
+        self.chronic.record(now);
         if now.is_complete {
             self.may_probe = self.budget.can_afford_a_mistake(now);
             self.delay.watch(now);
@@ -167,7 +169,13 @@ impl Planner {
 
     fn price(&mut self, now: &Situation) -> Option<f64> {
         let terms = Terms { supply: now.supply.as_ref()?, lead_time: now.lead_time, aim: Self::aim(now) };
-        Some(self.calibration.price(now.at, now.size, terms)? * self.budget.steering(now.objective))
+        Some(self.calibration.price(now.at, now.size, terms)? * self.steering(now))
+    }
+
+    /// Some hours are meant to run above the aim, and may while the budget is in credit.
+    fn steering(&self, now: &Situation) -> f64 {
+        let by_debt = self.budget.steering(now.objective);
+        if by_debt > 1.0 { by_debt.max(self.chronic.steering()) } else { by_debt }
     }
 
     fn forecast_term(&self, now: &Situation, supply: &Supply, target: &Target, price: Option<f64>) -> ForecastTerm {
@@ -188,7 +196,7 @@ impl Planner {
             choose(&to_order, &to_keep, now.size, price, now.lead_time)
         } else {
             // With no hours to trade against each other, each meets the objective by itself.
-            let aim = (Self::aim(now) / self.budget.steering(now.objective)).min(0.4);
+            let aim = (Self::aim(now) / self.steering(now)).min(0.4);
             first_from(to_order.least, |units| to_order.late_share(units) <= aim)
         };
 

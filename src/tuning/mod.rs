@@ -40,7 +40,7 @@ pub const TIME_TO_NOTICE_CHANGE: f64 = 300.0;
 pub const LIGHTER_THAN_SEEN: f64 = 0.6;
 /// Replicas are let go only while the P90 stays within this times the heaviest load seen, or under a light one.
 pub const HEAVIER_THAN_SEEN: f64 = 1.07;
-pub const LIGHT_LOAD: f64 = 0.85;
+pub const LIGHT_LOAD: f64 = 0.82;
 /// Misses that the curve cannot explain for this long mean that the fleet has changed.
 pub const LONGEST_SPELL: f64 = 600.0;
 pub const KEPT_AFTER_CHANGE: f64 = 0.1;
@@ -60,6 +60,11 @@ pub const DEBT_GAIN: f64 = 0.7;
 pub const MOST_DEBT: f64 = 3.0;
 pub const MOST_CREDIT: f64 = 1.0;
 pub const DEBT_MEMORY: f64 = 864_000.0;
+/// Lateness is chronic when its mean over this long is above the aim, with no reading counted as over so many aims.
+pub const CHRONIC_MEMORY: f64 = 3600.0;
+pub const WORST_CHRONIC_READING: f64 = 6.0;
+/// The price rises with this power of the excess.
+pub const CHRONIC_POWER: f64 = 3.0;
 
 // Sizing
 
@@ -77,6 +82,8 @@ pub const DRIFT_MEMORY: f64 = 200.0;
 /// A drift of this many times the usual is a ramp, and the forecast is raised by so many spreads while it lasts.
 pub const UNUSUAL_DRIFT: f64 = 3.0;
 pub const RAMP_SPREADS: f64 = 3.5;
+/// In spreads a minute. The forecast of a steady load hardly moves, so any flutter in it would be unusual.
+pub const SLOWEST_RAMP: f64 = 0.15;
 /// A forecaster that has just been wrong may claim any spread. It is believed up to this times its usual.
 pub const WIDEST_SPREAD: f64 = 2.5;
 /// No margin reaches further than this above the highest demand seen or expected.
