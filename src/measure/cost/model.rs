@@ -3,7 +3,9 @@
 //! Each step of such an engine writes a token for every running request. A step has a fixed cost, and each token read,
 //! written or held in the cache adds to it. Those additions take a share of every second, and the steps get the rest:
 //!
-//!     time between tokens = step / (1 - share of the second that tokens take)
+//! ```text
+//! time between tokens = step / (1 - share of the second that tokens take)
+//! ```
 //!
 //! An engine that counts no tokens fits the same law, with a whole request as its one step.
 
