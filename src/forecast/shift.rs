@@ -19,9 +19,9 @@ const FAR: f64 = 20.0;
 /// While the old level is in the window that the models read, they are erratic, even if right at times. Coarser steps
 /// than a minute get no longer, since the time of day matters more by then.
 const CONFUSES_FOR_SECONDS: i64 = WINDOW as i64 * 60;
-/// Yesterday holds the old level for a day. Until then the models are confused whenever their spread is this many times
-/// what demand has shown since the shift.
+/// Yesterday holds the old level for this long, and may confuse the models again.
 const REMEMBERED_SECONDS: i64 = 86_400;
+/// They count as confused while their spread is this many times what demand has shown since the shift.
 const TOO_WIDE: f32 = 2.0;
 
 /// Times are Unix seconds.
