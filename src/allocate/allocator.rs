@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Availability, Offer, PoolFacts, Requirement, Weight, cheapest_mix,
+    interruptions::CommonShocks,
     mix::{capacity, replicas_for},
     pool::{PoolMemory, hours},
     spare::Hedge,
@@ -66,6 +67,8 @@ pub struct Allocator {
     /// The recent peak of the load, as a share of the plan.
     load_share: f64,
     pools: Vec<PoolMemory>,
+    #[serde(skip_serializing_if = "CommonShocks::is_empty")]
+    common_shocks: CommonShocks,
 }
 
 impl Allocator {
@@ -76,7 +79,13 @@ impl Allocator {
         let (offers, wanted) = (offers(pools, &shares), requirement(need, pools));
         let load = wanted.capacity - need.capacity.0 * (1.0 - self.load_share);
         let exposures: Vec<_> = self.pools.iter().zip(pools).map(|(memory, pool)| memory.exposure(pool)).collect();
-        let hedge = Hedge { exposures: &exposures, wanted: &wanted, load, price_of_lateness: need.price_of_lateness };
+        let hedge = Hedge {
+            exposures: &exposures,
+            common_share: self.common_shocks.share(),
+            wanted: &wanted,
+            load,
+            price_of_lateness: need.price_of_lateness,
+        };
 
         let least = need.min_replicas.min(need.max_replicas);
         let settled = hedge.protect(&offers, bare_mix(&offers, &wanted, least));
@@ -93,7 +102,9 @@ impl Allocator {
 
     /// False for a checkpoint that was edited into nonsense.
     pub fn is_sound(&self) -> bool {
-        (0.0..=1.0).contains(&self.load_share) && self.pools.iter().all(PoolMemory::is_sound)
+        (0.0..=1.0).contains(&self.load_share)
+            && self.pools.iter().all(PoolMemory::is_sound)
+            && self.common_shocks.is_sound()
     }
 
     fn observe(&mut self, need: &Need, pools: &[PoolFacts]) {
@@ -105,9 +116,24 @@ impl Allocator {
         let mut known = std::mem::take(&mut self.pools);
         for pool in pools {
             let found = known.iter().position(|memory| memory.name == pool.name);
-            let mut memory = found.map_or_else(|| PoolMemory::new(pool.name), |index| known.swap_remove(index));
-            memory.observe(at, interval, pool);
-            self.pools.push(memory);
+            self.pools.push(found.map_or_else(|| PoolMemory::new(pool.name), |index| known.swap_remove(index)));
+        }
+        self.common_shocks.fade(interval);
+        for (index, pool) in pools.iter().enumerate() {
+            let was_in_a_burst = self.pools[index].is_in_a_burst();
+            self.pools[index].observe(at, interval, pool);
+            if !was_in_a_burst && self.pools[index].is_in_a_burst() {
+                self.record_burst(index);
+            }
+        }
+    }
+
+    fn record_burst(&mut self, pool: usize) {
+        let others = || self.pools[..pool].iter().chain(&self.pools[pool + 1..]);
+        if others().any(PoolMemory::is_in_a_burst) {
+            self.common_shocks.record_joining_burst();
+        } else if others().any(PoolMemory::has_spot_replicas) {
+            self.common_shocks.record_lone_burst();
         }
     }
 

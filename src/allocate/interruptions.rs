@@ -125,7 +125,51 @@ impl Interruptions {
         self.resting
     }
 
+    pub fn is_in_a_burst(&self) -> bool {
+        self.open.is_some()
+    }
+
     fn length_of_calm(&self) -> usize {
         CALMS.partition_point(|end| *end <= self.calm)
+    }
+}
+
+/// How often a burst takes from several pools at once. Zones of one cloud run short together, and a spare in another
+/// is then no use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct CommonShocks {
+    /// Bursts while another spot pool had replicas, and those of them in which it lost some too. Both fade with time.
+    bursts: f64,
+    shared: f64,
+}
+
+impl CommonShocks {
+    pub fn fade(&mut self, hours: f64) {
+        let fade = 0.5_f64.powf(hours / HALF_LIFE_HOURS);
+        self.bursts *= fade;
+        self.shared *= fade;
+    }
+
+    pub fn record_lone_burst(&mut self) {
+        self.bursts += 1.0;
+    }
+
+    /// The burst that it joins was taken for a lone one, and is shared too.
+    pub fn record_joining_burst(&mut self) {
+        self.bursts += 1.0;
+        self.shared = (self.shared + 2.0).min(self.bursts);
+    }
+
+    pub fn share(self) -> f64 {
+        self.shared / (self.bursts + PRIOR_BURSTS)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bursts == 0.0
+    }
+
+    pub fn is_sound(self) -> bool {
+        (0.0..1e9).contains(&self.bursts) && (0.0..=self.bursts).contains(&self.shared)
     }
 }

@@ -168,6 +168,14 @@ impl PoolMemory {
         }
     }
 
+    pub fn is_in_a_burst(&self) -> bool {
+        self.interruptions.as_ref().is_some_and(Interruptions::is_in_a_burst)
+    }
+
+    pub fn has_spot_replicas(&self) -> bool {
+        self.interruptions.is_some() && self.placed > 0
+    }
+
     pub fn is_sound(&self) -> bool {
         (0.0..=1.0).contains(&self.sickness) && self.interruptions.as_ref().is_none_or(Interruptions::is_sound)
     }

@@ -5,11 +5,8 @@
 //! expected to prevent is worth more than they cost, at the same price of lateness as the plan's own margin.
 
 use super::{Offer, Requirement, interruptions::Risk, mix::capacity};
-use crate::units::Work;
+use crate::{tuning, units::Work};
 
-/// A burst that leaves this share of the load unserved makes a start-up's worth of requests late. A smaller one takes
-/// longer to build a queue, and a larger one longer to drain it.
-const OVERLOAD_FOR_A_STARTUP: f64 = 0.3;
 /// A replica that is yet to start must be worth this much more than one that is there, or the spare would flap.
 const STARTUP_PREMIUM: f64 = 0.5;
 /// A large fleet changes by several replicas at a time, so that about this many changes rebuild all of it.
@@ -23,6 +20,8 @@ pub(super) struct Exposure {
 
 pub(super) struct Hedge<'a> {
     pub exposures: &'a [Exposure],
+    /// The share of bursts that take from every spot pool.
+    pub common_share: f64,
     pub wanted: &'a Requirement,
     pub load: f64,
     pub price_of_lateness: Work,
@@ -70,24 +69,33 @@ impl Hedge<'_> {
 
     /// The expected share of late requests.
     pub fn late_share(&self, offers: &[Offer], mix: &[u32]) -> f64 {
-        if self.load <= 0.0 {
+        let spot = spot_capacity(offers, mix);
+        if self.load <= 0.0 || spot <= 0.0 {
             return 0.0;
         }
         let headroom = (capacity(offers, mix) - self.load).max(0.0);
         let unserved = |((offer, exposure), count): ((&Offer, &Exposure), &u32)| {
-            exposure.startup_hours * exposure.risk.lost_beyond(offer.capacity * f64::from(*count), headroom)
+            let own = offer.capacity * f64::from(*count);
+            let alone = exposure.risk.lost_beyond(own, headroom);
+            // A common shock is one burst, so each pool answers for its part of it.
+            let with_the_others = exposure.risk.lost_beyond(spot, headroom) * own / spot;
+            exposure.startup_hours * (alone + self.common_share * (with_the_others - alone))
         };
         let unserved: f64 = offers.iter().zip(self.exposures).zip(mix).map(unserved).sum();
-        unserved / (self.load * OVERLOAD_FOR_A_STARTUP)
+        unserved / (self.load * tuning::OVERLOAD_FOR_A_STARTUP)
     }
 
     fn is_allowed(&self, offers: &[Offer], mix: &[u32]) -> bool {
-        let spot = offers.iter().zip(mix).filter(|(offer, _)| offer.spot);
-        let (spot, all) = (spot.map(|(it, count)| it.capacity * f64::from(*count)).sum::<f64>(), capacity(offers, mix));
+        let (spot, all) = (spot_capacity(offers, mix), capacity(offers, mix));
         all >= self.wanted.capacity - 1e-9
             && spot <= all * self.wanted.spot_share + 1e-9
             && mix.iter().sum::<u32>() <= self.wanted.max_replicas
     }
+}
+
+fn spot_capacity(offers: &[Offer], mix: &[u32]) -> f64 {
+    let spot = offers.iter().zip(mix).filter(|(offer, _)| offer.spot);
+    spot.map(|(offer, count)| offer.capacity * f64::from(*count)).sum()
 }
 
 fn shift(mix: &mut [u32], from: Option<usize>, to: Option<usize>, count: u32) {

@@ -33,6 +33,8 @@ pub struct Account {
     pub seconds: f64,
     /// Misses beyond the aim, in days' allowances. Negative when some are saved up.
     pub debt: f64,
+    /// The last hour's misses beyond the aim, as a share of the aim. Backlogs are left out.
+    pub chronic_excess: f64,
     pub measured_at: Option<Timestamp>,
 }
 
@@ -61,6 +63,14 @@ impl ErrorBudget {
                 account.seconds = account.seconds * kept + now.elapsed;
                 account.measured_at = Some(now.at);
             }
+            // A backlog is an incident, which the debt answers for.
+            if let Some(misses) = misses.filter(|_| rate > 0.0 && now.is_steered && !now.has_backlog()) {
+                let floor = now.floor(bound);
+                let in_aims = (misses / rate - floor) / aim(now.objective, floor);
+                let excess = in_aims.clamp(0.0, tuning::WORST_CHRONIC_READING) - 1.0;
+                let share = smoothing(now.elapsed, tuning::CHRONIC_MEMORY);
+                account.chronic_excess += share * (excess - account.chronic_excess);
+            }
 
             // Where misses are not counted, the queue still tells the loop when it has been too bold.
             let has_queue = bound != Bound::InterTokenLatency && now.traffic.waiting.is_some() && now.supply.is_some();
@@ -86,11 +96,18 @@ impl ErrorBudget {
         debts.filter(|debt| *debt != 0.0).reduce(f64::max).unwrap_or(0.0)
     }
 
-    /// What the debt multiplies the price of lateness by.
+    /// What the budget multiplies the price of lateness by.
     pub(super) fn steering(&self, objective: Objective) -> f64 {
         // A small debt is mostly chance, and a large one is a fault in the margin.
         let debt = self.debt(objective);
-        (tuning::DEBT_GAIN * (debt + debt.max(0.0).powi(2) / 2.0)).exp()
+        let by_debt = (tuning::DEBT_GAIN * debt + tuning::SQUARED_DEBT_GAIN * debt.max(0.0).powi(2)).exp();
+        if debt <= 0.0 {
+            // Some hours are meant to run above the aim.
+            return by_debt;
+        }
+        // A fleet that is a replica short misses a little too much all the time. Its debt would take days to order one.
+        let excess = objective.stated().map(|(bound, _)| self.accounts[bound].chronic_excess).fold(0.0, f64::max);
+        by_debt.max((1.0 + excess.min(1.0)).powf(tuning::CHRONIC_POWER))
     }
 
     /// Whether enough is saved for every request to be late until a mistake has been mended.
@@ -114,34 +131,6 @@ impl ErrorBudget {
         };
         let known: Vec<Lateness> = objective.stated().map(of_bound).collect::<Option<_>>()?;
         known.into_iter().rev().max_by(|a, b| a.share.total_cmp(&b.share))
-    }
-}
-
-/// A fleet that is a replica short misses a little too much all the time. Its debt would take days to order one.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct ChronicLateness {
-    /// The recent misses beyond the aim, as a share of it.
-    excess: f64,
-}
-
-impl ChronicLateness {
-    /// A backlog is an incident, which the debt answers for.
-    pub fn record(&mut self, now: &Situation) {
-        let Some(rate) = now.traffic.arrivals_per_second.filter(|rate| *rate > 0.0) else { return };
-        let in_aims = |(bound, _)| {
-            let floor = now.floor(bound);
-            Some((now.traffic.misses(bound)? / rate - floor) / aim(now.objective, floor))
-        };
-        let worst = now.objective.stated().filter_map(in_aims).reduce(f64::max);
-        if let Some(worst) = worst.filter(|_| now.is_steered && !now.has_backlog()) {
-            let excess = worst.min(tuning::WORST_CHRONIC_READING) - 1.0;
-            self.excess += smoothing(now.elapsed, tuning::CHRONIC_MEMORY) * (excess - self.excess);
-        }
-    }
-
-    /// What it multiplies the price of lateness by.
-    pub fn steering(self) -> f64 {
-        (1.0 + self.excess.clamp(0.0, 1.0)).powf(tuning::CHRONIC_POWER)
     }
 }
 

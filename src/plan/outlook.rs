@@ -150,6 +150,8 @@ pub(super) struct Smoother {
     last_settled_spread: Option<f64>,
     /// By how much each minute's forecast has lately raised the root of the median.
     drift: f64,
+    /// The mean spread over the last few start-ups.
+    recent_spread: Option<f64>,
 }
 
 impl Smoother {
@@ -163,6 +165,41 @@ impl Smoother {
         is_settled: bool,
     ) -> Option<Target> {
         let is_new = self.latest.as_ref().is_none_or(|latest| latest.start != outlook.start);
+        let mut target = self.smooth(outlook, is_new).target(now, lead_time)?;
+        let claimed = target.to_order.spread();
+        if is_new {
+            self.follow_drift();
+        }
+        if is_new && is_settled {
+            let (weight, forgotten) = (target.to_order.median_root + 0.01, smoothing(1.0, USUAL_MEMORY_MINUTES));
+            self.usual.spread.add(weight * claimed.ln(), weight, forgotten);
+            self.usual.drift.add(weight * self.drift.abs() / claimed, weight, forgotten);
+        }
+
+        let spread = self.believed_spread(claimed, is_settled);
+        let ramp = (tuning::RAMP_SPREADS * spread).min(tuning::STEEPEST_RAMP * target.to_order.median_root);
+        let rise = if is_settled && self.is_on_a_ramp(claimed) { ramp } else { 0.0 };
+        for estimate in [&mut target.to_order, &mut target.to_keep] {
+            let own_spread = estimate.spread() * spread / claimed;
+            estimate.median_root += rise;
+            estimate.p90_root = estimate.median_root + own_spread;
+        }
+
+        // A spread that has only just narrowed is likely to widen again before a replica could be got back.
+        if self.usual.spread.value().is_none() {
+            self.recent_spread = None;
+        }
+        let recent = self.recent_spread.get_or_insert(spread);
+        if is_new {
+            let memory = tuning::SPREAD_MEMORY_STARTUPS * lead_time.ready_after().as_secs_f64();
+            *recent += smoothing(60.0, memory) * (spread - *recent);
+        }
+        target.to_keep.p90_root = target.to_keep.median_root + target.to_keep.spread().max(*recent);
+        Some(target)
+    }
+
+    /// Blends the forecast with that of the minute before.
+    fn smooth(&mut self, outlook: &Outlook, is_new: bool) -> &Outlook {
         if is_new {
             self.previous = self.latest.take().filter(|latest| latest.start + latest.step == outlook.start);
         }
@@ -171,30 +208,21 @@ impl Smoother {
         for (step, &earlier) in smoothed.steps.iter_mut().zip(earlier) {
             *step = step.join(earlier, |new, old| new + tuning::INERTIA * (old - new));
         }
-        let mut target = smoothed.target(now, lead_time)?;
+        smoothed
+    }
 
-        let claimed = target.to_order.spread();
-        if is_new {
-            let foreseen = self.previous.as_ref().and_then(|previous| previous.steps.get(1));
-            let revision = foreseen.map_or(0.0, |foreseen| smoothed.steps[0].median_root - foreseen.median_root);
-            self.drift += smoothing(60.0, tuning::DRIFT_MEMORY) * (revision - self.drift);
-        }
-        if is_new && is_settled {
-            let (weight, forgotten) = (target.to_order.median_root + 0.01, smoothing(1.0, USUAL_MEMORY_MINUTES));
-            self.usual.spread.add(weight * claimed.ln(), weight, forgotten);
-            self.usual.drift.add(weight * self.drift.abs() / claimed, weight, forgotten);
-        }
+    fn follow_drift(&mut self) {
+        let foreseen = self.previous.as_ref().and_then(|previous| previous.steps.get(1));
+        let latest = self.latest.as_ref().and_then(|latest| latest.steps.first());
+        let revision = latest.zip(foreseen).map_or(0.0, |(latest, foreseen)| latest.median_root - foreseen.median_root);
+        self.drift += smoothing(60.0, tuning::DRIFT_MEMORY) * (revision - self.drift);
+    }
+
+    fn believed_spread(&mut self, claimed: f64, is_settled: bool) -> f64 {
         let believed = self.usual.spread.value().map_or(claimed, |log| claimed.min(tuning::WIDEST_SPREAD * log.exp()));
         let widest = self.last_settled_spread.filter(|_| !is_settled).unwrap_or(believed);
         self.last_settled_spread = Some(widest);
-        let spread = believed.min(widest);
-        let rise = if is_settled && self.is_on_a_ramp(claimed) { tuning::RAMP_SPREADS * spread } else { 0.0 };
-        for estimate in [&mut target.to_order, &mut target.to_keep] {
-            let own_spread = estimate.spread() * spread / claimed;
-            estimate.median_root += rise;
-            estimate.p90_root = estimate.median_root + own_spread;
-        }
-        Some(target)
+        believed.min(widest)
     }
 
     /// The models have learned that departures pass, so they trail a ramp that history does not show. It gives itself

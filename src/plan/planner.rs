@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     Calibration, ErrorBudget, Hold, Situation, Supply,
-    budget::{ChronicLateness, aim},
+    budget::aim,
     calibration::Terms,
     outlook::{Estimate, Smoother, Target},
     queue::QueueRule,
@@ -67,7 +67,6 @@ pub struct QueueTerm {
 pub struct Planner {
     pub calibration: Calibration,
     pub budget: ErrorBudget,
-    chronic: ChronicLateness,
     may_probe: bool,
     queue: QueueRule,
     tiered: TieredRule,
@@ -78,7 +77,6 @@ pub struct Planner {
 impl Planner {
     pub fn plan(&mut self, now: &Situation, settings: &Settings) -> Plan {
         self.budget.record(now);
-        self.chronic.record(now);
         if now.is_complete {
             self.may_probe = self.budget.can_afford_a_mistake(now);
             self.delay.watch(now);
@@ -169,13 +167,7 @@ impl Planner {
 
     fn price(&mut self, now: &Situation) -> Option<f64> {
         let terms = Terms { supply: now.supply.as_ref()?, lead_time: now.lead_time, aim: Self::aim(now) };
-        Some(self.calibration.price(now.at, now.size, terms)? * self.steering(now))
-    }
-
-    /// Some hours are meant to run above the aim, and may while the budget is in credit.
-    fn steering(&self, now: &Situation) -> f64 {
-        let by_debt = self.budget.steering(now.objective);
-        if by_debt > 1.0 { by_debt.max(self.chronic.steering()) } else { by_debt }
+        Some(self.calibration.price(now.at, now.size, terms)? * self.budget.steering(now.objective))
     }
 
     fn forecast_term(&self, now: &Situation, supply: &Supply, target: &Target, price: Option<f64>) -> ForecastTerm {
@@ -196,18 +188,20 @@ impl Planner {
             choose(&to_order, &to_keep, now.size, price, now.lead_time)
         } else {
             // With no hours to trade against each other, each meets the objective by itself.
-            let aim = (Self::aim(now) / self.steering(now)).min(0.4);
+            let aim = (Self::aim(now) / self.budget.steering(now.objective)).min(0.4);
             first_from(to_order.least, |units| to_order.late_share(units) <= aim)
         };
 
         wanted.max(self.fewest_tried(now, supply, target)).min(self.most_of_use(now, supply, target))
     }
 
-    /// Lateness may rise like a cliff just past the loads seen, and a replica let go takes minutes to get back. So the
-    /// fleet shrinks into new ground by small steps, or by a large one when the budget could pay for the mistake. A
-    /// projected fleet breaks no ground, and would wait for ever.
+    /// A limit that no replica has met may lie just past the loads seen, and a replica let go takes minutes to get
+    /// back. So the fleet shrinks into new ground by small steps, or by a large one when the budget could pay for the
+    /// mistake. A budget in debt takes the same care with a known limit. A projected fleet breaks no ground, and would
+    /// wait for ever.
     fn fewest_tried(&self, now: &Situation, supply: &Supply, target: &Target) -> u32 {
-        if self.may_probe || now.is_projected {
+        let trusts_the_limit = supply.has_met_its_limit() && self.budget.debt(now.objective) <= 0.0;
+        if self.may_probe || now.is_projected || trusts_the_limit {
             0
         } else {
             whole_units(target.to_order.at_spreads(1.0) / supply.heaviest_tried()).min(now.size)
@@ -224,9 +218,9 @@ impl Planner {
             most = most.min(whole_units(likely / (lightest.min(supply.unit) * tuning::LIGHTER_THAN_SEEN)));
         }
         let probable_unit = supply.unit * supply.headroom;
-        if supply.is_unproven && self.budget.debt(now.objective) <= 0.0 {
-            // Queues are predicted from a limit that nobody has met, which is no reason to order while none forms.
-            most = most.min(now.size.max(whole_units(likely / probable_unit)));
+        if supply.is_unproven && !supply.has_seen_misses() && self.budget.debt(now.objective) <= 0.0 {
+            // Lateness is predicted from a limit that nobody has met, so only what keeps out of new ground is ordered.
+            most = most.min(now.size.max(whole_units(likely / (supply.heaviest_tried() * supply.headroom))));
         }
         most.max(whole_units(target.peak / probable_unit)).min(one_for_each_request(now, supply))
     }

@@ -17,6 +17,8 @@ pub struct Limit {
     pub curve: Curve,
     /// The lowest and the highest utilisation that the curve rests on.
     pub loads_seen: Option<(f64, f64)>,
+    /// The curve rests on misses, and not only on their absence.
+    pub has_seen_misses: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +38,8 @@ pub struct Supply {
     pub is_unproven: bool,
     /// How many times as much they probably do.
     pub headroom: f64,
+    /// The capacity is the user's figure, and not a measured one.
+    pub is_stated: bool,
 }
 
 impl Supply {
@@ -75,6 +79,14 @@ impl Supply {
     pub(super) fn safe_load(&self, units: u32, late_share: f64) -> Work {
         let odds = late_share / (1.0 - late_share);
         self.knees(units).map(|(knee, steepness)| knee * odds.powf(steepness.recip())).fold(Work(f64::MAX), Work::min)
+    }
+
+    pub(super) fn has_seen_misses(&self) -> bool {
+        Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]).any(|limit| limit.has_seen_misses)
+    }
+
+    pub(super) fn has_met_its_limit(&self) -> bool {
+        !self.is_unproven && (!self.is_stated || self.has_seen_misses())
     }
 
     /// The lightest load on a unit that every bound has been tried at.

@@ -116,6 +116,7 @@ impl Role {
             Some(Limit {
                 capacity: per_unit(rate),
                 loads_seen: self.lateness[bound].loads_seen(),
+                has_seen_misses: self.lateness[bound].has_seen_misses(),
                 queueing: Queueing { slots, requests_in_wait: rate * wait_seconds, swings_in_load },
                 curve,
             })
@@ -130,6 +131,7 @@ impl Role {
             wait_seconds: objective.longest_wait().as_secs_f64(),
             is_unproven: profile.is_unproven,
             headroom: profile.headroom,
+            is_stated: profile.capacity == Source::Spec,
         })
     }
 

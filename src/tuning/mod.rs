@@ -55,8 +55,9 @@ pub const AIM: f64 = 0.88;
 pub const EXPECTED_MINUTES: f64 = 1800.0;
 /// What came late counts up to this many times what was expected.
 pub const MOST_UNEXPECTED: f64 = 3.0;
-/// A day's allowance of debt multiplies the price by e to this power.
-pub const DEBT_GAIN: f64 = 0.7;
+/// The price's logarithm rises by these times the debt and its square, in days' allowances.
+pub const DEBT_GAIN: f64 = 0.4;
+pub const SQUARED_DEBT_GAIN: f64 = 0.6;
 pub const MOST_DEBT: f64 = 3.0;
 pub const MOST_CREDIT: f64 = 1.0;
 pub const DEBT_MEMORY: f64 = 864_000.0;
@@ -75,6 +76,8 @@ pub const LOAD_WEIGHT: f64 = 0.9;
 pub const STARTUP_WORTH: f64 = 120.0;
 /// A replica is kept for a load that is due within this many start-ups.
 pub const KEEP_AHEAD: f64 = 2.0;
+/// A replica is kept for the mean spread over this many start-ups, if that is wider than the present one.
+pub const SPREAD_MEMORY_STARTUPS: f64 = 6.0;
 /// The weight that a minute's forecast keeps in the next.
 pub const INERTIA: f64 = 0.25;
 /// Drift is the mean revision of the forecast over this long.
@@ -82,6 +85,8 @@ pub const DRIFT_MEMORY: f64 = 200.0;
 /// A drift of this many times the usual is a ramp, and the forecast is raised by so many spreads while it lasts.
 pub const UNUSUAL_DRIFT: f64 = 3.0;
 pub const RAMP_SPREADS: f64 = 3.5;
+/// The most that a ramp adds to the median's root, as a share of it. Noisy demand has spreads as large as its median.
+pub const STEEPEST_RAMP: f64 = 0.15;
 /// In spreads a minute. The forecast of a steady load hardly moves, so any flutter in it would be unusual.
 pub const SLOWEST_RAMP: f64 = 0.15;
 /// A forecaster that has just been wrong may claim any spread. It is believed up to this times its usual.
@@ -115,3 +120,9 @@ pub const SURPRISING_SHARE: f64 = 0.15;
 pub const SURPRISING_SPREADS: f64 = 2.0;
 pub const WINDOW_WITHOUT_FORECAST: f64 = 600.0;
 pub const MOST_SHED_A_MINUTE: f64 = 0.2;
+
+// The spot spare
+
+/// A burst that leaves this share of the load unserved makes a start-up's worth of requests late. A smaller one takes
+/// longer to build a queue, and a larger one longer to drain it.
+pub const OVERLOAD_FOR_A_STARTUP: f64 = 0.3;

@@ -132,6 +132,11 @@ impl LatenessModel {
         self.cells.iter().map(|cell| cell.trials).sum::<f32>() >= AMPLE_TRIALS
     }
 
+    /// Whether a whole trial's worth of requests has missed.
+    pub fn has_seen_misses(&self) -> bool {
+        self.cells.iter().map(|cell| cell.trials * cell.missed_share).sum::<f32>() >= 1.0
+    }
+
     pub fn record(&mut self, sample: LoadSample) {
         // The first loads rest on a few readings of lengths and pace. One that is too high would pass for a load that
         // the fleet has been seen to bear.

@@ -62,6 +62,7 @@ struct SavedBound {
     misses: f64,
     seconds: f64,
     debt: f64,
+    chronic_excess: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     measured_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,10 +87,15 @@ impl Scaler {
         let acted_on = last.filter(|_| self.settings.mode == Mode::Active);
         let saved_bound = |(bound, _)| {
             let account: Account = self.planner.budget.accounts[bound];
-            let [requests, misses, seconds, debt] = [account.requests, account.misses, account.seconds, account.debt]
-                .map(|value| significant(value, DIGITS));
-            let lateness = self.role.lateness[bound].save();
-            let saved = SavedBound { requests, misses, seconds, debt, measured_at: account.measured_at, lateness };
+            let saved = SavedBound {
+                requests: significant(account.requests, DIGITS),
+                misses: significant(account.misses, DIGITS),
+                seconds: significant(account.seconds, DIGITS),
+                debt: significant(account.debt, DIGITS),
+                chronic_excess: significant(account.chronic_excess, DIGITS),
+                measured_at: account.measured_at,
+                lateness: self.role.lateness[bound].save(),
+            };
             (Bound::name(bound).to_owned(), saved)
         };
         let pools = self.role.pools.iter().map(|pool| SavedPool {
@@ -139,10 +145,12 @@ impl Scaler {
 
         for bound in Bound::ALL {
             let Some(saved) = saved.bounds.get(bound.name()) else { continue };
-            let SavedBound { requests, misses, seconds, debt, measured_at, .. } = *saved;
+            let SavedBound { requests, misses, seconds, debt, chronic_excess, measured_at, .. } = *saved;
             if [requests, misses, seconds].into_iter().all(is_sane) && debt.is_finite() {
                 let debt = ErrorBudget::bounded(debt);
-                self.planner.budget.accounts[bound] = Account { requests, misses, seconds, debt, measured_at };
+                let chronic_excess = chronic_excess.clamp(-1.0, 1.0);
+                self.planner.budget.accounts[bound] =
+                    Account { requests, misses, seconds, debt, chronic_excess, measured_at };
             }
             if let Some(model) = saved.lateness.as_ref().and_then(LatenessModel::restore) {
                 self.role.lateness[bound] = model;

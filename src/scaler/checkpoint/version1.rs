@@ -33,7 +33,7 @@ pub(super) struct Replica {
 
 pub(super) fn migrate(saved: &Checkpoint, settings: &Settings) -> Checkpoint {
     let Budget { requests, late, seconds, debt } = saved.budget;
-    let wait = SavedBound { requests, misses: late, seconds, debt, measured_at: saved.time, lateness: None };
+    let wait = SavedBound { requests, misses: late, seconds, debt, measured_at: saved.time, ..SavedBound::default() };
     let replica = &saved.replica;
     let batch = BatchLimit { fullest: replica.fullest, saturated: replica.saturated, cache_tokens: None };
     let cost = SavedCost { revision: replica.revision.clone(), pace: pace(replica), tentative: false, batch };

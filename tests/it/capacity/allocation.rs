@@ -215,6 +215,29 @@ fn the_spare_for_a_failing_zone_goes_to_a_steady_one_and_not_to_on_demand() {
 }
 
 #[test]
+fn zones_that_fail_together_are_not_each_other_s_spare() {
+    const OTHER_ZONE: usize = 3;
+    let settled = |minutes_between_zones| {
+        let mut service = Service::new();
+        service.pools.push(PoolFacts { name: "other zone", ..service.pools[SPOT].clone() });
+        service.need.load = Work(10.0);
+        for _ in 0..24 {
+            for (zone, calm) in [(SPOT, minutes_between_zones), (OTHER_ZONE, 120 - minutes_between_zones)] {
+                (service.pools[zone].ready, service.pools[zone].interrupted) = (0, 3);
+                service.tick();
+                service.pools[zone].ready = 3;
+                service.after_minutes(calm);
+            }
+        }
+        service.allocator = serde_json::from_str(&serde_json::to_string(&service.allocator).unwrap()).unwrap();
+        service.need.price_of_lateness = Work(1000.0);
+        service.settle()
+    };
+    let (apart, together) = (settled(60), settled(1));
+    assert!(together[ON_DEMAND] > apart[ON_DEMAND], "{apart:?} and {together:?}");
+}
+
+#[test]
 fn max_replicas_bounds_the_whole_order_and_the_shortfall_is_told() {
     let mut service = Service::new();
     service.need.max_replicas = 8;

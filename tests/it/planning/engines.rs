@@ -287,6 +287,22 @@ fn prompts_that_are_longer_at_one_hour_of_each_day_are_ordered_for_in_time() {
 }
 
 #[test]
+fn a_foretold_rise_gets_a_margin_though_no_replica_has_been_full() {
+    let mut world = World::new(Engine::generic(16, 0.75, Lengths::chat().mean()), &json!({}));
+    world.blueprint.balancer = Balancer::Random;
+    let capacity = world.capacity();
+    let (calm, busy) = (1.1 * capacity, 5.0 * capacity);
+    let daily_rise = history(7 * 1440, |minute| if (30..90).contains(&minute.rem_euclid(1440)) { busy } else { calm });
+    world.scaler.merge_history(&daily_rise.into());
+
+    let mut run = world.run(3);
+    run.run(30, calm);
+    assert_eq!(run.last().pools[0].replica.concurrency.unwrap().source, Source::Cautious);
+    assert!(run.simulation.fleet.pools[0].ready() > 5, "{:?}", run.last());
+    run.run(60, busy).assert_within_objective("the rise");
+}
+
+#[test]
 fn a_change_of_engine_is_followed_within_minutes_and_announced() {
     let changes = [BATCHING.times_as_fast(0.6), BATCHING.times_as_fast(1.6), Engine { max_requests: 12, ..BATCHING }];
     for changed in changes {

@@ -22,6 +22,7 @@ fn the_budget_the_margin_and_what_was_measured_survive() {
     let before = story.run(30, BUSY).pop().unwrap();
     let saved = status(&story);
     assert!(saved.to_string().len() < 1500 && saved["price"].is_number() && story.debt() > 0.0, "{saved}");
+    assert!(saved["bounds"]["queueWait"]["chronicExcess"].as_f64().unwrap() != 0.0, "{saved}");
 
     restart(&mut story, &saved);
     assert_eq!(status(&story)["bounds"], saved["bounds"]);

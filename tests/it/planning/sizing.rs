@@ -125,6 +125,17 @@ fn misses_widen_the_margin_and_a_calm_spell_narrows_it_again() {
 }
 
 #[test]
+fn a_few_misses_all_the_time_widen_the_margin_long_before_the_debt_would() {
+    let mut story = Story::steady(&json!({}));
+    let calm = story.size;
+    let one_in_thirty = |seen: &mut Observation| {
+        seen.traffic.misses_per_second.queue_wait = seen.traffic.arrivals_per_second.map(|rate| rate / 30.0);
+    };
+    let sizes = sizes(&story.run_with(90, BUSY, one_in_thirty));
+    assert!(story.debt() < 0.25 && sizes.iter().any(|size| *size > calm), "from {calm}: {sizes:?}");
+}
+
+#[test]
 fn misses_that_no_size_of_fleet_prevents_do_not_wind_it_up() {
     let mut story = Story::steady(&json!({}));
     let calm = story.size;
