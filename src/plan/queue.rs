@@ -64,7 +64,7 @@ impl QueueRule {
         let memory = tuning::LOAD_MEMORY.max(supply.service_seconds);
         let mean = self.load.map_or(latest, |mean| {
             let by_chance = supply.request * 4.0 * (supply.rate(mean).0 / now.elapsed).sqrt();
-            let has_jumped = latest > mean * 1.25 + by_chance && supply.service_seconds < 2.0 * tuning::RATE_WINDOW;
+            let has_jumped = latest > mean * 1.25 + by_chance && !supply.has_long_requests();
             if has_jumped { latest } else { mean + (latest - mean) * smoothing(now.elapsed, memory) }
         });
         if now.is_complete {

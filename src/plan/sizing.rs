@@ -61,7 +61,9 @@ pub(super) fn choose(to_order: &Risk, to_keep: &Risk, size: u32, price: f64, lea
     if size < to_order.least || !to_order.is_enough(size, price) {
         return first_from(to_order.least.max(size + 1), |units| to_order.is_enough(units, price));
     }
-    let keeping_price = price * (1.0 + lead_time.startup.as_secs_f64() / tuning::STARTUP_WORTH);
+    // One that is let go is still paid for while it finishes, which counts where requests are long.
+    let drain = if to_keep.supply.has_long_requests() { to_keep.supply.service_seconds } else { 0.0 };
+    let keeping_price = price * (1.0 + (lead_time.startup.as_secs_f64() + drain) / tuning::STARTUP_WORTH);
     if size <= to_keep.least || !to_keep.is_enough(size - 1, keeping_price) {
         return size;
     }

@@ -51,6 +51,11 @@ impl Supply {
         Rate(work / self.request)
     }
 
+    /// A request outlasts several readings.
+    pub(super) fn has_long_requests(&self) -> bool {
+        self.service_seconds >= 2.0 * tuning::RATE_WINDOW
+    }
+
     /// The most that may wait before a request that arrives now is late.
     pub(super) fn tolerable_queue(&self, units: f64) -> f64 {
         self.rate(self.full_unit * units).0 * self.wait_seconds
