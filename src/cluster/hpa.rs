@@ -1,5 +1,7 @@
 //! HorizontalPodAutoscalers: everyone's are watched, and Foresail's own are written.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use k8s_openapi::api::autoscaling::v2::{HPAScalingRules, HorizontalPodAutoscaler};
 use kube::{
     Api, Client,
@@ -97,15 +99,18 @@ impl HpaWish {
         pool.map_or(format!("foresail-{scaler}"), |pool| format!("foresail-{scaler}.{pool}"))
     }
 
-    fn manifest(&self, scaler: &ScalerObject) -> Value {
+    fn manifest(&self, scaler: &ScalerObject, with_tolerance: bool) -> Value {
         // Foresail has already decided when to move, so the HPA gets no window and no rate limit.
         let at_once = |allowed: bool| {
-            json!({
+            let mut rules = json!({
                 "stabilizationWindowSeconds": 0,
                 "selectPolicy": if allowed { "Max" } else { "Disabled" },
                 "policies": [{"type": "Pods", "value": crate::spec::MOST_REPLICAS, "periodSeconds": 1}],
-                "tolerance": "0",
-            })
+            });
+            if with_tolerance {
+                rules["tolerance"] = json!("0");
+            }
+            rules
         };
         let mut selector = json!({"scaler": scaler.key.name});
         if let Some(pool) = &self.pool {
@@ -136,15 +141,23 @@ impl HpaWish {
     }
 }
 
-pub struct Hpas(pub Client);
+pub struct Hpas {
+    client: Client,
+    /// Before Kubernetes 1.33 the field is not in the schema, and an HPA that has it is refused.
+    refuses_tolerance: AtomicBool,
+}
 
 impl Hpas {
+    pub fn new(client: Client) -> Self {
+        Self { client, refuses_tolerance: AtomicBool::new(false) }
+    }
+
     fn api(&self, namespace: &str) -> Api<HorizontalPodAutoscaler> {
-        Api::namespaced(self.0.clone(), namespace)
+        Api::namespaced(self.client.clone(), namespace)
     }
 
     pub fn watch(&self) -> Store<Hpa> {
-        Store::watch(Api::<HorizontalPodAutoscaler>::all(self.0.clone()), watcher::Config::default(), Hpa::from)
+        Store::watch(Api::<HorizontalPodAutoscaler>::all(self.client.clone()), watcher::Config::default(), Hpa::from)
     }
 
     pub async fn list(&self, namespace: &str) -> Result<Vec<Hpa>, ClusterError> {
@@ -153,7 +166,17 @@ impl Hpas {
 
     pub async fn apply(&self, scaler: &ScalerObject, wish: &HpaWish) -> Result<Hpa, ClusterError> {
         let (api, params) = (self.api(&scaler.key.namespace), PatchParams::apply(MANAGER).force());
-        call(api.patch(&wish.name, &params, &Patch::Apply(wish.manifest(scaler)))).await.map(Hpa::from)
+        let apply = async |with_tolerance| {
+            let manifest = Patch::Apply(wish.manifest(scaler, with_tolerance));
+            call(api.patch(&wish.name, &params, &manifest)).await.map(Hpa::from)
+        };
+        match apply(!self.refuses_tolerance.load(Relaxed)).await {
+            Err(ClusterError::Refused { message, .. }) if message.contains("tolerance: field not declared") => {
+                self.refuses_tolerance.store(true, Relaxed);
+                apply(false).await
+            }
+            applied => applied,
+        }
     }
 
     pub async fn delete(&self, hpa: &Hpa) -> Result<(), ClusterError> {

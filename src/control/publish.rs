@@ -53,7 +53,7 @@ impl Publisher {
         targets: Arc<Targets>,
         watched_hpas: Store<Hpa>,
     ) -> Self {
-        let (scalers, hpas) = (Scalers(client.clone()), Hpas(client.clone()));
+        let (scalers, hpas) = (Scalers(client.clone()), Hpas::new(client.clone()));
         Self { control, scalers, hpas, watched_hpas, targets, events: Events::new(client.clone(), identity) }
     }
 

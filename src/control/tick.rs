@@ -65,7 +65,7 @@ impl Controller {
     /// Returns once the watches have listed what there is.
     pub async fn start(client: kube::Client, prometheus: Prometheus, options: Options) -> Self {
         let (scalers, pods, hpas) =
-            (Scalers(client.clone()).watch(), Pods(client.clone()).watch(), Hpas(client.clone()).watch());
+            (Scalers(client.clone()).watch(), Pods(client.clone()).watch(), Hpas::new(client.clone()).watch());
         let nodes = options.node_signs.clone().watch(client.clone());
         tokio::join!(scalers.synced(), pods.synced(), hpas.synced(), nodes.synced());
         let (election, leadership) = Election::new(client.clone(), &options.identity);

@@ -46,7 +46,7 @@ async fn examine(scaler: &Subject<'_>, prometheus: Option<&Prometheus>, findings
 }
 
 async fn hpas_of(scaler: &Subject<'_>, findings: &mut Findings) -> Vec<Hpa> {
-    let listed = Hpas(scaler.client.clone()).list(&scaler.object.key.namespace).await;
+    let listed = Hpas::new(scaler.client.clone()).list(&scaler.object.key.namespace).await;
     let mut hpas = findings.read("HPA", listed).unwrap_or_default();
     hpas.retain(|hpa| scaler.settings.pools.iter().any(|pool| hpa.scales(&pool.target)));
     hpas

@@ -62,6 +62,19 @@ fn the_managed_hpa_is_exact_and_unfenced_where_the_cluster_honours_tolerance() {
     assert_eq!((&behavior["scaleUp"]["tolerance"], &behavior["scaleUp"]["selectPolicy"]), (&json!("0"), &json!("Max")));
 }
 
+#[test]
+fn the_managed_hpa_is_exact_on_the_oldest_kubernetes_that_the_chart_accepts() {
+    let rig = Rig::on(Cluster::start_oldest());
+    let minor = rig.cluster.api.get("/version")["gitVersion"].as_str().unwrap().split('.').nth(1).unwrap().to_owned();
+    let chart = include_str!("../../../deploy/chart/Chart.yaml");
+    assert!(
+        chart.contains(&format!("kubeVersion: \">=1.{minor}.0-0\"")),
+        "this is 1.{minor}, and the chart says {chart}"
+    );
+    let _serve = rig.serve(&[]);
+    lands_exactly_and_does_not_ratchet(&rig);
+}
+
 fn own_hpa(metric: &Value) -> String {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "llama"});
     let spec = json!({"scaleTargetRef": target, "minReplicas": 1, "maxReplicas": 64, "metrics": [metric]});

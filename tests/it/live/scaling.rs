@@ -5,21 +5,29 @@ use serde_json::{Value, json};
 use super::known_replica;
 use crate::{
     command::stdout,
-    rig::{Engine, Load, Rig, history, now, stays, wait_until},
+    rig::{Cluster, Engine, Load, Rig, history, now, stays, wait_until},
 };
 
 const DAY: i64 = 86_400;
 
 #[test]
 fn a_six_line_scaler_has_replicas_ordered_before_a_daily_step() {
-    let rig = Rig::start();
+    orders_before_a_daily_step(&Rig::start());
+}
+
+#[test]
+fn a_six_line_scaler_does_the_same_on_the_oldest_kubernetes() {
+    orders_before_a_daily_step(&Rig::on(Cluster::start_oldest()));
+}
+
+fn orders_before_a_daily_step(rig: &Rig) {
     let (cluster, start) = (&rig.cluster, now());
     let step = (start + 660) / 60 * 60;
     let rate = |time: i64| if (time - step).rem_euclid(DAY) < 2 * 3600 { 32.0 } else { 4.0 };
     let week = start - 7 * DAY..start - Engine::WARM_SECONDS;
     rig.prometheus.write(&[history("llama", week.clone(), rate), history("llama-canary", week, |_| 500.0)].concat());
     cluster.deploy("llama", 4);
-    let _engine = Engine::start(&rig, &["llama"], Load::steady(4.0));
+    let _engine = Engine::start(rig, &["llama"], Load::steady(4.0));
     let _serve = rig.serve(&[]);
 
     cluster.apply(

@@ -69,12 +69,28 @@ impl Cluster {
     }
 
     pub fn start_with(feature_gates: &str, hpa_sync_period: &str) -> Self {
-        require(&["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]);
+        require(&["kube-apiserver", "kube-controller-manager", "kube-scheduler"]);
+        Self::start_from(Path::new(""), feature_gates, hpa_sync_period)
+    }
+
+    /// The oldest Kubernetes that the chart accepts.
+    pub fn start_oldest() -> Self {
+        let programs = PathBuf::from(std::env::var_os("FORESAIL_OLDEST_KUBERNETES").unwrap_or_default());
+        assert!(
+            programs.join("kube-apiserver").is_file(),
+            "FORESAIL_OLDEST_KUBERNETES must name a folder with that control plane's programs; scripts/test installs one"
+        );
+        Self::start_from(&programs, "", "1s")
+    }
+
+    /// `programs` is the folder of Kubernetes' own, or empty for PATH.
+    fn start_from(programs: &Path, feature_gates: &str, hpa_sync_period: &str) -> Self {
+        require(&["etcd", "kubectl"]);
         let folder = tempfile::tempdir().unwrap();
         let (authority, front_proxy) = (Authority::new("cluster"), Authority::new("front-proxy"));
         write_credentials(folder.path(), &authority, &front_proxy);
         let run = |program: &str, flags: &str| {
-            let mut command = Command::new(program);
+            let mut command = Command::new(if program == "etcd" { program.into() } else { programs.join(program) });
             command.args(flags.split_whitespace()).current_dir(folder.path());
             Process::spawn(command, &folder.path().join(format!("{program}.log")))
         };

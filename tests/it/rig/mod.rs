@@ -34,8 +34,11 @@ impl Rig {
     }
 
     pub fn with(gates: &str, hpa_sync_period: &str) -> Self {
+        Self::on(Cluster::start_with(gates, hpa_sync_period))
+    }
+
+    pub fn on(cluster: Cluster) -> Self {
         let prometheus = Prometheus::start();
-        let cluster = Cluster::start_with(gates, hpa_sync_period);
         cluster.install_crd();
         Self { cluster, prometheus }
     }
