@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use k8s_openapi::api::autoscaling::v2::{HPAScalingRules, HorizontalPodAutoscaler};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::autoscaling::v2::{HPAScalingRules, HorizontalPodAutoscaler, HorizontalPodAutoscalerCondition};
 use kube::{
     Api, Client,
     api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
@@ -15,6 +16,9 @@ use super::{
     scalers::{GROUP, KIND, VERSION},
 };
 use crate::{actuate::HpaLimits, spec::TargetRef};
+
+/// An HPA's calls fail now and then, as when its metric is new, and it tries again within seconds.
+const PASSING_FAILURE: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hpa {
@@ -31,9 +35,42 @@ pub struct Hpa {
     pub spec_digest: u64,
     /// The size that it last saw and last asked for, which move when the workload's does.
     pub sizes: (Option<i32>, i32),
+    stoppage: Option<Stoppage>,
+}
+
+/// A condition in which an HPA says that it cannot scale.
+#[derive(Clone, Debug, PartialEq)]
+struct Stoppage {
+    reason: String,
+    message: String,
+    since: Timestamp,
+}
+
+impl Stoppage {
+    fn of(condition: HorizontalPodAutoscalerCondition) -> Option<Self> {
+        let reason = condition.reason.unwrap_or_default();
+        let is_needed = matches!(condition.type_.as_str(), "AbleToScale" | "ScalingActive");
+        // An HPA is disabled while its workload is at zero, which is no fault of the HPA.
+        (is_needed && condition.status == "False" && reason != "ScalingDisabled").then(|| Self {
+            reason,
+            message: condition.message.unwrap_or_default(),
+            since: condition.last_transition_time.map_or(Timestamp::UNIX_EPOCH, |time| time.0),
+        })
+    }
 }
 
 impl Hpa {
+    /// Why it cannot scale, in its own words, and what to do about that.
+    pub fn why_stopped(&self, now: Timestamp) -> Option<(String, &'static str)> {
+        let Stoppage { reason, message, since } = self.stoppage.as_ref()?;
+        let remedy = match reason.as_str() {
+            "AmbiguousSelector" => "give each workload a pod selector that matches no pod of another",
+            _ if reason.starts_with("Failed") && now.duration_since(*since) < PASSING_FAILURE => return None,
+            _ => "see kubectl describe hpa, and run foresail doctor",
+        };
+        Some((format!("HPA {} cannot scale ({reason}): {message}", self.key.name), remedy))
+    }
+
     pub fn scales(&self, target: &TargetRef) -> bool {
         self.target_kind == target.kind && self.target_name == target.name
     }
@@ -80,6 +117,7 @@ impl From<HorizontalPodAutoscaler> for Hpa {
             }),
             spec_digest,
             sizes: (status.current_replicas, status.desired_replicas),
+            stoppage: status.conditions.into_iter().flatten().find_map(Stoppage::of),
         }
     }
 }
@@ -183,5 +221,28 @@ impl Hpas {
         let this_one = Preconditions { uid: Some(hpa.uid.clone()), resource_version: None };
         let params = DeleteParams::default().preconditions(this_one);
         call(self.api(&hpa.key.namespace).delete_opt(&hpa.key.name, &params)).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_stopped(kind: &str, reason: &str, seconds: i64) -> bool {
+        let condition =
+            json!({"type": kind, "status": "False", "reason": reason, "lastTransitionTime": Timestamp::UNIX_EPOCH});
+        let hpa = json!({"metadata": {"name": "llama"}, "status": {"desiredReplicas": 1, "conditions": [condition]}});
+        let hpa = Hpa::from(serde_json::from_value::<HorizontalPodAutoscaler>(hpa).unwrap());
+        hpa.why_stopped(Timestamp::from_second(seconds).unwrap()).is_some()
+    }
+
+    #[test]
+    fn a_failed_call_counts_once_it_lasts_and_a_parked_workload_never() {
+        assert!(is_stopped("ScalingActive", "AmbiguousSelector", 0));
+        assert!(!is_stopped("ScalingActive", "FailedGetExternalMetric", 30));
+        assert!(is_stopped("ScalingActive", "FailedGetExternalMetric", 90));
+        assert!(is_stopped("AbleToScale", "FailedUpdateScale", 90));
+        assert!(!is_stopped("ScalingActive", "ScalingDisabled", 90));
+        assert!(!is_stopped("ScalingLimited", "DesiredWithinRange", 90));
     }
 }

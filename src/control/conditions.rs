@@ -1,5 +1,7 @@
 //! A scaler's conditions: what stands between it and scaling well, and what to do about it.
 
+use jiff::Timestamp;
+
 use super::{
     ScalerView, count_of_replicas,
     entry::{Entry, FIRST_SCRAPES},
@@ -94,7 +96,11 @@ fn ready(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -
         return good(READY, SHADOW, "deciding and reporting, and scaling nothing");
     }
     if entry.settings.hpa == HpaOwnership::None {
-        return good(READY, "Publishing", "publishing the decision for your own HPA or KEDA");
+        return stopped_hpa(entry).unwrap_or(good(
+            READY,
+            "Publishing",
+            "publishing the decision for your own HPA or KEDA",
+        ));
     }
     let through_keda = "set spec.hpa: None and add a KEDA trigger of type external that points at Foresail";
     match (obstacle, metrics_api) {
@@ -135,9 +141,15 @@ fn ready(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -
                 "ScaledToZero",
                 "the workload was set to 0 replicas, which parks its HPA; set it to 1 to resume",
             ),
-            None => good(READY, "Scaling", "the HPA follows the decision"),
+            None => stopped_hpa(entry).unwrap_or(good(READY, "Scaling", "the HPA follows the decision")),
         },
     }
+}
+
+fn stopped_hpa(entry: &Entry) -> Option<Finding> {
+    let mut hpas = entry.pools.iter().flat_map(|pool| &pool.hpas);
+    let (cause, remedy) = hpas.find_map(|hpa| hpa.why_stopped(Timestamp::now()))?;
+    Some(bad(READY, "HpaStopped", format!("{cause}; {remedy}")))
 }
 
 fn metrics(entry: &Entry, view: &ScalerView) -> Finding {

@@ -78,7 +78,11 @@ fn hpa(scaler: &Subject<'_>, pool: &Pool, hpas: &[Hpa], findings: &mut Findings)
         None if settings.mode == Mode::Active && !settings.manages_hpa() => {
             findings.warn("HPA", format!("nothing scales {name}"), "add an HPA or a ScaledObject, or set hpa: Managed");
         }
-        _ => findings.ok("HPA", "there is no rival"),
+        _ => match hpas.iter().filter(|hpa| hpa.scales(&pool.target)).find_map(|hpa| hpa.why_stopped(Timestamp::now()))
+        {
+            Some((cause, remedy)) if settings.mode == Mode::Active => findings.fault("HPA", cause, remedy),
+            _ => findings.ok("HPA", "there is no rival"),
+        },
     }
 }
 

@@ -75,6 +75,33 @@ fn the_managed_hpa_is_exact_on_the_oldest_kubernetes_that_the_chart_accepts() {
     lands_exactly_and_does_not_ratchet(&rig);
 }
 
+#[test]
+fn an_hpa_that_overlapping_selectors_stop_shows_in_ready_and_in_doctor() {
+    let rig = Rig::start();
+    let (cluster, _serve) = (&rig.cluster, rig.serve(&[]));
+    cluster.deploy("llama", 2);
+    cluster.add_scaler("llama", &known_replica());
+    cluster.wait_for_condition("llama", "Ready", "Scaling");
+
+    let labels = json!({"app": "llama", "track": "canary"});
+    let template =
+        json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "engine", "image": "engine"}]}});
+    let canary = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "canary", "namespace": "serving"},
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    });
+    cluster.apply(&canary.to_string());
+    cluster.add_scaler("canary", &known_replica());
+    let stopped = cluster.wait_for_condition("llama", "Ready", "HpaStopped");
+    assert!(stopped["message"].as_str().unwrap().contains("AmbiguousSelector"), "{stopped}");
+    let examined = cluster.foresail().args(["doctor", "llama", "-n", "serving"]).output().unwrap();
+    let text = String::from_utf8(examined.stdout).unwrap();
+    assert!(text.lines().any(|line| line.starts_with("FAULT") && line.contains("AmbiguousSelector")), "{text}");
+
+    cluster.kubectl(&["delete", "pscaler", "canary", "-n", "serving"]);
+    cluster.wait_for_condition("llama", "Ready", "Scaling");
+}
+
 fn own_hpa(metric: &Value) -> String {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "llama"});
     let spec = json!({"scaleTargetRef": target, "minReplicas": 1, "maxReplicas": 64, "metrics": [metric]});
