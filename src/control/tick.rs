@@ -255,12 +255,12 @@ impl Controller {
 
         for (entry, mut reading) in entries.into_iter().zip(readings) {
             let Some(source) = &entry.source else { continue };
-            match &recent {
-                Some(Ok(recent)) if source.queries.arrivals_per_second.is_none() => {
-                    entry.core.merge_history(&recent.demand(source, |minute| entry.backfill.ready_in(minute)));
+            if let Some(recent) = &recent {
+                let has_preset = source.queries.arrivals_per_second.is_none();
+                match has_preset.then(|| recent.demand(source, |minute| entry.backfill.ready_in(minute))) {
+                    Some(Ok(demand)) => entry.core.merge_history(&demand),
+                    _ => entry.backfill.want(at - REREAD),
                 }
-                Some(_) => entry.backfill.want(at - REREAD),
-                None => {}
             }
             let uid = entry.object.uid.clone();
             reading.settle(&mut entry.carry, at);

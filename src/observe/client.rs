@@ -96,6 +96,10 @@ impl Prometheus {
         Self { timeout: timeout.min(self.timeout), ..self.clone() }
     }
 
+    pub(super) fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
     pub async fn instant(&self, query: &str, at: Timestamp) -> Result<Reply, QueryError> {
         let mut request = self.api.query(query).at(at.as_second()).timeout(self.timeout.as_millis() as i64);
         if let Some(value) = self.authorization().await? {

@@ -2,15 +2,15 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::{
     Column, LabelNames, Prometheus, QueryError, Source,
+    batches::Batches,
     presets::preset,
     promql::{Query, Window},
     signals::at_least_zero,
-    source::{by_engine, sort_by_pod},
+    source::sort_by_pod,
     terms::{Place, Term, Terms},
 };
 use crate::{
@@ -172,35 +172,30 @@ async fn from_preset(
     Ok(minutes)
 }
 
-/// The last minutes of many sources, read again in one query an engine now that late samples are in.
+/// The last minutes of many sources, read again in batches now that late samples are in.
 pub struct RecentMinutes {
     times: Range<Timestamp>,
-    columns: BTreeMap<Engine, Vec<Column>>,
+    columns: Batches<Vec<Column>>,
     names: LabelNames,
 }
 
 impl RecentMinutes {
-    pub async fn read(
-        prometheus: &Prometheus,
-        sources: &[&Source],
-        times: Range<Timestamp>,
-    ) -> Result<Self, QueryError> {
-        let (times, names) = (whole_minutes(times), prometheus.label_names.clone());
-        let batches = by_engine(sources).into_iter().map(async |(engine, sources)| {
-            let query = Query::batch(preset(engine), &sources, &names).recent();
+    pub async fn read(prometheus: &Prometheus, sources: &[&Source], times: Range<Timestamp>) -> Self {
+        let (times, names) = (&whole_minutes(times), &prometheus.label_names);
+        let columns = Batches::read(sources, prometheus.timeout(), |engine, sources| async move {
+            let query = Query::batch(preset(engine), &sources, names).recent();
             let mut columns = prometheus.series(&query, times.clone(), MINUTE).await?;
-            sort_by_pod(&mut columns, &names);
-            Ok((engine, columns))
+            sort_by_pod(&mut columns, names);
+            Ok(columns)
         });
-        let columns = try_join_all(batches).await?.into_iter().collect();
-        Ok(Self { times, columns, names })
+        Self { columns: columns.await, times: times.clone(), names: names.clone() }
     }
 
     /// `ready` gives the fewest replicas that were ready in the minute starting then. A minute in
     /// which fewer pods reported, or of which that is unknown, is a gap.
-    pub fn demand(&self, source: &Source, ready: impl Fn(Timestamp) -> Option<u32>) -> Demand {
+    pub fn demand(&self, source: &Source, ready: impl Fn(Timestamp) -> Option<u32>) -> Result<Demand, QueryError> {
         let mut by_minute = vec![BTreeMap::<&str, Terms>::new(); count_minutes(&self.times)];
-        let columns = self.columns.get(&source.engine).map_or(&[][..], Vec::as_slice);
+        let columns = self.columns.of(source)?;
         for column in source.select(columns, &self.names) {
             let Some(place) = Place::of(&column.labels) else { continue };
             for (index, value) in column.points() {
@@ -216,6 +211,6 @@ impl RecentMinutes {
                 _ => Minute::GAP,
             }
         });
-        to_demand(self.times.start, &minutes.collect::<Vec<_>>())
+        Ok(to_demand(self.times.start, &minutes.collect::<Vec<_>>()))
     }
 }

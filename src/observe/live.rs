@@ -1,18 +1,19 @@
-//! One tick's readings: a query for each engine in use, whatever the number of scalers, and each
-//! scaler's own PromQL beside them.
+//! One tick's readings: a query for each batch of scalers, and each scaler's own PromQL beside them.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use futures::future::{join, join_all};
+use futures::future::join;
 use jiff::Timestamp;
 
 use super::{
     LabelNames, LiveReading, Prometheus, QueryError, Reply, Source,
+    batches::Batches,
     own::{OwnQueries, Signal},
     presets::preset,
     promql::Query,
-    source::{by_engine, sort_by_pod},
+    source::sort_by_pod,
     terms::{Place, Terms},
+    turns::join_in_turns,
 };
 use crate::spec::{ByBound, Queries};
 
@@ -25,22 +26,19 @@ pub async fn read_live(
     own_deadline: Duration,
 ) -> Vec<LiveReading> {
     let names = &prometheus.label_names;
-    let for_presets = prometheus.within(deadline);
-    let batches = by_engine(sources).into_iter().map(async |(engine, sources)| {
+    let for_presets = &prometheus.within(deadline);
+    let batches = Batches::read(sources, deadline, |engine, sources| async move {
         let strictest = ByBound::from_fn(|bound| sources.iter().filter_map(|source| source.limits[bound]).min());
         let query = Query::batch(preset(engine), &sources, names).live(strictest);
-        let mut reply = for_presets.instant(&query, at).await;
-        if let Ok(reply) = &mut reply {
-            sort_by_pod(&mut reply.traces, names);
-        }
-        (engine, reply)
+        let mut reply = for_presets.instant(&query, at).await?;
+        sort_by_pod(&mut reply.traces, names);
+        Ok(reply)
     });
     let own_queries = OwnQueries::new(prometheus, deadline, own_deadline);
-    let answers = sources.iter().map(|source| own_queries.ask(&source.queries, at));
-    let (batches, answers) = join(join_all(batches), join_all(answers)).await;
+    let answers = sources.iter().map(|source| (source.namespace.as_str(), own_queries.ask(&source.queries, at)));
+    let (batches, answers) = join(batches, join_in_turns(answers.collect())).await;
 
-    let batches = BTreeMap::from_iter(batches);
-    let from_batch = |source: &Source| match &batches[&source.engine] {
+    let from_batch = |source: &Source| match batches.of(source) {
         Ok(reply) => from_preset(source, reply, names),
         Err(error) => LiveReading::failed(error.to_string()),
     };

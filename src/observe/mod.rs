@@ -1,5 +1,6 @@
 //! Measurements, live and past, from Prometheus.
 
+mod batches;
 mod client;
 mod gpu;
 mod histogram;
@@ -16,6 +17,7 @@ mod reply;
 mod signals;
 mod source;
 mod terms;
+mod turns;
 mod usage;
 
 pub use client::{Credentials, Prometheus, PrometheusOptions, QueryError, install_tls_provider};

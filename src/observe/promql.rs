@@ -61,7 +61,7 @@ pub(super) struct Query {
 }
 
 impl Query {
-    /// Every pod of all these sources, to be told apart in the reply.
+    /// Every pod of all these sources, to be told apart in the reply. They must all select by the same labels.
     pub fn batch(preset: &'static Preset, sources: &[&Source], names: &LabelNames) -> Self {
         let namespaces: BTreeSet<_> = sources.iter().map(|source| source.namespace.as_str()).collect();
         let matchers = if namespaces.len() > MOST_NAMED_NAMESPACES {

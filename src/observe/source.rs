@@ -1,7 +1,5 @@
 //! Where one scaler's demand is to be found.
 
-use std::collections::BTreeMap;
-
 use jiff::SignedDuration;
 
 use super::{Column, LabelNames, Labels, PodNames, Trace, quote};
@@ -91,14 +89,6 @@ impl Labelled for Column {
     fn label(&self, name: &str) -> &str {
         self.label(name)
     }
-}
-
-pub(super) fn by_engine<'a>(sources: &[&'a Source]) -> BTreeMap<Engine, Vec<&'a Source>> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for source in sources {
-        groups.entry(source.engine).or_default().push(*source);
-    }
-    groups
 }
 
 pub(super) fn sort_by_pod(traces: &mut [impl Labelled], names: &LabelNames) {

@@ -113,8 +113,8 @@ fn vllms_lost_requests_are_demand_and_are_late_unless_they_got_a_token() {
             assert_near(replica.cache_usage, 0.6);
             assert_near(replica.first_token_seconds, 0.25);
 
-            let recent = block_on(RecentMinutes::read(&store, &[&source], fleet.at(300)..fleet.at(0))).unwrap();
-            for demand in [past_demand(&store, &fleet, &source), recent.demand(&source, |_| Some(1))] {
+            let recent = block_on(RecentMinutes::read(&store, &[&source], fleet.at(300)..fleet.at(0)));
+            for demand in [past_demand(&store, &fleet, &source), recent.demand(&source, |_| Some(1)).unwrap()] {
                 assert_near(demand.requests.rate(2), wanted[0]);
                 let (input, output) = demand.lengths(2).unwrap();
                 assert_eq!((input.round(), output.round()), (200.0, 50.0), "{app}");

@@ -13,6 +13,7 @@ mod resource;
 mod scaling;
 mod security;
 mod status;
+mod tenants;
 mod validation;
 
 use std::sync::Arc;

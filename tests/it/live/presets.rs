@@ -193,12 +193,16 @@ fn reads_every_engine(store: &observe::Prometheus, fleet: &Fleet) {
 
         assert_eq!(past_demand(store, fleet, &source).tokens, None);
         let history = past(store, fleet, &source);
-        let recent = block_on(RecentMinutes::read(store, &[&source], fleet.at(300)..fleet.at(0))).unwrap();
-        assert_eq!((history.known(), recent.demand(&source, |_| Some(1)).requests.known()), (50, 5));
-        assert_eq!(recent.demand(&source, |_| Some(2)).requests.known(), 0, "a minute with a pod missing is a gap");
+        let recent = block_on(RecentMinutes::read(store, &[&source], fleet.at(300)..fleet.at(0)));
+        assert_eq!((history.known(), recent.demand(&source, |_| Some(1)).unwrap().requests.known()), (50, 5));
+        assert_eq!(
+            recent.demand(&source, |_| Some(2)).unwrap().requests.known(),
+            0,
+            "a minute with a pod missing is a gap"
+        );
         history
             .samples()
-            .chain(recent.demand(&source, |_| Some(1)).requests.samples())
+            .chain(recent.demand(&source, |_| Some(1)).unwrap().requests.samples())
             .for_each(|it| assert_near(it.rate(), 12.0));
     }
 }
