@@ -11,6 +11,7 @@ use super::{
     history::Backfill,
     models::ModelSlot,
     pool::Pool,
+    work::Owner,
 };
 use crate::{
     cluster::{ReplicaState, ScalerObject, status::FormerTarget},
@@ -133,6 +134,14 @@ impl Entry {
     /// Larger fleets get their history and their fits first.
     pub fn importance(&self) -> u32 {
         self.pools.iter().map(Pool::asked).sum()
+    }
+
+    pub fn owner(&self) -> Owner {
+        Owner {
+            uid: self.object.uid.clone(),
+            namespace: self.object.key.namespace.clone(),
+            importance: self.importance(),
+        }
     }
 
     /// A fleet that was sized by a forecast must not shrink because this replica has none yet.

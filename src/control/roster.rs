@@ -75,6 +75,11 @@ impl Roster {
         }
     }
 
+    /// False once a scaler has been deleted.
+    pub fn knows(&self, uid: &str) -> bool {
+        self.entries.contains_key(uid) || self.set_aside.contains_key(uid)
+    }
+
     /// Work that was begun for a scaler ends even if it has been refused since.
     pub fn working_or_set_aside(&mut self, uid: &str) -> Option<&mut Entry> {
         self.entries.get_mut(uid).or_else(|| self.set_aside.get_mut(uid).map(|kept| &mut kept.entry))

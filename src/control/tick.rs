@@ -162,6 +162,8 @@ impl Controller {
         let is_holder = self.control.leadership().is_held();
         self.roster.follow(self.scalers(), is_holder && !self.was_holder, self.now());
         self.was_holder = is_holder;
+        self.histories.retain(|uid| self.roster.knows(uid));
+        self.fits.retain(|uid| self.roster.knows(uid));
         self.follow_workloads().await;
         self.decide().await;
         if is_holder {
@@ -262,11 +264,10 @@ impl Controller {
                     _ => entry.backfill.want(at - REREAD),
                 }
             }
-            let uid = entry.object.uid.clone();
             reading.settle(&mut entry.carry, at);
             match entry.step(at, &reading, &self.hardware) {
                 Some(job) => {
-                    self.fits.add(&uid, entry.importance(), self.options.fitter.clone().run(job));
+                    self.fits.add(entry.owner(), self.options.fitter.clone().run(job));
                     entry.fit_queued = true;
                 }
                 None => entry.awaits_first_fit &= entry.fit_queued,
@@ -277,7 +278,7 @@ impl Controller {
                 let wants_readings = !entry.backfill.has_past_readings && entry.core.wants_past_readings();
                 let pools = wants_readings.then(|| entry.pools.iter().map(|pool| pool.pod_names.clone()).collect());
                 let job = HistoryJob { lineage, times: from..at, pools };
-                self.histories.add(&uid, entry.importance(), job.run(self.prometheus.clone()));
+                self.histories.add(entry.owner(), job.run(self.prometheus.clone()));
             }
         }
     }

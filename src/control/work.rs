@@ -1,21 +1,53 @@
-//! Slow jobs, a few at a time and the most important first, away from the tick.
+//! Slow jobs, a few at a time, away from the tick. Namespaces take turns, and each one's most important job goes first.
 
 use std::{
+    cmp::Reverse,
     collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use futures::future::BoxFuture;
+use futures::future::{AbortHandle, Abortable, BoxFuture, abortable};
 use tokio::{
     sync::{Notify, mpsc},
     task::JoinSet,
 };
 
-type Waiting<R> = HashMap<String, (u32, BoxFuture<'static, R>)>;
+/// The scaler that a job is for.
+#[derive(Clone)]
+pub struct Owner {
+    pub uid: String,
+    pub namespace: String,
+    pub importance: u32,
+}
 
-/// Jobs are named by their scaler's UID, and each scaler has at most one waiting.
+struct Jobs<R> {
+    /// By UID.
+    waiting: HashMap<String, (Owner, BoxFuture<'static, R>)>,
+    /// By worker, with the UID.
+    running: HashMap<usize, (String, AbortHandle)>,
+    /// By namespace, since the queue was last empty.
+    turns_taken: HashMap<String, usize>,
+}
+
+impl<R> Jobs<R> {
+    fn start_next(&mut self, worker: usize) -> Option<(String, Abortable<BoxFuture<'static, R>>)> {
+        self.running.remove(&worker);
+        if self.waiting.is_empty() {
+            self.turns_taken.clear();
+        }
+        let rank = |owner: &&Owner| (self.turns_taken.get(&owner.namespace), Reverse(owner.importance));
+        let uid = self.waiting.values().map(|(owner, _)| owner).min_by_key(rank)?.uid.clone();
+        let (owner, job) = self.waiting.remove(&uid)?;
+        *self.turns_taken.entry(owner.namespace).or_default() += 1;
+        let (job, handle) = abortable(job);
+        self.running.insert(worker, (owner.uid, handle));
+        Some((uid, job))
+    }
+}
+
+/// Each scaler has at most one job waiting.
 pub struct WorkQueue<R> {
-    waiting: Arc<Mutex<Waiting<R>>>,
+    jobs: Arc<Mutex<Jobs<R>>>,
     added: Arc<Notify>,
     finished: mpsc::UnboundedReceiver<(String, R)>,
     /// Dropping them ends them.
@@ -24,42 +56,51 @@ pub struct WorkQueue<R> {
 
 impl<R: Send + 'static> WorkQueue<R> {
     pub fn new(at_once: usize) -> Self {
-        let (waiting, added) = (Arc::new(Mutex::new(Waiting::new())), Arc::new(Notify::new()));
+        let jobs = Jobs { waiting: HashMap::new(), running: HashMap::new(), turns_taken: HashMap::new() };
+        let (jobs, added) = (Arc::new(Mutex::new(jobs)), Arc::new(Notify::new()));
         let (results, finished) = mpsc::unbounded_channel();
         let mut workers = JoinSet::new();
-        for _ in 0..at_once {
-            let (waiting, added, results) = (Arc::clone(&waiting), Arc::clone(&added), results.clone());
+        for worker in 0..at_once {
+            let (jobs, added, results) = (Arc::clone(&jobs), Arc::clone(&added), results.clone());
             workers.spawn(async move {
                 loop {
-                    match take_first(&waiting) {
-                        Some((uid, job)) => drop(results.send((uid, job.await))),
-                        None => added.notified().await,
+                    let next = lock(&jobs).start_next(worker);
+                    let Some((uid, job)) = next else {
+                        added.notified().await;
+                        continue;
+                    };
+                    if let Ok(result) = job.await {
+                        drop(results.send((uid, result)));
                     }
                 }
             });
         }
-        Self { waiting, added, finished, _workers: workers }
+        Self { jobs, added, finished, _workers: workers }
     }
 
     /// Replaces the scaler's waiting job, if it has one.
-    pub fn add(&self, uid: &str, importance: u32, job: impl Future<Output = R> + Send + 'static) {
-        lock(&self.waiting).insert(uid.to_owned(), (importance, Box::pin(job)));
+    pub fn add(&self, owner: Owner, job: impl Future<Output = R> + Send + 'static) {
+        lock(&self.jobs).waiting.insert(owner.uid.clone(), (owner, Box::pin(job)));
         self.added.notify_one();
     }
 
-    pub fn waiting(&self) -> usize {
-        lock(&self.waiting).len()
+    /// Drops the jobs, waiting or running, of every UID that is not wanted.
+    pub fn retain(&self, is_wanted: impl Fn(&str) -> bool) {
+        let mut jobs = lock(&self.jobs);
+        jobs.waiting.retain(|uid, _| is_wanted(uid));
+        for (_, handle) in jobs.running.values().filter(|(uid, _)| !is_wanted(uid)) {
+            handle.abort();
+        }
     }
 
+    pub fn waiting(&self) -> usize {
+        lock(&self.jobs).waiting.len()
+    }
+
+    /// A result, with the UID.
     pub async fn next(&mut self) -> Option<(String, R)> {
         self.finished.recv().await
     }
-}
-
-fn take_first<R>(waiting: &Mutex<Waiting<R>>) -> Option<(String, BoxFuture<'static, R>)> {
-    let mut waiting = lock(waiting);
-    let uid = waiting.iter().max_by_key(|(_, (importance, _))| *importance)?.0.clone();
-    waiting.remove_entry(&uid).map(|(uid, (_, job))| (uid, job))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -70,14 +111,42 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 mod tests {
     use super::*;
 
+    fn owner(namespace: &str, uid: &str, importance: u32) -> Owner {
+        Owner { uid: uid.to_owned(), namespace: namespace.to_owned(), importance }
+    }
+
     #[tokio::test]
     async fn the_most_important_job_goes_first_and_a_newer_one_replaces_its_elder() {
         let mut queue = WorkQueue::new(1);
         for (uid, importance, result) in [("small", 1, "old"), ("large", 9, "large"), ("small", 1, "new")] {
-            queue.add(uid, importance, async move { result });
+            queue.add(owner("serving", uid, importance), async move { result });
         }
         assert_eq!(queue.next().await.unwrap().1, "large");
         assert_eq!(queue.next().await.unwrap().1, "new");
         assert_eq!(queue.waiting(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_namespace_of_large_fleets_does_not_keep_another_waiting() {
+        let mut queue = WorkQueue::new(1);
+        for number in 0..10 {
+            queue.add(owner("greedy", &number.to_string(), 1000), async {});
+        }
+        queue.add(owner("modest", "llama", 1), async {});
+        queue.next().await;
+        assert_eq!(queue.next().await.unwrap().0, "llama");
+    }
+
+    #[tokio::test]
+    async fn a_deleted_scalers_jobs_end_whether_they_run_or_wait() {
+        let mut queue = WorkQueue::new(1);
+        for (uid, importance) in [("running", 3), ("waiting", 2)] {
+            queue.add(owner("serving", uid, importance), std::future::pending());
+        }
+        queue.add(owner("serving", "kept", 1), async {});
+        tokio::task::yield_now().await;
+        assert_eq!(queue.waiting(), 2);
+        queue.retain(|uid| uid == "kept");
+        assert_eq!(queue.next().await.unwrap().0, "kept");
     }
 }

@@ -6,12 +6,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 
-use super::{Column, LabelNames, Labels, Reply, ReplyError, Trace, reply::brief};
+use super::{
+    Column, LabelNames, Labels, Reply, ReplyError, Trace,
+    allowance::{Allowance, Received},
+    reply::brief,
+};
 
-/// A larger reply is refused. The live query for 10,000 pods takes about a third of this.
-const MOST_REPLY_BYTES: usize = 64 << 20;
 /// Two days of minutes: far under Prometheus's 11,000 points, and light on its sample limit.
-const STEPS_PER_CHUNK: i64 = 2880;
+pub(super) const STEPS_PER_CHUNK: i64 = 2880;
 
 /// Makes ring the TLS provider of the process. Calling it again does nothing.
 pub fn install_tls_provider() {
@@ -49,8 +51,10 @@ pub enum QueryError {
     Timeout(Duration),
     #[error("Prometheus answered {status}: {message}")]
     Refused { status: u16, message: String },
-    #[error("Prometheus's reply is larger than {} MiB", MOST_REPLY_BYTES >> 20)]
-    TooLarge,
+    #[error("Prometheus's reply is larger than {0} MiB")]
+    TooLarge(usize),
+    #[error("the query gives over {0} series and must give one; wrap it in sum()")]
+    TooManySeries(usize),
     #[error("the reply is not Prometheus's: {0}")]
     Malformed(String),
     #[error("Prometheus gave only part of the data: {0}")]
@@ -64,6 +68,7 @@ pub struct Prometheus {
     api: prometheus_http_query::Client,
     credentials: Option<Credentials>,
     timeout: Duration,
+    allowance: Allowance,
     pub label_names: LabelNames,
 }
 
@@ -88,12 +93,23 @@ impl Prometheus {
         let api = prometheus_http_query::Client::from(http, options.url.trim_end_matches('/'))
             .map_err(|error| setup("the Prometheus URL", &error))?;
         let timeout = options.timeout.unwrap_or(Duration::from_mins(1));
-        Ok(Self { api, credentials: options.credentials, timeout, label_names: options.label_names })
+        Ok(Self {
+            api,
+            credentials: options.credentials,
+            timeout,
+            allowance: Allowance::PRESETS,
+            label_names: options.label_names,
+        })
     }
 
     /// The same server, with a deadline for each query that is no longer than `timeout`.
     pub fn within(&self, timeout: Duration) -> Self {
         Self { timeout: timeout.min(self.timeout), ..self.clone() }
+    }
+
+    /// The same server, for PromQL that a tenant wrote.
+    pub(super) fn for_own_queries(&self) -> Self {
+        Self { allowance: Allowance::OWN_QUERY, ..self.clone() }
     }
 
     pub(super) fn timeout(&self) -> Duration {
@@ -171,16 +187,13 @@ impl Prometheus {
     ) -> Result<Reply, QueryError> {
         let exchange = async {
             let mut response = sending.await.map_err(|error| QueryError::Unreachable(root_cause(&error)))?;
-            let mut body = Vec::new();
+            let mut received = Received::new(self.allowance);
             while let Some(chunk) =
                 response.chunk().await.map_err(|error| QueryError::Unreachable(root_cause(&error)))?
             {
-                if body.len() + chunk.len() > MOST_REPLY_BYTES {
-                    return Err(QueryError::TooLarge);
-                }
-                body.extend_from_slice(&chunk);
+                received.add(&chunk)?;
             }
-            decode(response.status().as_u16(), &body)
+            decode(response.status().as_u16(), &received.body)
         };
         tokio::time::timeout(self.timeout, exchange).await.unwrap_or(Err(QueryError::Timeout(self.timeout)))
     }

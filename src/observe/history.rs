@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{
     Column, LabelNames, Prometheus, QueryError, Source,
     batches::Batches,
+    client::STEPS_PER_CHUNK,
     presets::preset,
     promql::{Query, Window},
     signals::at_least_zero,
@@ -130,13 +131,19 @@ async fn from_own_query(
     times: Range<Timestamp>,
 ) -> Result<Vec<Minute>, QueryError> {
     let mut minutes = vec![Minute::GAP; count_minutes(&times)];
-    let columns = prometheus.series(query, times, MINUTE).await?;
-    for (index, value) in columns.iter().flat_map(Column::points).filter(|(_, value)| !value.is_nan()) {
-        // Labels may change over the days, so only series that overlap are too many.
-        if minutes[index].is_known() {
-            return Err(QueryError::ManySeries(columns.len()));
+    let (prometheus, mut from) = (prometheus.for_own_queries(), times.start);
+    // A reply at a time, so that a query with many series is found out before they have added up.
+    for chunk in minutes.chunks_mut(STEPS_PER_CHUNK as usize) {
+        let until = from + MINUTE * chunk.len() as i32;
+        let columns = prometheus.series(query, from..until, MINUTE).await?;
+        for (index, value) in columns.iter().flat_map(Column::points).filter(|(_, value)| !value.is_nan()) {
+            // Labels may change over the days, so only series that overlap are too many.
+            if chunk[index].is_known() {
+                return Err(QueryError::ManySeries(columns.len()));
+            }
+            chunk[index].requests = Sample::Measured(value);
         }
-        minutes[index].requests = Sample::Measured(value);
+        from = until;
     }
     Ok(minutes)
 }

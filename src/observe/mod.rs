@@ -1,5 +1,6 @@
 //! Measurements, live and past, from Prometheus.
 
+mod allowance;
 mod batches;
 mod client;
 mod gpu;

@@ -58,7 +58,7 @@ pub(super) struct OwnQueries {
 
 impl OwnQueries {
     pub fn new(prometheus: &Prometheus, deadline: Duration, deadline_of_each: Duration) -> Self {
-        let prometheus = prometheus.within(deadline_of_each);
+        let prometheus = prometheus.within(deadline_of_each).for_own_queries();
         Self { prometheus, places: Semaphore::new(AT_ONCE), deadline, deadline_of_each }
     }
 

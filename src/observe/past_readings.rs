@@ -37,7 +37,7 @@ pub async fn read_past_readings(
     let columns = prometheus.series(&query.live(source.limits), times.clone(), MINUTE).await?;
     let mut own_columns = Vec::new();
     for (signal, query) in Signal::queried(&source.queries).collect::<Vec<_>>() {
-        own_columns.push((signal, prometheus.series(query, times.clone(), MINUTE).await?));
+        own_columns.push((signal, prometheus.for_own_queries().series(query, times.clone(), MINUTE).await?));
     }
 
     let mut first_seen = HashMap::new();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use foresail::internal::observe::{RecentMinutes, Source, read_live};
+use foresail::internal::observe::{QueryError, RecentMinutes, Source, read_history, read_live};
 use proptest::{
     collection::{btree_map, vec},
     option,
@@ -12,7 +12,7 @@ use proptest::{
 };
 use serde_json::json;
 
-use super::presets::{Fleet, assert_near, client, source};
+use super::presets::{Fleet, assert_near, client, live, source};
 use crate::rig::{Prometheus, block_on};
 
 const DEADLINE: Duration = Duration::from_mins(1);
@@ -66,4 +66,22 @@ fn whatever_other_scalers_say_a_neighbour_reads_the_same() {
         Ok(())
     };
     TestRunner::new(config).run(&vec(any_tenant(), 1..4), unchanged).unwrap();
+}
+
+#[test]
+fn an_own_query_is_cut_off_past_its_series_or_its_bytes() {
+    let (prometheus, mut fleet) = (Prometheus::start(), Fleet::new());
+    for number in 0..150 {
+        fleet.gauge("llama", "many", &[("number", &number.to_string())], 1.0);
+    }
+    prometheus.write(&fleet.series);
+    let store = client(&prometheus.url());
+    let asking = |query: &str| source("llama", &json!({"queries": {"arrivalsPerSecond": query}}));
+    let history = |query: &str| block_on(read_history(&store, &asking(query), fleet.at(2 * 86_400)..fleet.at(0)));
+
+    assert!(live(&store, &fleet, &asking("many")).problem.unwrap().contains("over 100 series"));
+    assert_eq!(history("many"), Err(QueryError::TooManySeries(100)));
+    let thirty_all_day = format!(r#"many{{number=~"[1-3]."}} @ {}"#, fleet.end);
+    assert_eq!(history(&thirty_all_day), Err(QueryError::TooLarge(1)));
+    assert_near(history("sum(many)").unwrap().requests.rate(2879), 150.0);
 }
