@@ -11,6 +11,10 @@ prometheus:
   url: http://prometheus-operated.monitoring:9090
   # Such as {X-Scope-OrgID: team-a}.
   headers: {}
+  # In a store that holds several clusters, the labels of this one's series, such as {cluster: prod-eu}.
+  seriesLabels: {}
+  # Labels that tell the halves of a Prometheus pair apart, besides prometheus_replica and __replica__.
+  replicaLabels: []
   # A Secret in this namespace, and which of its keys to use.
   secretName: ""
   caKey: ""

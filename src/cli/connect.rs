@@ -10,7 +10,7 @@ use crate::{
     cluster::{self, Key, Pods, ScalerObject, Scalers, Targets},
     control::{Lineage, find_replicas},
     observe::{Credentials, LabelNames, PodNames, Prometheus, PrometheusOptions, Source, install_tls_provider},
-    spec::Settings,
+    spec::{Settings, is_label_name},
     units::{Demand, floor_minute, parse_duration},
 };
 
@@ -54,6 +54,14 @@ pub struct PrometheusArgs {
     /// The label that holds a series' pod
     #[arg(long, value_name = "LABEL", default_value = "pod")]
     pod_label: String,
+    /// Read only series with this label, in a store that holds several clusters; may be repeated
+    #[arg(long = "series-label", value_name = "NAME=VALUE", value_parser = label)]
+    series_labels: Vec<(String, String)>,
+    /// A label that tells apart the copies that a pair of Prometheus servers keeps, besides prometheus_replica and
+    /// __replica__; may be repeated
+    #[arg(long = "replica-label", value_name = "LABEL", value_parser = label_name)]
+    #[expect(clippy::doc_markdown, reason = "this is the help text")]
+    replica_labels: Vec<String>,
 }
 
 impl PrometheusArgs {
@@ -66,7 +74,12 @@ impl PrometheusArgs {
             credentials: self.token_file.clone().map(|token_file| Credentials::Bearer { token_file }).or(basic),
             headers: self.headers.iter().cloned().collect(),
             timeout: Some(self.timeout),
-            label_names: LabelNames { namespace: self.namespace_label.clone(), pod: self.pod_label.clone() },
+            label_names: LabelNames {
+                namespace: self.namespace_label.clone(),
+                pod: self.pod_label.clone(),
+                cluster: self.series_labels.iter().cloned().collect(),
+                replicas: self.replica_labels.clone(),
+            },
         })?)
     }
 }
@@ -80,6 +93,18 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue), String> {
     let parsed =
         text.split_once(['=', ':']).and_then(|(name, value)| name.trim().parse().ok().zip(value.trim().parse().ok()));
     parsed.ok_or("expected NAME=VALUE".to_owned())
+}
+
+fn label(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as cluster=prod-eu")?;
+    if value.starts_with(['"', '~', '=']) {
+        return Err("give the value itself, without quotes or an operator".to_owned());
+    }
+    Ok((label_name(name)?, value.to_owned()))
+}
+
+fn label_name(text: &str) -> Result<String, String> {
+    if is_label_name(text) { Ok(text.to_owned()) } else { Err(format!("{text:?} is not a Prometheus label name")) }
 }
 
 /// A flag's value such as `15s`.

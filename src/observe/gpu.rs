@@ -7,25 +7,29 @@ use jiff::Timestamp;
 use super::{LabelNames, Prometheus, QueryError, Trace, terms::TERM_LABEL};
 use crate::measure::{GpuReading, replica_health};
 
+/// Each `$` stands for the matchers of the cluster.
 const SIGNALS: [(&str, &str); 9] = [
-    ("health", "foresail_gpu_health"),
+    ("health", "foresail_gpu_health{$}"),
     // MIG instances have only the profiling metric, and report 0 for the other.
     (
         "busy",
-        r#"foresail_gpu_utilization_ratio or DCGM_FI_PROF_GR_ENGINE_ACTIVE or DCGM_FI_DEV_GPU_UTIL{GPU_I_ID=""} / 100"#,
+        r#"foresail_gpu_utilization_ratio{$} or DCGM_FI_PROF_GR_ENGINE_ACTIVE{$} or DCGM_FI_DEV_GPU_UTIL{$GPU_I_ID=""} / 100"#,
     ),
-    ("watts", "foresail_gpu_power_watts or DCGM_FI_DEV_POWER_USAGE"),
+    ("watts", "foresail_gpu_power_watts{$} or DCGM_FI_DEV_POWER_USAGE{$}"),
     // The gauge keeps its last code for ever, and starts a new series with each pod.
     (
         "xid",
-        "DCGM_FI_DEV_XID_ERRORS and on(UUID) \
-         (max by(UUID) (DCGM_FI_DEV_XID_ERRORS) != max by(UUID) (DCGM_FI_DEV_XID_ERRORS offset 10m))",
+        "DCGM_FI_DEV_XID_ERRORS{$} and on(UUID) \
+         (max by(UUID) (DCGM_FI_DEV_XID_ERRORS{$}) != max by(UUID) (DCGM_FI_DEV_XID_ERRORS{$} offset 10m))",
     ),
-    ("ecc", "increase(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL[10m]) > 0"),
-    ("rows", "increase(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[10m]) > 0"),
-    ("remap", "DCGM_FI_DEV_ROW_REMAP_FAILURE > 0"),
-    ("throttled", "rate(DCGM_FI_DEV_THERMAL_VIOLATION[3m]) / 1e9 > 0"),
-    ("clock", "DCGM_FI_DEV_SM_CLOCK / max_over_time(DCGM_FI_DEV_SM_CLOCK[1h]) and DCGM_FI_DEV_THERMAL_VIOLATION"),
+    ("ecc", "increase(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{$}[10m]) > 0"),
+    ("rows", "increase(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{$}[10m]) > 0"),
+    ("remap", "DCGM_FI_DEV_ROW_REMAP_FAILURE{$} > 0"),
+    ("throttled", "rate(DCGM_FI_DEV_THERMAL_VIOLATION{$}[3m]) / 1e9 > 0"),
+    (
+        "clock",
+        "DCGM_FI_DEV_SM_CLOCK{$} / max_over_time(DCGM_FI_DEV_SM_CLOCK{$}[1h]) and DCGM_FI_DEV_THERMAL_VIOLATION{$}",
+    ),
 ];
 
 /// What is known of one pod's GPUs.
@@ -46,8 +50,10 @@ pub async fn read_gpus(prometheus: &Prometheus, at: Timestamp) -> Result<Gpus, Q
     let owners = owner_labels(&prometheus.label_names);
     let kept = owners.iter().flatten().copied().chain(["uuid", "UUID", "GPU_I_ID", "model", "modelName"]);
     let kept = Vec::from_iter(kept.collect::<std::collections::BTreeSet<_>>()).join(",");
-    let parts = SIGNALS
-        .map(|(name, series)| format!(r#"label_replace(max by({kept}) ({series}), "{TERM_LABEL}", "{name}", "", "")"#));
+    let parts = SIGNALS.map(|(name, series)| {
+        let series = series.replace('$', &prometheus.label_names.in_cluster());
+        format!(r#"label_replace(max by({kept}) ({series}), "{TERM_LABEL}", "{name}", "", "")"#)
+    });
     let reply = prometheus.instant(&parts.join(" or "), at).await?;
 
     // By the GPU's own id, so that one which both the agent and DCGM report counts once.

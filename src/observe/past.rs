@@ -19,12 +19,14 @@ pub async fn read_track_record(
     objective: Objective,
     window: Range<Timestamp>,
 ) -> Result<TrackRecord, QueryError> {
-    let labels = format!("scaler_namespace={},scaler={}", quote(namespace), quote(scaler));
+    let in_cluster = prometheus.label_names.in_cluster();
+    let labels = format!("{in_cluster}scaler_namespace={},scaler={}", quote(namespace), quote(scaler));
     let gauges = Gauges { prometheus, labels, window };
     let decisions = gauges.decisions().await?;
     let traffic = gauges.traffic(&decisions).await?;
     let timeline = |moments| Timeline { start: gauges.window.start, step: MINUTE, objective, moments };
-    let builds = gauges.query("max by (version) (max_over_time(foresail_build_info[1m]))").await?;
+    let builds =
+        gauges.query(&format!("max by (version) (max_over_time(foresail_build_info{{{in_cluster}}}[1m]))")).await?;
     Ok(TrackRecord {
         real: timeline(gauges.real_fleet(&traffic).await?),
         shadow: timeline(gauges.shadow_fleet(&traffic).await?),

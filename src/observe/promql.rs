@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt::Display};
 use jiff::SignedDuration;
 
 use super::{
-    Selection, Source,
+    LabelNames, Selection, Source,
     presets::{Metric, Preset},
     terms::{TERM_LABEL, Term},
 };
@@ -16,19 +16,6 @@ const LONG_WINDOW_SECONDS: f64 = 180.0;
 const MOST_NAMED_NAMESPACES: usize = 32;
 /// Every engine's histograms have edges above this many seconds. A quantile says nothing past the last edge.
 const LOWEST_LAST_EDGE: f64 = 10.0;
-
-/// The labels that say whose series it is.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LabelNames {
-    pub namespace: String,
-    pub pod: String,
-}
-
-impl Default for LabelNames {
-    fn default() -> Self {
-        Self { namespace: "namespace".into(), pod: "pod".into() }
-    }
-}
 
 /// A PromQL string literal. JSON's escapes are a subset of PromQL's.
 pub fn quote(text: &str) -> String {
@@ -56,6 +43,8 @@ pub(super) struct Query {
     window: Window,
     /// The labels that name a pod.
     pod_group: String,
+    /// The labels that tell copies of a series apart.
+    scrapers: String,
     /// Where the engine's own labels select or group series: matchers for those of its web server, which lack them.
     server_matchers: Option<String>,
 }
@@ -64,11 +53,12 @@ impl Query {
     /// Every pod of all these sources, to be told apart in the reply. They must all select by the same labels.
     pub fn batch(preset: &'static Preset, sources: &[&Source], names: &LabelNames) -> Self {
         let namespaces: BTreeSet<_> = sources.iter().map(|source| source.namespace.as_str()).collect();
-        let matchers = if namespaces.len() > MOST_NAMED_NAMESPACES {
+        let in_namespaces = if namespaces.len() > MOST_NAMED_NAMESPACES {
             format!("{}!=\"\"", names.namespace)
         } else {
             format!("{}=~{}", names.namespace, quote(&Vec::from_iter(namespaces).join("|")))
         };
+        let matchers = names.in_cluster() + &in_namespaces;
         let mut group = BTreeSet::from([names.namespace.as_str(), names.pod.as_str()]);
         for source in sources {
             if let Selection::Labels(labels) = &source.selection {
@@ -82,6 +72,7 @@ impl Query {
             group: Vec::from_iter(group).join(","),
             window: Window::Either,
             pod_group: format!("{},{}", names.namespace, names.pod),
+            scrapers: names.scrapers(),
         }
     }
 
@@ -93,7 +84,8 @@ impl Query {
             group: names.pod.clone(),
             window,
             pod_group: names.pod.clone(),
-            server_matchers: by_labels.then(|| format!("{}={}", names.namespace, quote(&source.namespace))),
+            server_matchers: by_labels.then(|| names.in_namespace(&source.namespace)),
+            scrapers: names.scrapers(),
         }
     }
 
@@ -297,9 +289,9 @@ impl Query {
         self.by_pod_and("", series)
     }
 
-    /// A pod that two jobs scrape counts once.
+    /// A pod that is scraped twice counts once.
     fn by_pod_and(&self, more_labels: &str, series: &str) -> String {
-        format!("max by({0}{more_labels}) (sum by({0}{more_labels},job) ({series}))", self.group)
+        format!("max by({0}{more_labels}) (sum by({0}{more_labels},{1}) ({series}))", self.group, self.scrapers)
     }
 }
 

@@ -46,7 +46,7 @@ impl Source {
                 labels.iter().map(|(name, value)| format!("{name}={}", quote(value))).collect::<Vec<_>>().join(",")
             }
         };
-        format!("{}={},{own}", names.namespace, quote(&self.namespace))
+        format!("{},{own}", names.in_namespace(&self.namespace))
     }
 
     /// This source's share of a batched reply, which must be sorted by [`sort_by_pod`].

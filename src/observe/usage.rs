@@ -50,7 +50,8 @@ pub async fn read_usage(prometheus: &Prometheus, since: SignedDuration) -> Resul
     for measure in Measure::ALL {
         // Every replica of serve reports the same.
         let labels = "scaler_namespace, scaler, pool, capacity_type, team, gpu_model";
-        let query = format!("max by ({labels}) (avg_over_time({}[{}]))", gauge(measure), format_duration(STEP));
+        let series = format!("{}{{{}}}", gauge(measure), prometheus.label_names.in_cluster());
+        let query = format!("max by ({labels}) (avg_over_time({series}[{}]))", format_duration(STEP));
         let mut from = start;
         while from < end {
             let until = (from + DAY * 7).min(end);

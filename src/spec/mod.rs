@@ -14,6 +14,7 @@ pub use objective::*;
 pub use pools::*;
 pub use schema::check_form;
 pub use settings::*;
+pub use validate::is_label_name;
 
 /// A field that cannot be used, by its path in the resource.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -116,15 +116,16 @@ fn config_map(field: &str, model: Option<&ModelRef>) -> Checked<Option<super::Co
 
 fn metrics(metrics: &Metrics) -> Checked<Metrics> {
     // Label names go into a query that other tenants share.
-    let is_label = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && name.len() <= 128
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    match metrics.match_labels.keys().find(|name| !is_label(name)) {
+    match metrics.match_labels.keys().find(|name| !is_label_name(name)) {
         Some(name) => Err(refuse("metrics.matchLabels", format!("{name:?} is not a Prometheus label name"))),
         None => Ok(metrics.clone()),
     }
+}
+
+pub fn is_label_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.len() <= 128
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 fn objective(fields: &ObjectiveFields) -> Checked<Objective> {

@@ -53,6 +53,12 @@ spec:
             {{- range $name, $value := $prometheus.headers }}
             - {{ printf "--prometheus-header=%s=%s" $name $value | quote }}
             {{- end }}
+            {{- range $name, $value := $prometheus.seriesLabels }}
+            - {{ printf "--series-label=%s=%s" $name $value | quote }}
+            {{- end }}
+            {{- range $prometheus.replicaLabels }}
+            - {{ printf "--replica-label=%s" . | quote }}
+            {{- end }}
             {{- range $flag, $key := dict "ca" $prometheus.caKey "token" $prometheus.tokenKey "password" $prometheus.passwordKey }}
             {{- if $key }}
             - --prometheus-{{ $flag }}-file=/etc/foresail/prometheus/{{ $key }}

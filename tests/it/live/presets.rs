@@ -262,6 +262,30 @@ fn a_scaler_reads_its_own_pods_once_each_and_nobody_elses() {
 }
 
 #[test]
+fn a_shared_store_gives_this_clusters_series_and_a_pair_counts_once() {
+    let prometheus = Prometheus::start();
+    let mut fleet = Fleet::new();
+    for (cluster, rate) in [("eu", 10.0), ("us", 100.0)] {
+        for copy in [("prometheus_replica", "a"), ("prometheus_replica", "b"), ("half", "a"), ("half", "b")] {
+            let labels = [("cluster", cluster), ("model_name", "llama"), copy];
+            fleet.vllm("llama", &labels, rate);
+            fleet.gauge("llama", "DCGM_FI_DEV_POWER_USAGE", &[&labels[..], &[("UUID", cluster)]].concat(), rate);
+        }
+    }
+    prometheus.write(&fleet.series);
+    let mut store = client(&prometheus.url());
+    store.label_names.cluster.insert("cluster".into(), "eu".into());
+    store.label_names.replicas.push("half".into());
+    for metrics in [json!({}), json!({"matchLabels": {"model_name": "llama"}})] {
+        let source = source("llama", &metrics);
+        assert_near(live(&store, &fleet, &source).traffic.arrivals_per_second, 10.0);
+        assert_near(past(&store, &fleet, &source).rate(20), 10.0);
+    }
+    let gpus = block_on(read_gpus(&store, fleet.at(0))).unwrap();
+    assert_eq!(gpus.values().map(|pod| pod.watts).collect::<Vec<_>>(), [Some(10.0)]);
+}
+
+#[test]
 fn demand_is_what_arrived_and_a_broken_reading_is_never_a_low_one() {
     let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
