@@ -32,7 +32,7 @@ pub(super) struct Preset {
     pub waiting_for_room: Option<Metric>,
     pub running: Option<Metric>,
     pub cache_usage: Option<Metric>,
-    /// Labels over which the gauges repeat one value.
+    /// Labels over which a series repeats one value.
     pub repeated_over: &'static str,
     /// Its series appear only with the first request.
     pub starts_without_series: bool,
@@ -122,14 +122,26 @@ macro_rules! sglang {
     };
 }
 
-/// Its web server counts every path. A `ServiceMonitor` takes the `endpoint` label for itself and renames the engine's,
-/// so paths are excluded under both names rather than required under one.
+/// The routes that run the model.
+macro_rules! sglang_routes {
+    () => {
+        concat!(
+            "/(generate|encode|classify|invocations|vertex_generate|api/(chat|generate)|v1/(completions|",
+            "chat/completions|responses|messages|embeddings|classify|score|rerank|decisions|systemone|audio/transcriptions))"
+        )
+    };
+}
+
+/// Its web server counts every path. A `ServiceMonitor` puts a port's name in `endpoint`, and renames the engine's label.
 macro_rules! sglang_calls {
     ($name:literal, $filter:literal) => {
         Metric {
             filter: concat!(
-                r#",method="POST",endpoint!~".*(tokenize|abort|flush|update|profile).*""#,
-                r#",exported_endpoint!~".*(tokenize|abort|flush|update|profile).*""#,
+                r#",method=~"POST|PUT",endpoint=~"[^/]*|"#,
+                sglang_routes!(),
+                r#"",exported_endpoint=~"|"#,
+                sglang_routes!(),
+                "\"",
                 $filter
             ),
             ..sglang!($name)
@@ -137,10 +149,13 @@ macro_rules! sglang_calls {
     };
 }
 
+/// With priority scheduling, these gauges give their total and then each priority's part of it.
+const SGLANG_TOTAL: &str = r#",priority="""#;
+
 const SGLANG: Preset = Preset {
-    waiting: sglang!("num_queue_reqs"),
+    waiting: Metric { filter: SGLANG_TOTAL, ..sglang!("num_queue_reqs") },
     waiting_for_room: None,
-    running: Some(sglang!("num_running_reqs")),
+    running: Some(Metric { filter: SGLANG_TOTAL, ..sglang!("num_running_reqs") }),
     cache_usage: Some(sglang!("token_usage")),
     repeated_over: "tp_rank,pp_rank,moe_ep_rank",
     starts_without_series: false,

@@ -251,11 +251,7 @@ impl Query {
 
     /// For each pod.
     fn gauge(&self, metric: Metric, read: impl Fn(&str) -> String) -> String {
-        let series = self.first_name(metric, "", read);
-        match self.preset.repeated_over {
-            "" => self.by_pod(&series),
-            ranks => self.by_pod(&format!("max without({ranks}) {series}")),
-        }
+        self.by_pod(&self.first_name(metric, "", read))
     }
 
     fn first_name(&self, metric: Metric, ending: &str, read: impl Fn(&str) -> String) -> String {
@@ -291,6 +287,10 @@ impl Query {
 
     /// A pod that is scraped twice counts once.
     fn by_pod_and(&self, more_labels: &str, series: &str) -> String {
+        let series = match self.preset.repeated_over {
+            "" => series.to_owned(),
+            ranks => format!("max without({ranks}) ({series})"),
+        };
         format!("max by({0}{more_labels}) (sum by({0}{more_labels},{1}) ({series}))", self.group, self.scrapers)
     }
 }

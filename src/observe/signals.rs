@@ -28,12 +28,14 @@ impl Terms {
     /// Without a counter of arrivals, they are what ended in any way plus what piled up. That can dip below zero for
     /// one pod, so only a fleet's sum is floored.
     pub fn arrivals(&self) -> f64 {
-        if let Some(arrived) = self.get(Term::Arrived) {
-            return arrived - self.or_zero(Term::Invalid);
-        }
-        let left = self.unfinished() + self.or_zero(Term::Cancelled);
         let piled_up = self.requests_or_zero(Term::WaitingChange) + self.requests_or_zero(Term::RunningChange);
-        self.completed().unwrap_or(0.0) + self.turned_away() + left + piled_up
+        let taken_or_refused = self.completed().unwrap_or(0.0) + self.turned_away() + piled_up;
+        let Some(arrived) = self.get(Term::Arrived) else {
+            return taken_or_refused + self.unfinished() + self.or_zero(Term::Cancelled);
+        };
+        let calls = arrived - self.or_zero(Term::Invalid);
+        // An engine splits a call into a request for each input and sample, and its capacity is measured in those.
+        if self.has(Term::Finished) && taken_or_refused > calls { taken_or_refused } else { calls }
     }
 
     fn completed(&self) -> Option<f64> {

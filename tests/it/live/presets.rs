@@ -262,6 +262,42 @@ fn a_scaler_reads_its_own_pods_once_each_and_nobody_elses() {
 }
 
 #[test]
+fn sglang_is_counted_in_the_engines_requests_once_whatever_its_ranks_priorities_and_other_routes() {
+    let (prometheus, mut fleet) = (Prometheus::start(), Fleet::new());
+    let apps = [("chat", "endpoint", 10.0), ("monitored", "exported_endpoint", 10.0), ("embed", "endpoint", 320.0)];
+    for (app, path_label, finished) in apps {
+        let port: &[_] = if app == "monitored" { &[("endpoint", "http")] } else { &[] };
+        for (method, path, rate) in [
+            ("POST", "/v1/embeddings", 8.0),
+            ("PUT", "/generate", 4.0),
+            ("POST", "/v1/messages/count_tokens", 50.0),
+            ("POST", "/v1/responses/{response_id}/cancel", 50.0),
+        ] {
+            let labels = [port, &[("method", method), (path_label, path)]].concat();
+            fleet.counter(app, "sglang:http_requests_total", &labels, rate);
+        }
+        fleet.counter(app, "sglang:num_requests_total", &[("priority", "1")], finished);
+        for rank in ["0", "1", "2", "3"] {
+            fleet.waits(app, "sglang:queue_time_seconds", &[("tp_rank", rank)]);
+        }
+        for gauge in ["sglang:num_queue_reqs", "sglang:num_running_reqs"] {
+            fleet.gauge(app, gauge, &[], 10.0);
+            fleet.gauge(app, gauge, &[("priority", "1")], 10.0);
+        }
+    }
+    prometheus.write(&fleet.series);
+    let store = client(&prometheus.url());
+    for (app, arrivals) in [("chat", 12.0), ("monitored", 12.0), ("embed", 320.0)] {
+        let source = source(app, &json!({"engine": "sglang"}));
+        let traffic = live(&store, &fleet, &source).traffic;
+        assert_near(traffic.arrivals_per_second, arrivals);
+        assert_near(past(&store, &fleet, &source).rate(20), arrivals);
+        assert_near(traffic.misses_per_second.queue_wait, 1.0);
+        assert_eq!((traffic.waiting, traffic.running), (Some(10.0), Some(10.0)), "{app}");
+    }
+}
+
+#[test]
 fn a_shared_store_gives_this_clusters_series_and_a_pair_counts_once() {
     let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
