@@ -85,7 +85,7 @@ monitoring:
   # Labels that your Prometheus selects by, such as {release: kube-prometheus-stack}.
   labels: {}
 
-# The NVML agent. A cluster that runs dcgm-exporter does not need it.
+# The NVML agent. dcgm-exporter gives most of the same: see docs/gpu-agent.md.
 agent:
   enabled: false
   runtimeClassName: ""

@@ -1,8 +1,8 @@
 //! How much of a healthy GPU's work a GPU does, from readings that the agent and dcgm-exporter both give.
 
-/// Uncorrectable memory (48, 95, 140), a halted or silent controller (62, 119, 120), a failed row remap (64) and
-/// NVLink (74). It lists faults and not their opposite, so that a code unknown here condemns no GPU.
-const HARDWARE_XIDS: [u64; 8] = [48, 62, 64, 74, 95, 119, 120, 140];
+/// The codes that EKS's node agent calls fatal, but for a row remap that worked (63) and a timeout that NVIDIA's device
+/// plugin puts down to the application (109). It lists faults, so that a code unknown here condemns no GPU.
+const HARDWARE_XIDS: [u64; 18] = [46, 48, 54, 62, 64, 74, 95, 110, 119, 120, 136, 140, 142, 143, 151, 155, 156, 158];
 const XID_FALLEN_OFF_THE_BUS: u64 = 79;
 
 /// A hardware slowdown cuts the clock at least this far.

@@ -16,11 +16,13 @@ const SIGNALS: [(&str, &str); 9] = [
         r#"foresail_gpu_utilization_ratio{$} or DCGM_FI_PROF_GR_ENGINE_ACTIVE{$} or DCGM_FI_DEV_GPU_UTIL{$GPU_I_ID=""} / 100"#,
     ),
     ("watts", "foresail_gpu_power_watts{$} or DCGM_FI_DEV_POWER_USAGE{$}"),
-    // The gauge keeps its last code for ever, and starts a new series with each pod.
+    // The gauge keeps its last code for ever, and starts a new series with each pod. A GPU has none until its first
+    // error, so another of its series tells whether it was watched before.
     (
         "xid",
         "DCGM_FI_DEV_XID_ERRORS{$} and on(UUID) \
-         (max by(UUID) (DCGM_FI_DEV_XID_ERRORS{$}) != max by(UUID) (DCGM_FI_DEV_XID_ERRORS{$} offset 10m))",
+         (max by(UUID) (DCGM_FI_DEV_XID_ERRORS{$}) != (max by(UUID) (DCGM_FI_DEV_XID_ERRORS{$} offset 10m) \
+         or 0 * max by(UUID) (DCGM_FI_DEV_POWER_USAGE{$} offset 10m)))",
     ),
     ("ecc", "increase(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{$}[10m]) > 0"),
     ("rows", "increase(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{$}[10m]) > 0"),

@@ -419,8 +419,15 @@ fn dcgm_exporters_series_are_tied_to_the_workload_and_judged_as_the_agent_would(
     add("stuck", "DEV_GPU_UTIL", &[], |_| 0.0);
     add("crashed", "DEV_XID_ERRORS", &[], |second| if second > 3400.0 { 31.0 } else { 0.0 });
     add("faulty", "DEV_XID_ERRORS", &[], |second| if second > 3400.0 { 48.0 } else { 0.0 });
+    add("first", "DEV_POWER_USAGE", &[], |_| 500.0);
+    add("stuck", "DEV_POWER_USAGE", &[], |_| 500.0);
     add("hot", "DEV_THERMAL_VIOLATION", &[], |second| second * 1e9);
     add("hot", "DEV_SM_CLOCK", &[], |second| if second > 1800.0 { 1200.0 } else { 2000.0 });
+    // Neither had a series of errors before, and only the first had any series.
+    for pod in ["first", "unwatched"] {
+        let labels = [("exported_namespace", "serving"), ("exported_pod", pod), ("UUID", pod)];
+        fleet.add("dcgm-exporter", "DCGM_FI_DEV_XID_ERRORS", &labels, |second| (second > 3400.0).then_some(143.0));
+    }
     prometheus.write(&fleet.series);
 
     let gpus = block_on(read_gpus(&client(&prometheus.url()), fleet.at(0))).unwrap();
@@ -432,4 +439,6 @@ fn dcgm_exporters_series_are_tied_to_the_workload_and_judged_as_the_agent_would(
     assert_eq!(of("mig").busy, Some(0.5));
     let health = ["busy", "stuck", "crashed", "faulty", "hot"].map(|pod| (of(pod).health * 100.0).round() as u32);
     assert_eq!(health, [100, 100, 100, 25, 60]);
+    assert_near(Some(of("first").health), 0.25);
+    assert!(!gpus.contains_key(&("serving".to_owned(), "unwatched".to_owned())));
 }
