@@ -23,7 +23,9 @@ const TAINTS: [&str; 5] = [
     "aws-node-termination-handler/asg-lifecycle-termination",
     "cloud.google.com/impending-node-termination",
 ];
-/// AKS's `VMEventScheduled` is left out, as it also announces pauses of a few seconds.
+/// AKS has one condition for all that is to happen to a machine, pauses of a few seconds too. Its message says what.
+const AKS_EVENT: &str = "VMEventScheduled";
+const AKS_ENDINGS: [&str; 4] = ["Preempt", "Terminate", "Redeploy", "Reboot"];
 const CONDITIONS: [&str; 1] = ["PreemptScheduled"];
 
 /// The operator's additions to the signs above.
@@ -41,6 +43,7 @@ pub struct Node {
     /// Its end has been announced.
     pub under_notice: bool,
     pub is_down: bool,
+    pub is_cordoned: bool,
     pub gpu_model: Option<String>,
 }
 
@@ -49,18 +52,25 @@ impl NodeSigns {
         Store::watch(Api::all(client), watcher::Config::default().page_size(100), move |node| self.read(node))
     }
 
+    fn is_notice(&self, condition: &core::NodeCondition) -> bool {
+        let (kind, message) = (&condition.type_, condition.message.as_deref().unwrap_or_default());
+        let ends_on_aks = kind == AKS_EVENT && AKS_ENDINGS.iter().any(|ending| message.contains(ending));
+        ends_on_aks || CONDITIONS.contains(&kind.as_str()) || self.conditions.contains(kind)
+    }
+
     fn read(&self, node: core::Node) -> Node {
         let labels = node.metadata.labels.unwrap_or_default();
         let known = SPOT_LABELS.iter().filter_map(|(key, spot)| Some(spot.contains(&labels.get(*key)?.as_str())));
         let added = self.spot_labels.iter().filter_map(|(key, spot)| Some(labels.get(key)? == spot));
-        let taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
+        let spec = node.spec.unwrap_or_default();
+        let taints = spec.taints.unwrap_or_default();
         let conditions = node.status.and_then(|status| status.conditions).unwrap_or_default();
         let tainted = taints.iter().any(|it| TAINTS.contains(&it.key.as_str()) || self.taints.contains(&it.key));
         let mut holding = conditions.iter().filter(|condition| condition.status == "True");
         Node {
             is_spot: known.chain(added).max(),
-            under_notice: tainted
-                || holding.any(|it| CONDITIONS.contains(&it.type_.as_str()) || self.conditions.contains(&it.type_)),
+            under_notice: tainted || holding.any(|condition| self.is_notice(condition)),
+            is_cordoned: spec.unschedulable.unwrap_or(false),
             is_down: conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status != "True"),
             gpu_model: labels.get("nvidia.com/gpu.product").map(|model| model.trim_end_matches("-SHARED").to_owned()),
         }
@@ -100,6 +110,15 @@ mod tests {
             (json!({"kubernetes.azure.com/priority": "spot"}), "kubernetes.azure.com/scalesetpriority");
         assert_eq!(read(aks.clone(), permanent, "Ready"), (Some(true), false));
         assert_eq!(read(aks, permanent, "PreemptScheduled"), (Some(true), true));
+    }
+
+    #[test]
+    fn a_scheduled_event_on_aks_is_a_notice_unless_it_is_a_pause() {
+        for (message, is_notice) in [("Preempt Scheduled: 12:00:30 GMT", true), ("Freeze Scheduled", false)] {
+            let condition = json!({"type": "VMEventScheduled", "status": "True", "message": message});
+            let node = serde_json::from_value(json!({"metadata": {}, "status": {"conditions": [condition]}})).unwrap();
+            assert_eq!(NodeSigns::default().read(node).under_notice, is_notice, "{message}");
+        }
     }
 
     #[test]

@@ -69,7 +69,7 @@ impl Hardware {
     }
 }
 
-/// Counts each interrupted replica once, whether it got a notice or just lost its node.
+/// Counts each interrupted replica once, whether it got a notice, was drained or just lost its node.
 #[derive(Default)]
 pub(super) struct Interruptions {
     /// The replicas that were ready and unharmed at the last look.
@@ -83,7 +83,14 @@ impl Interruptions {
             hardware.node(pod).is_none_or(|node| node.is_down || (node.under_notice && node.is_spot != Some(false)))
         };
         let is_hit = |replica: &Replica| replica.pods.iter().any(is_ending);
-        let new = self.serving.iter().filter(|replica| is_hit(replica)).count();
+        // Some handlers set no taint and only cordon and drain. A cordon alone may last for days.
+        let is_closed_spot =
+            |pod: &Arc<Pod>| hardware.node(pod).is_some_and(|node| node.is_cordoned && node.is_spot == Some(true));
+        let still_serves = |before: &Replica| {
+            replicas.iter().any(|replica| replica.name() == before.name() && replica.state() == ReplicaState::Ready)
+        };
+        let was_drained = |replica: &Replica| replica.pods.iter().any(is_closed_spot) && !still_serves(replica);
+        let new = self.serving.iter().filter(|replica| is_hit(replica) || was_drained(replica)).count();
         self.serving = replicas
             .iter()
             .filter(|replica| replica.state() == ReplicaState::Ready && !is_hit(replica))

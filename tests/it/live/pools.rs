@@ -49,6 +49,27 @@ fn set_floor(cluster: &Cluster, replicas: u32) {
 }
 
 #[test]
+fn a_spot_node_that_is_drained_without_a_taint_counts_as_an_interruption_and_a_cordon_alone_does_not() {
+    let rig = Rig::start();
+    let (cluster, _engine, _serve) = (&rig.cluster, pooled_service(&rig, Load::steady(0.5)), rig.serve(&[]));
+    add_node(cluster, "spot-a", "spot", 16);
+    cluster.add_scaler("llama", &pools());
+    set_floor(cluster, 8);
+    let spot = || cluster.status("llama")["pools"][1].clone();
+    wait_until("spot replicas", spot, |pool| pool["readyReplicas"].as_u64() >= Some(4));
+    let rate = || spot()["weight"]["interruptionsPerReplicaHour"].as_f64().unwrap();
+    let calm = rate();
+
+    add_node(cluster, "spot-b", "spot", 16);
+    cluster.kubelet.set_startup(Duration::from_secs(3));
+    cluster.kubectl(&["cordon", "spot-a"]);
+    set_floor(cluster, 9);
+    stays("no interruption", 5, rate, |rate| *rate <= calm);
+    cluster.kubectl(&["delete", "pods", "-n", "serving", "--field-selector=spec.nodeName=spot-a", "--wait=false"]);
+    wait_until("an interruption", rate, |rate| *rate > calm);
+}
+
+#[test]
 fn reserved_fills_first_and_a_spot_notice_orders_replacements_before_the_node_goes() {
     let rig = Rig::start();
     let (cluster, _engine, _serve) = (&rig.cluster, pooled_service(&rig, Load::steady(0.5)), rig.serve(&[]));
