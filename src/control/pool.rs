@@ -140,8 +140,7 @@ impl Pool {
             startups: startups.filter(|took| took.scheduling + took.image + took.load <= LONGEST_STARTUP).collect(),
             replicas: serving
                 .iter()
-                .filter_map(|replica| replica.pods.iter().find_map(|pod| reading.pods.get(&pod.name)))
-                .copied()
+                .filter_map(|replica| reading.of_replica(replica.pods.iter().map(|pod| pod.name.as_str())))
                 .collect(),
             revision: serving
                 .iter()

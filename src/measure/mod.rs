@@ -3,6 +3,7 @@
 mod balance;
 mod cost;
 mod findings;
+mod group;
 mod health;
 mod lateness;
 mod lengths;

@@ -112,9 +112,13 @@ fn pool(
     let is_member = |pod: &&String| pool_count == 1 || names.is_some_and(|names| names.matches(pod));
     let members: Vec<&String> = reading.pods.keys().filter(is_member).collect();
     let newest = members.iter().max_by_key(|pod| first_seen.get(pod.as_str()));
+    let mut replicas = BTreeMap::<&str, Vec<&str>>::new();
+    for pod in members.iter().map(|pod| pod.as_str()) {
+        replicas.entry(names.map_or(pod, |names| names.replica(pod))).or_default().push(pod);
+    }
     PoolObservation {
-        ready: Some(members.len() as u32),
-        replicas: members.iter().map(|pod| reading.pods[*pod]).collect(),
+        ready: Some(replicas.len() as u32),
+        replicas: replicas.into_values().filter_map(|pods| reading.of_replica(pods)).collect(),
         revision: names.zip(newest).and_then(|(names, pod)| names.revision(pod)).map(str::to_owned),
         ..PoolObservation::default()
     }

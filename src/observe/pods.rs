@@ -83,6 +83,12 @@ impl PodNames {
         (matches!(self.suffix, Suffix::Hashed | Suffix::CutHash) && self.matches(pod)).then_some(hash)
     }
 
+    /// The name of the replica that a pod is part of: its own, or its group's leader's.
+    pub fn replica<'a>(&self, pod: &'a str) -> &'a str {
+        let ordinals = pod.strip_prefix(&self.prefix).filter(|_| self.suffix == Suffix::Grouped);
+        ordinals.and_then(|ordinals| ordinals.find('-')).map_or(pod, |end| &pod[..self.prefix.len() + end])
+    }
+
     pub fn prefix(&self) -> &str {
         &self.prefix
     }

@@ -98,6 +98,12 @@ impl LiveReading {
         Some(reading)
     }
 
+    /// The reading of the replica that these pods make up.
+    pub fn of_replica<'a>(&self, pods: impl IntoIterator<Item = &'a str>) -> Option<ReplicaReading> {
+        let readings: Vec<ReplicaReading> = pods.into_iter().filter_map(|pod| self.pods.get(pod)).copied().collect();
+        ReplicaReading::of_group(&readings)
+    }
+
     /// Corrects the misses by what the service's earlier readings left over. For a run of readings, in order.
     pub fn settle(&mut self, carry: &mut Carry, at: Timestamp) {
         let seconds = carry.at.map_or(MINUTE, |last| at.duration_since(last).min(MINUTE)).as_secs_f64();

@@ -205,6 +205,22 @@ fn other_engines_give_the_misses_that_they_can_know_and_no_others() {
 }
 
 #[test]
+fn a_group_with_a_server_on_each_node_is_one_replica_that_does_the_work_of_all() {
+    let (prometheus, mut fleet) = (Prometheus::start(), Fleet::new());
+    for pod in ["0", "0-1", "1", "1-1"] {
+        fleet.vllm(&format!("wide-expert-parallel-{pod}"), &[], 5.0);
+    }
+    prometheus.write(&fleet.series);
+    let pools = [PodNames::of("LeaderWorkerSet", "wide-expert-parallel", &[])];
+    let mut groups = source("unused", &json!({}));
+    groups.selection = foresail::internal::observe::Selection::Pods(pools.iter().flatten().cloned().collect());
+    let minutes = block_on(read_past_readings(&client(&prometheus.url()), &groups, &pools, fleet.at(0))).unwrap();
+    let pool = &minutes.last().unwrap().pools[0];
+    assert_eq!((pool.ready, pool.replicas.len()), (Some(2), 2));
+    assert_near(pool.replicas[1].completed_per_second, 10.0);
+}
+
+#[test]
 fn past_minutes_read_as_live_ones_would_have_pool_by_pool_and_within_a_budget() {
     let prometheus = Prometheus::start();
     let mut fleet = Fleet::new();
