@@ -57,6 +57,20 @@ statusPage:
 service:
   metricsApiPort: 443
 
+# The pods' own ports. The API server must be able to reach metricsApi: on a private GKE cluster, open it or use 10250.
+ports: {metricsApi: 6443, metrics: 8080, grpc: 9090}
+# For an API server that cannot reach pod addresses, as on EKS with an overlay network. Each replica then needs a node of
+# its own with those ports free, and no NetworkPolicy applies.
+hostNetwork: false
+# Listen on IPv6, and on IPv4 too where the pod has both.
+ipv6: false
+
+serviceAccountAnnotations: {}
+# Such as a proxy that signs queries for a cloud's managed Prometheus.
+extraContainers: []
+extraVolumes: []
+extraVolumeMounts: []
+
 replicas: 2
 logFormat: json
 # Further flags of `foresail serve`.
@@ -68,6 +82,7 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 podAnnotations: {}
+podLabels: {}
 
 networkPolicy:
   enabled: false
@@ -88,11 +103,16 @@ monitoring:
 # The NVML agent. dcgm-exporter gives most of the same: see docs/gpu-agent.md.
 agent:
   enabled: false
+  # With the GPU Operator from 25.10 this must be nvidia. values-eks.yaml, -gke.yaml and -aks.yaml suit those clouds' own drivers.
   runtimeClassName: ""
+  privileged: false
+  # The node's folder with libnvidia-ml.so.1, where no container runtime brings it in. It needs privileged.
+  driverDirectory: ""
   # Reading MIG instances needs SYS_ADMIN.
   mig: false
   kubeletDirectory: /var/lib/kubelet
   nodeSelector: {nvidia.com/gpu.present: "true"}
+  affinity: {}
   tolerations: [{operator: Exists}]
   resources:
     requests: {cpu: 10m, memory: 32Mi}

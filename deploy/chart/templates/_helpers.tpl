@@ -35,3 +35,7 @@ subjects:
 {{- $servesTls := or .Values.apiService.create (and .Values.grpc.enabled (not .Values.grpc.plaintext)) }}
 {{- if and $servesTls (not .Values.tls.secretName) }}true{{ end }}
 {{- end }}
+
+{{- define "foresail.anyAddress" -}}
+{{ if .Values.ipv6 }}[::]{{ else }}0.0.0.0{{ end }}
+{{- end }}

@@ -1,4 +1,7 @@
 {{- if .Values.agent.enabled }}
+{{- if and .Values.agent.driverDirectory (not .Values.agent.privileged) }}
+{{- fail "agent.driverDirectory needs agent.privileged, without which the GPUs' device files cannot be opened" }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -21,11 +24,19 @@ spec:
       {{- end }}
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       nodeSelector: {{ toJson .Values.agent.nodeSelector }}
+      {{- with .Values.agent.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       tolerations: {{ toJson .Values.agent.tolerations }}
       containers:
         - name: agent
           {{- include "foresail.image" . | nindent 10 }}
-          args: [agent]
+          args:
+            - agent
+            - --listen={{ include "foresail.anyAddress" . }}:9410
+            {{- if .Values.agent.driverDirectory }}
+            - --nvml-library=/driver/libnvidia-ml.so.1
+            {{- end }}
           env:
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
@@ -40,11 +51,24 @@ spec:
             # Only root may open the kubelet's socket.
             runAsUser: 0
             readOnlyRootFilesystem: true
+            {{- if .Values.agent.privileged }}
+            privileged: true
+            {{- else }}
             allowPrivilegeEscalation: {{ .Values.agent.mig }}
             capabilities: {drop: [ALL]{{ if .Values.agent.mig }}, add: [SYS_ADMIN]{{ end }}}
+            {{- end }}
           volumeMounts:
+            {{- if .Values.agent.driverDirectory }}
+            - {name: driver, mountPath: /driver, readOnly: true}
+            - {name: devices, mountPath: /dev}
+            {{- end }}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
       volumes:
+        {{- with .Values.agent.driverDirectory }}
+        # The node's own /dev, since the driver may be installed after this pod has started.
+        - {name: devices, hostPath: {path: /dev}}
+        - {name: driver, hostPath: {path: {{ quote . }}}}
+        {{- end }}
         # The folder, because the kubelet makes the socket anew when it restarts.
         - {name: pod-resources, hostPath: {path: {{ .Values.agent.kubeletDirectory }}/pod-resources, type: Directory}}
 {{- end }}

@@ -1,4 +1,7 @@
 {{- $prometheus := .Values.prometheus }}
+{{- /* An upgrade with --reuse-values has none of the values that the chart has gained since. */}}
+{{- $ports := merge (dict) (.Values.ports | default dict) (dict "metricsApi" 6443 "metrics" 8080 "grpc" 9090) }}
+{{- $address := include "foresail.anyAddress" . }}
 {{- $grpcTls := and .Values.grpc.enabled (not .Values.grpc.plaintext) }}
 {{- $mounts := dict "prometheus" $prometheus.secretName "tls" .Values.tls.secretName }}
 {{- if $grpcTls }}
@@ -13,15 +16,25 @@ metadata: {{- include "foresail.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A surge pod would need a node whose ports are free.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels: {{- include "foresail.controller" . | nindent 6 }}
   template:
     metadata:
       labels: {{- include "foresail.controller" . | nindent 8 }}
+        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
     spec:
       serviceAccountName: {{ .Release.Name }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
@@ -47,7 +60,7 @@ spec:
           args:
             - serve
             - {{ printf "--prometheus-url=%s" $prometheus.url | quote }}
-            - --metrics-listen=0.0.0.0:8080
+            - --metrics-listen={{ $address }}:{{ $ports.metrics }}
             - --service={{ .Release.Name }}
             - --log-format={{ .Values.logFormat }}
             {{- range $name, $value := $prometheus.headers }}
@@ -68,14 +81,14 @@ spec:
             - {{ printf "--prometheus-user=%s" . | quote }}
             {{- end }}
             {{- if .Values.apiService.create }}
-            - --metrics-api-listen=0.0.0.0:6443
+            - --metrics-api-listen={{ $address }}:{{ $ports.metricsApi }}
             {{- end }}
             {{- if .Values.tls.secretName }}
             - --tls-cert=/etc/foresail/tls/tls.crt
             - --tls-key=/etc/foresail/tls/tls.key
             {{- end }}
             {{- if .Values.grpc.enabled }}
-            - --grpc-listen=0.0.0.0:9090
+            - --grpc-listen={{ $address }}:{{ $ports.grpc }}
             - {{ ternary "--grpc-client-ca=/etc/foresail/grpc/ca.crt" "--grpc-plaintext" $grpcTls }}
             {{- end }}
             {{- if .Values.statusPage.enabled }}
@@ -88,9 +101,11 @@ spec:
             - {{ quote . }}
             {{- end }}
           ports:
-            - {name: metrics, containerPort: 8080}
-            - {name: metrics-api, containerPort: 6443}
-            - {name: grpc, containerPort: 9090}
+            - {name: metrics, containerPort: {{ $ports.metrics }}}
+            - {name: metrics-api, containerPort: {{ $ports.metricsApi }}}
+            {{- if or .Values.grpc.enabled (not .Values.hostNetwork) }}
+            - {name: grpc, containerPort: {{ $ports.grpc }}}
+            {{- end }}
           # Listing a large cluster's pods can take a while.
           startupProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 2, failureThreshold: 150}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}}
@@ -109,7 +124,10 @@ spec:
             - {name: {{ $name }}, mountPath: /etc/foresail/{{ $name }}, readOnly: true}
             {{- end }}
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+        {{- with .Values.extraContainers }}{{ toYaml . | nindent 8 }}{{ end }}
       volumes:
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
         {{- range $name, $secret := $mounts }}
         {{- if $secret }}
         - {name: {{ $name }}, secret: {secretName: {{ quote $secret }}}}

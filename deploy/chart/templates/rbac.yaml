@@ -1,6 +1,9 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "foresail.metadata" . | nindent 2 }}
+  {{- with .Values.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

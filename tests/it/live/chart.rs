@@ -54,6 +54,33 @@ fn the_chart_renders_the_same_offline_refuses_bad_values_and_passes_flags_that_e
     assert!(failure(foresail().args(flags), 1).contains("/etc/foresail/prometheus/ca"));
 }
 
+#[test]
+fn the_api_server_accepts_each_clouds_values_and_every_network_option() {
+    require(&["helm"]);
+    let cluster = Cluster::start("");
+    let options = "apiService.create=true,grpc.enabled=true,grpc.plaintext=true,hostNetwork=true,ipv6=true,ports.metrics=18080,\
+        serviceAccountAnnotations.role=reader,podLabels.identity=yes,extraContainers[0].name=proxy,\
+        extraContainers[0].image=proxy,extraVolumes[0].name=token,extraVolumes[0].secret.secretName=token,\
+        extraVolumeMounts[0].name=token,extraVolumeMounts[0].mountPath=/token";
+    for (cloud, port) in [("eks", 6443), ("gke", 10250), ("aks", 6443)] {
+        let rendered = stdout(render(options).args(["-f", &format!("{CHART}/values-{cloud}.yaml")]));
+        let file = cluster.folder().join("rendered.yaml");
+        std::fs::write(&file, &rendered).unwrap();
+        cluster.kubectl(&["create", "--dry-run=server", "--validate=strict", "-f", file.to_str().unwrap()]);
+
+        let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
+        let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+        let [pod, agent] = ["Deployment", "DaemonSet"].map(|kind| &of_kind(kind)["spec"]["template"]["spec"]);
+        let flags = pod["containers"][0]["args"].as_array().unwrap();
+        for flag in [format!("--metrics-api-listen=[::]:{port}"), "--metrics-listen=[::]:18080".to_owned()] {
+            assert!(flags.contains(&json!(flag)), "{flags:?}");
+        }
+        assert_eq!((&pod["hostNetwork"], &pod["containers"][1]["name"]), (&json!(true), &json!("proxy")));
+        assert_eq!(of_kind("ServiceAccount")["metadata"]["annotations"]["role"], "reader");
+        assert_eq!(agent["nodeSelector"].get("nvidia.com/gpu.present"), None, "{cloud} has no such label");
+    }
+}
+
 fn doctor(cluster: &Cluster, args: &[&str]) -> Vec<String> {
     let output = cluster.foresail().args(["doctor", "--output", "json"]).args(args).output().unwrap();
     let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));

@@ -115,7 +115,7 @@ impl Cluster {
                  --requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group
                  --requestheader-extra-headers-prefix=X-Remote-Extra- --proxy-client-cert-file=front-proxy-client.crt
                  --proxy-client-key-file=front-proxy-client.key --feature-gates={feature_gates}
-                 --disable-admission-plugins=TaintNodesByCondition"
+                 --disable-admission-plugins=TaintNodesByCondition --allow-privileged"
             ),
         );
         let client = http_client(Some(&authority.pem)).build().unwrap();
