@@ -2,6 +2,9 @@
 #
 # The node labels are Karpenter's; docs/pools.md lists those of EKS, GKE and AKS. No Deployment sets `replicas`, so
 # applying this again undoes no scaling.
+#
+# A pod that is let go pauses until the Service has stopped sending it requests, and vLLM then has --shutdown-timeout to
+# finish its streams. The grace period covers both. The PodMonitor needs the Prometheus Operator.
 apiVersion: foresail.dev/v1alpha1
 kind: PredictiveScaler
 metadata:
@@ -41,16 +44,15 @@ spec:
   template:
     metadata:
       labels: {app: llama, pool: reserved}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8000"}
     spec:
       nodeSelector: {karpenter.sh/capacity-type: reserved}
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
-      terminationGracePeriodSeconds: 100
+      terminationGracePeriodSeconds: 115
       containers:
         - name: vllm
-          image: vllm/vllm-openai:v0.11.0
-          args: [--model=NousResearch/Meta-Llama-3.1-8B-Instruct, --served-model-name=llama, --max-num-seqs=16]
+          image: vllm/vllm-openai:v0.35.0
+          args: [NousResearch/Meta-Llama-3.1-8B-Instruct, --served-model-name=llama, --max-num-seqs=16, --shutdown-timeout=100]
           ports:
             - {name: http, containerPort: 8000}
           resources:
@@ -58,9 +60,8 @@ spec:
           readinessProbe:
             httpGet: {path: /health, port: http}
           lifecycle:
-            # Leaves time to finish its requests after the Service has stopped sending more.
             preStop:
-              sleep: {seconds: 60}
+              sleep: {seconds: 10}
 ---
 # For a spare that outlives the loss of a zone, make this one Deployment and one pool for each zone.
 apiVersion: apps/v1
@@ -74,16 +75,15 @@ spec:
   template:
     metadata:
       labels: {app: llama, pool: spot}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8000"}
     spec:
       nodeSelector: {karpenter.sh/capacity-type: spot}
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
-      terminationGracePeriodSeconds: 100
+      terminationGracePeriodSeconds: 115
       containers:
         - name: vllm
-          image: vllm/vllm-openai:v0.11.0
-          args: [--model=NousResearch/Meta-Llama-3.1-8B-Instruct, --served-model-name=llama, --max-num-seqs=16]
+          image: vllm/vllm-openai:v0.35.0
+          args: [NousResearch/Meta-Llama-3.1-8B-Instruct, --served-model-name=llama, --max-num-seqs=16, --shutdown-timeout=100]
           ports:
             - {name: http, containerPort: 8000}
           resources:
@@ -91,9 +91,8 @@ spec:
           readinessProbe:
             httpGet: {path: /health, port: http}
           lifecycle:
-            # Leaves time to finish its requests after the Service has stopped sending more.
             preStop:
-              sleep: {seconds: 60}
+              sleep: {seconds: 10}
 ---
 # At zero until spot reaches its limit or is unavailable.
 apiVersion: apps/v1
@@ -107,16 +106,15 @@ spec:
   template:
     metadata:
       labels: {app: llama, pool: on-demand}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8000"}
     spec:
       nodeSelector: {karpenter.sh/capacity-type: on-demand}
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
-      terminationGracePeriodSeconds: 100
+      terminationGracePeriodSeconds: 115
       containers:
         - name: vllm
-          image: vllm/vllm-openai:v0.11.0
-          args: [--model=NousResearch/Meta-Llama-3.1-8B-Instruct, --served-model-name=llama, --max-num-seqs=16]
+          image: vllm/vllm-openai:v0.35.0
+          args: [NousResearch/Meta-Llama-3.1-8B-Instruct, --served-model-name=llama, --max-num-seqs=16, --shutdown-timeout=100]
           ports:
             - {name: http, containerPort: 8000}
           resources:
@@ -124,9 +122,8 @@ spec:
           readinessProbe:
             httpGet: {path: /health, port: http}
           lifecycle:
-            # Leaves time to finish its requests after the Service has stopped sending more.
             preStop:
-              sleep: {seconds: 60}
+              sleep: {seconds: 10}
 ---
 apiVersion: v1
 kind: Service
@@ -137,3 +134,14 @@ spec:
   selector: {app: llama}
   ports:
     - {name: http, port: 80, targetPort: http}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: llama
+  namespace: serving
+spec:
+  selector:
+    matchLabels: {app: llama}
+  podMetricsEndpoints:
+    - {port: http, interval: 15s}

@@ -12,13 +12,17 @@ spec:
     spec:
       # The preStop pause, the longest wait in the queue and the longest response.
       terminationGracePeriodSeconds: 600
+      securityContext:
+        seccompProfile: {type: RuntimeDefault}
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       # As a restartable init container, vLLM gets its SIGTERM only after the sidecar has drained.
       initContainers:
         - name: vllm
           restartPolicy: Always
-          image: vllm/vllm-openai:v0.11.0
+          image: vllm/vllm-openai:v0.35.0
           # On loopback, so that nothing gets around the queue.
-          args: [--model=Qwen/Qwen3-8B, --host=127.0.0.1, --port=8001, --max-num-seqs=32]
+          args: [Qwen/Qwen3-8B, --host=127.0.0.1, --port=8001, --max-num-seqs=32]
           resources:
             limits: {nvidia.com/gpu: 1}
           volumeMounts:

@@ -1,5 +1,6 @@
 //! Diagnosis of an installation or of one scaler. It only reads.
 
+mod drain;
 mod findings;
 mod installation;
 mod readings;

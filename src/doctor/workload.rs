@@ -7,12 +7,12 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 
-use super::{Findings, scaler::Subject};
+use super::{Findings, drain, scaler::Subject};
 use crate::{
     cluster::{Hpa, Pods, Replica, ReplicaState, Targets, call},
     control::{FIRST_SCRAPES, count_of_replicas, find_replicas},
     observe::PodNames,
-    spec::{CapacityType, Mode, Pool},
+    spec::{CapacityType, Engine, Mode, Pool},
 };
 
 pub(super) struct Workload {
@@ -48,6 +48,10 @@ pub(super) async fn examine(
 
     hpa(scaler, pool, hpas, findings);
     keda_fallback(scaler, pool, findings).await;
+    let newest = replicas.iter().max_by_key(|replica| replica.created());
+    if let Some(newest) = newest.filter(|_| scaler.settings.metrics.engine == Engine::Vllm) {
+        drain::examine(scaler, newest.name(), findings).await;
+    }
     // Reserved capacity is full at its maxReplicas; any other, when the scheduler says so.
     let full_at = match pool.capacity_type {
         CapacityType::Reserved => Some(pool.max_replicas),

@@ -182,4 +182,5 @@ fn doctor_finds_each_fault_of_a_scaler() {
     wait_until("no fault", examine, Vec::is_empty);
     let text = stdout(cluster.foresail().args(["doctor", "llama", "-n", "serving", "--prometheus-url", &url]));
     assert!(text.contains("ok    arrivals     2") && text.contains("warn  history"), "{text}");
+    assert!(text.contains("warn  drain"), "{text}");
 }
