@@ -85,7 +85,7 @@ struct QueueArgs {
     /// The body size from which a request is long
     #[arg(long, value_name = "SIZE", default_value = "64Ki", value_parser = size)]
     long_body_bytes: usize,
-    /// A path that skips the queue, besides the usual health and metrics paths. May be repeated
+    /// A path that skips the queue, besides the usual ones that use no GPU; * stands for one segment. May be repeated
     #[arg(long, value_name = "PATH", value_parser = path)]
     bypass: Vec<PathAndQuery>,
 }

@@ -4,6 +4,7 @@
 //! comes back through `relay`. Whatever it holds on the way is released on drop, so a client that
 //! leaves needs no handling of its own.
 
+mod bypass;
 mod config;
 mod gate;
 mod headers;

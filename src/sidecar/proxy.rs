@@ -12,7 +12,7 @@ use http::{Request, Response, StatusCode, Version, request::Parts};
 use hyper::body::Incoming;
 
 use super::{
-    Config,
+    Config, bypass,
     gate::{Gate, Permit},
     headers,
     intake::{Intake, Payload},
@@ -25,26 +25,6 @@ use crate::admission;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const METRICS_PATHS: [&str; 2] = ["/metrics", "/v1/metrics"];
-/// Where the common model servers answer without using the GPU. Matched whole, so that no path can
-/// be dressed up as one of them.
-const STATUS_PATHS: [&str; 16] = [
-    "/health",
-    "/healthz",
-    "/livez",
-    "/ready",
-    "/readyz",
-    "/ping",
-    "/version",
-    "/v1/models",
-    "/v1/health/live",
-    "/v1/health/ready",
-    "/v2/health/live",
-    "/v2/health/ready",
-    "/grpc.health.v1.Health/Check",
-    "/grpc.health.v1.Health/Watch",
-    "/inference.GRPCInferenceService/ServerLive",
-    "/inference.GRPCInferenceService/ServerReady",
-];
 
 pub(super) struct Proxy {
     pub config: Config,
@@ -88,7 +68,7 @@ impl Proxy {
             "/foresail/live" => Ok(Reply::own(StatusCode::OK, "text/plain", "alive\n")),
             // The rare paths are boxed to keep every request's future small.
             "/foresail/ready" => Ok(Box::pin(self.readiness()).await),
-            path if self.skips_queue(path) => Box::pin(self.bypass(head, body)).await,
+            _ if self.skips_queue(&head) => Box::pin(self.bypass(head, body)).await,
             _ => match self.queue(&head, body).await {
                 Ok((payload, permit)) => self.forward(head, payload, Some(permit)).await,
                 Err(rejection) => Err(rejection),
@@ -110,10 +90,9 @@ impl Proxy {
         Reply::own(StatusCode::SERVICE_UNAVAILABLE, "text/plain", problem + "\n")
     }
 
-    fn skips_queue(&self, path: &str) -> bool {
-        STATUS_PATHS.contains(&path)
-            || METRICS_PATHS.contains(&path)
-            || self.config.bypass.iter().chain(&self.config.health_path).any(|other| other.path() == path)
+    fn skips_queue(&self, head: &Parts) -> bool {
+        let (path, mut added) = (head.uri.path(), self.config.bypass.iter().chain(&self.config.health_path));
+        bypass::uses_no_gpu(&head.method, path) || added.any(|pattern| bypass::matches(pattern.path(), path))
     }
 
     async fn bypass(&self, head: Parts, body: Incoming) -> Result<Response<Reply>, Rejection> {

@@ -61,9 +61,9 @@ async fn a_request_is_answered_at_its_deadline_and_never_sent() {
 
 #[tokio::test]
 async fn health_and_metrics_skip_a_full_queue_and_are_not_demand() {
-    let (sidecar, mut upstream) = stage("--concurrency 1 --queue-length 0 --bypass /tokenize").await;
+    let (sidecar, mut upstream) = stage("--concurrency 1 --queue-length 0 --bypass /jobs/*/status").await;
     let (_first, _running) = (sidecar.post("/", "standard"), upstream.next().await);
-    for path in ["/health", "/metrics", "/tokenize?x=1"] {
+    for path in ["/health", "/metrics", "/tokenize?x=1", "/v1/loads", "/jobs/7/status"] {
         let client = sidecar.get(path);
         upstream.next().await.answer(200, path);
         assert_eq!(client.text().await, (200, path.into()));
