@@ -57,6 +57,11 @@ impl Pace {
         self.service_seconds += (held.as_secs_f64() - self.service_seconds) / f64::from(self.services);
     }
 
+    /// False until a request has finished.
+    pub fn is_slower_than(&self, time: Duration) -> bool {
+        self.service_seconds > time.as_secs_f64()
+    }
+
     /// How long `slots` take to clear `backlog` with what the ranks above `rank` leave over. Until a
     /// request has finished, the only evidence is how long the oldest has waited.
     pub fn time_to_clear(&self, backlog: usize, rank: Class, slots: usize, oldest_wait: Duration) -> Duration {

@@ -9,6 +9,8 @@ pub struct Policy {
     /// The most requests that run at once.
     pub concurrency: usize,
     pub max_waiting: usize,
+    /// For this long after it was last empty, the queue holds more than `max_waiting`, unless requests take longer.
+    pub burst: Duration,
     pub max_waiting_bytes: usize,
     /// The fullness, from 0 to 1, from which the lowest rank is refused.
     pub shed_from: f64,
@@ -47,6 +49,7 @@ impl Policy {
         Self {
             concurrency,
             max_waiting: concurrency.saturating_mul(2),
+            burst: Duration::from_secs(1),
             max_waiting_bytes: 64 << 20,
             shed_from: 0.8,
             deadlines: ByClass {

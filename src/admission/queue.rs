@@ -10,6 +10,9 @@ use super::{
     pace::{Bucket, Pace},
 };
 
+/// The most that wait in a burst. It keeps the queue short enough to be scanned.
+const MOST_IN_A_BURST: usize = 4096;
+
 /// A request's place, with which to [`Queue::cancel`] it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
@@ -60,6 +63,8 @@ pub struct Queue<T> {
     /// In order of arrival, and empty whenever a slot is free. It is short, so it is simply scanned.
     waiters: VecDeque<Waiter<T>>,
     waiting_bytes: usize,
+    /// Set while the queue is so new that it may be a clump of quick requests, and no overload.
+    burst_until: Option<Duration>,
     running: ByClass<usize>,
     running_long: usize,
     /// Positive when batch has had less than its weight.
@@ -77,6 +82,7 @@ impl<T> Queue<T> {
             policy,
             waiters: VecDeque::new(),
             waiting_bytes: 0,
+            burst_until: None,
             running: ByClass::default(),
             running_long: 0,
             batch_credit: 0,
@@ -94,6 +100,10 @@ impl<T> Queue<T> {
         if self.has_free_slot() {
             self.start(now, waiter);
             return ticket;
+        }
+        if self.waiters.is_empty() {
+            let burst = self.policy.burst;
+            self.burst_until = (!burst.is_zero() && !self.pace.is_slower_than(burst)).then(|| now + burst);
         }
         waiter.rank = self.rank_on_arrival(now, request);
         self.pace.arrived(now, waiter.rank);
@@ -158,6 +168,11 @@ impl<T> Queue<T> {
             let next = self.remove(index);
             self.start(now, next);
         }
+        if self.burst_until.take_if(|until| now >= *until).is_some() {
+            while self.waiters.len() > self.policy.max_waiting {
+                self.refuse_last_in_line(now, Reason::Full);
+            }
+        }
     }
 
     pub fn next_event(&mut self) -> Option<Event<T>> {
@@ -187,7 +202,12 @@ impl<T> Queue<T> {
     /// From 0 to 1, by count or by bytes, whichever is nearer its bound.
     pub fn fullness(&self) -> f64 {
         let part = |used: usize, bound: usize| if bound == 0 { 1.0 } else { used as f64 / bound as f64 };
-        part(self.waiters.len(), self.policy.max_waiting).max(part(self.waiting_bytes, self.policy.max_waiting_bytes))
+        part(self.waiters.len(), self.max_waiting()).max(part(self.waiting_bytes, self.policy.max_waiting_bytes))
+    }
+
+    fn max_waiting(&self) -> usize {
+        let in_a_burst = if self.burst_until.is_some() { MOST_IN_A_BURST } else { 0 };
+        self.policy.max_waiting.max(in_a_burst)
     }
 
     fn has_free_slot(&self) -> bool {
@@ -208,7 +228,7 @@ impl<T> Queue<T> {
 
     /// Displaces lower ranks, lowest and newest first, but only if that makes enough room.
     fn make_room(&mut self, now: Duration, newcomer: &Waiter<T>) -> bool {
-        let Policy { max_waiting, max_waiting_bytes, .. } = self.policy;
+        let (max_waiting, max_waiting_bytes) = (self.max_waiting(), self.policy.max_waiting_bytes);
         let fits = |count: usize, bytes: usize| {
             count < max_waiting && bytes.saturating_add(newcomer.request.bytes) <= max_waiting_bytes
         };
@@ -217,13 +237,18 @@ impl<T> Queue<T> {
         if !fits(count, bytes) {
             return false;
         }
-        while !fits(self.waiters.len(), self.waiting_bytes)
-            && let Some(index) = (0..self.waiters.len()).min_by_key(|&index| (self.waiters[index].rank, Reverse(index)))
-        {
-            let displaced = self.remove(index);
-            self.refuse(now, displaced, Reason::Displaced);
+        while !fits(self.waiters.len(), self.waiting_bytes) {
+            self.refuse_last_in_line(now, Reason::Displaced);
         }
         true
+    }
+
+    /// The newest of the lowest rank.
+    fn refuse_last_in_line(&mut self, now: Duration, reason: Reason) {
+        if let Some(index) = (0..self.waiters.len()).min_by_key(|&index| (self.waiters[index].rank, Reverse(index))) {
+            let last = self.remove(index);
+            self.refuse(now, last, reason);
+        }
     }
 
     fn choose_next(&mut self) -> Option<usize> {

@@ -43,7 +43,7 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Queue")]
 struct QueueArgs {
-    /// The most requests that wait [default: twice the concurrency]
+    /// The most requests that wait [default: twice the concurrency, and more in the first second of a burst]
     #[arg(long, value_name = "N")]
     queue_length: Option<usize>,
     /// The most that their bodies hold together
@@ -147,6 +147,7 @@ impl QueueArgs {
         let burst = f64::from(self.interactive_burst.unwrap_or(concurrency).get());
         Policy {
             max_waiting: self.queue_length.unwrap_or(defaults.max_waiting),
+            burst: if self.queue_length.is_some() { Duration::ZERO } else { defaults.burst },
             max_waiting_bytes: self.queue_bytes,
             deadlines: ByClass {
                 interactive: self.interactive_deadline,

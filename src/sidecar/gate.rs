@@ -15,6 +15,7 @@ type Waiters = Queue<oneshot::Sender<Verdict>>;
 pub(super) struct Gate {
     queue: Mutex<Waiters>,
     deadlines: ByClass<Duration>,
+    burst: Duration,
     epoch: Instant,
     metrics: Metrics,
     pub shed_log: ShedLog,
@@ -24,6 +25,7 @@ impl Gate {
     pub fn new(policy: Policy) -> Self {
         Self {
             deadlines: policy.deadlines,
+            burst: policy.burst,
             queue: Mutex::new(Queue::new(policy)),
             epoch: Instant::now(),
             metrics: Metrics::new(),
@@ -50,7 +52,10 @@ impl Gate {
             if let Ok(verdict) = place.verdict.try_recv() {
                 break verdict;
             }
-            match timeout(self.deadlines[request.class], &mut place.verdict).await {
+            // A request may be refused when a burst is over, and at its deadline.
+            let (waited, deadline) = (self.epoch.elapsed().saturating_sub(arrived), self.deadlines[request.class]);
+            let next_check = if waited < self.burst { self.burst.min(deadline) } else { deadline };
+            match timeout(next_check.saturating_sub(waited), &mut place.verdict).await {
                 Ok(verdict) => break verdict.expect("the queue drops a sender only when its place is given up"),
                 Err(_) => self.update(Queue::advance),
             }

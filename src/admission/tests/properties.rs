@@ -19,6 +19,7 @@ impl World {
     fn new(random: &mut Pcg64) -> Self {
         let policy = Policy {
             max_waiting: random.random_range(0..12),
+            burst: Duration::ZERO,
             max_waiting_bytes: random.random_range(1..600),
             long_bytes: 70,
             promote_after: Duration::from_secs(5),

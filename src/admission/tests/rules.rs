@@ -68,7 +68,34 @@ impl Story {
 }
 
 fn one_slot(max_waiting: usize) -> Policy {
-    Policy { max_waiting, ..Policy::new(1) }
+    Policy { max_waiting, burst: Duration::ZERO, ..Policy::new(1) }
+}
+
+#[test]
+fn a_clump_of_quick_requests_is_served_whole_time_after_time() {
+    let mut story = Story::busy(Policy::new(1));
+    for _ in 0..3 {
+        story.send(Standard, "abcdefgh");
+        story.send(Batch, "yz");
+        story.finish_oldest(story.queue.waiting().standard + 3);
+        story.pass(1);
+    }
+    assert_eq!((story.started.len(), story.reasons()), (30, vec![]));
+}
+
+#[test]
+fn what_is_over_the_length_after_a_second_is_refused_and_slow_requests_get_no_such_grace() {
+    let mut story = Story::busy(Policy::new(1));
+    story.send(Batch, "b");
+    story.send(Standard, "stu");
+    story.pass(1);
+    story.send(Standard, "v");
+    assert_eq!(story.reasons(), ['b', 'u', 'v'].map(|name| (name, Reason::Full)));
+
+    story.pass(9);
+    story.finish_oldest(2);
+    story.send(Standard, "wxy");
+    assert_eq!(story.reasons()[3..], [('y', Reason::Full)]);
 }
 
 #[test]

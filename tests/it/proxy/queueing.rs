@@ -37,6 +37,15 @@ async fn an_overload_sheds_batch_first_serves_interactive_first_and_counts_every
 }
 
 #[tokio::test]
+async fn a_clump_that_does_not_clear_is_cut_to_the_queues_length_with_no_further_arrival() {
+    let (sidecar, mut upstream) = stage("--concurrency 1 --standard-deadline 10m").await;
+    let (_first, _running) = (sidecar.post("/", ""), upstream.next().await);
+    let _clump: Vec<_> = (0..10).map(|_| sidecar.post("/", "")).collect();
+    sidecar.reaches("shed_total", r#"reason="full""#, 8).await;
+    assert_eq!(sidecar.count("waiting", "").await, 2);
+}
+
+#[tokio::test]
 async fn a_shed_grpc_call_is_resource_exhausted_with_a_pushback() {
     let (sidecar, mut upstream) = stage("--concurrency 1 --queue-length 0 --priority-header x-tier").await;
     let (_first, _running) = (sidecar.post("/", ""), upstream.next().await);
