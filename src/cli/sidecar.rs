@@ -99,6 +99,9 @@ struct LimitArgs {
     /// For a client to send its headers, to send its body, and to read more of a response
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = positive_duration)]
     client_timeout: Duration,
+    /// For a client to begin its next request on a connection. Keep it above the gateway's own idle timeout
+    #[arg(long, value_name = "DURATION", default_value = "65m", value_parser = positive_duration)]
+    idle_timeout: Duration,
     /// For the model server to start its response, and to send more of it
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
     upstream_timeout: Duration,
@@ -128,6 +131,7 @@ impl Args {
             bypass: self.queue.bypass,
             max_body_bytes: self.limits.max_body_bytes,
             client_timeout: self.limits.client_timeout,
+            idle_timeout: self.limits.idle_timeout,
             upstream_timeout: self.limits.upstream_timeout,
             health_path: self.start.health_path,
             warm_up: self.start.warm_up.as_deref().map(read_samples).transpose()?.unwrap_or_default(),

@@ -20,6 +20,7 @@ const MOST_CONNECTIONS: usize = 512;
 const PATIENCE: Duration = Duration::from_secs(10);
 const LIMITS: ConnectionLimits = ConnectionLimits {
     header_timeout: PATIENCE,
+    idle_timeout: PATIENCE,
     ping_interval: Duration::from_mins(1),
     ping_timeout: Duration::from_secs(20),
     most_streams: 200,

@@ -1,6 +1,6 @@
 //! One client connection, from its first byte to its close.
 
-use std::{convert::Infallible, error::Error, io, pin::Pin, time::Duration};
+use std::{convert::Infallible, error::Error, io, pin::Pin, sync::Arc, time::Duration};
 
 use http::{Request, Response};
 use hyper::{
@@ -15,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::protocol::Opened;
+use super::{head_timer::HeadTimer, protocol::Opened};
 
 const MOST_HEADER_BYTES: u32 = 64 << 10;
 const LINGER: Duration = Duration::from_secs(2);
@@ -25,6 +25,8 @@ const HEADERS_TIMED_OUT: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nconnection: c
 pub struct ConnectionLimits {
     /// For the first bytes, and for each request's headers.
     pub header_timeout: Duration,
+    /// Between the requests of an HTTP/1 connection.
+    pub idle_timeout: Duration,
     /// How often an HTTP/2 client is pinged, and how long it has to answer.
     pub ping_interval: Duration,
     pub ping_timeout: Duration,
@@ -84,7 +86,8 @@ where
         return;
     }
 
-    let mut connection = http1_server(limits).serve_connection(TokioIo::new(stream), service);
+    let timer = HeadTimer { has_read: Arc::clone(&stream.has_read), header_timeout: limits.header_timeout };
+    let mut connection = http1_server(limits, timer).serve_connection(TokioIo::new(stream), service);
     let ended = shutdown.drive(Pin::new(&mut connection), http1::Connection::graceful_shutdown).await;
     drop(shutdown);
     log_failure(&ended);
@@ -98,11 +101,11 @@ where
     let _ = timeout(LINGER, close(stream, stalled)).await;
 }
 
-fn http1_server(limits: ConnectionLimits) -> http1::Builder {
+fn http1_server(limits: ConnectionLimits, timer: HeadTimer) -> http1::Builder {
     let mut server = http1::Builder::new();
     server
-        .timer(TokioTimer::new())
-        .header_read_timeout(limits.header_timeout)
+        .timer(timer)
+        .header_read_timeout(limits.idle_timeout)
         .max_header_size(MOST_HEADER_BYTES as usize)
         // A connection keeps the buffer that its largest upload grew, for as long as it streams.
         .max_buf_size(MOST_HEADER_BYTES as usize)

@@ -2,6 +2,7 @@
 
 mod accept;
 mod connection;
+mod head_timer;
 mod protocol;
 
 pub use accept::accept;

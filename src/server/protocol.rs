@@ -6,7 +6,11 @@
 use std::{
     io::{self, IoSlice},
     pin::Pin,
-    task::{Context, Poll},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll, ready},
 };
 
 use bytes::{Bytes, BytesMut};
@@ -17,6 +21,8 @@ const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /// A stream whose first bytes were looked at, and are still there to be read.
 pub struct Opened<S> {
     pub speaks_http2: bool,
+    /// Set by each read that does not have to wait.
+    pub has_read: Arc<AtomicBool>,
     unread: Bytes,
     stream: S,
 }
@@ -29,17 +35,24 @@ impl<S: AsyncRead + Unpin> Opened<S> {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
-        Ok(Self { speaks_http2: opening.starts_with(HTTP2_PREFACE), unread: opening.freeze(), stream })
+        Ok(Self {
+            speaks_http2: opening.starts_with(HTTP2_PREFACE),
+            has_read: Arc::default(),
+            unread: opening.freeze(),
+            stream,
+        })
     }
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Opened<S> {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
-            return Pin::new(&mut self.stream).poll_read(context, buf);
+            ready!(Pin::new(&mut self.stream).poll_read(context, buf))?;
+        } else {
+            let length = self.unread.len().min(buf.remaining());
+            buf.put_slice(&self.unread.split_to(length));
         }
-        let length = self.unread.len().min(buf.remaining());
-        buf.put_slice(&self.unread.split_to(length));
+        self.has_read.store(true, Relaxed);
         Poll::Ready(Ok(()))
     }
 }

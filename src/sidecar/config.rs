@@ -21,6 +21,8 @@ pub struct Config {
     pub max_body_bytes: usize,
     /// For a client to send its headers, to send its body, and to take any more of a response.
     pub client_timeout: Duration,
+    /// For a client to begin its next request on an HTTP/1 connection.
+    pub idle_timeout: Duration,
     /// For the upstream to send its headers, and then any more of its body.
     pub upstream_timeout: Duration,
     /// Without one, an upstream that accepts a connection is healthy.

@@ -101,6 +101,7 @@ async fn accept(listener: &TcpListener, proxy: &Arc<Proxy>, shutdown: &watch::Se
     let client_timeout = proxy.config.client_timeout;
     let limits = ConnectionLimits {
         header_timeout: client_timeout,
+        idle_timeout: proxy.config.idle_timeout,
         ping_interval: client_timeout,
         ping_timeout: client_timeout,
         most_streams: MOST_STREAMS,

@@ -2,6 +2,10 @@
 
 use http::Version;
 use http_body_util::BodyExt;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use super::stage::{Feed, PROTOCOLS, Upstream, assert_serves, next_frame, soon, stage, text, whole};
 use crate::command::{failure, foresail};
@@ -55,6 +59,23 @@ async fn a_client_that_stops_sending_is_408_and_never_holds_a_slot() {
     assert_eq!(silent, "");
     assert!(in_headers.starts_with("HTTP/1.1 408") && in_body.starts_with("HTTP/1.1 408"), "{in_headers}{in_body}");
     assert_eq!(over_http2.error().await, "408 request_timeout");
+}
+
+#[tokio::test]
+async fn an_idle_connection_outlasts_the_client_timeout_but_its_next_headers_do_not() {
+    const PROBE: &[u8] = b"GET /foresail/live HTTP/1.1\r\n\r\n";
+    let (sidecar, _upstream) = stage("--concurrency 1 --client-timeout 500ms").await;
+    let (mut stream, mut answers) = (TcpStream::connect(sidecar.address).await.unwrap(), String::new());
+    stream.write_all(PROBE).await.unwrap();
+    for next in [PROBE, b"GET /half"] {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        stream.write_all(next).await.unwrap();
+    }
+    soon("the close", stream.read_to_string(&mut answers)).await.unwrap();
+    assert!(answers.matches("200 OK").count() == 2 && answers.contains("408"), "{answers}");
+
+    let (impatient, _upstream) = stage("--concurrency 1 --idle-timeout 100ms --client-timeout 10m").await;
+    assert!(impatient.raw(PROBE).await.ends_with("alive\n"));
 }
 
 #[tokio::test]
