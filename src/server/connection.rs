@@ -87,12 +87,13 @@ where
     }
 
     let timer = HeadTimer { has_read: Arc::clone(&stream.has_read), header_timeout: limits.header_timeout };
-    let mut connection = http1_server(limits, timer).serve_connection(TokioIo::new(stream), service);
-    let ended = shutdown.drive(Pin::new(&mut connection), http1::Connection::graceful_shutdown).await;
+    let mut connection = http1_server(limits, timer).serve_connection(TokioIo::new(stream), service).with_upgrades();
+    let ended = shutdown.drive(Pin::new(&mut connection), http1::UpgradeableConnection::graceful_shutdown).await;
     drop(shutdown);
     log_failure(&ended);
     let (stream, unparsed) = {
-        let parts = connection.into_parts();
+        // After an upgrade, the stream is the service's.
+        let Some(parts) = connection.into_parts() else { return };
         (parts.io.into_inner(), !parts.read_buf.is_empty())
     };
     // The same timeout ends a connection that is merely idle, and that one is owed no answer.

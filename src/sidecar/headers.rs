@@ -33,6 +33,17 @@ pub(super) fn is_grpc(headers: &HeaderMap) -> bool {
     matches!(rest, Some([] | [b'+' | b';', ..]))
 }
 
+/// Other upgrades are declined, since HTTP/2 in particular would carry any number of requests past the queue.
+pub(super) fn is_websocket(headers: &HeaderMap) -> bool {
+    tokens(headers, &UPGRADE).any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+}
+
+/// These two concern one hop, so each hop says them anew.
+pub(super) fn add_websocket_upgrade(headers: &mut HeaderMap) {
+    headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+}
+
 pub(super) fn has_grpc_error(headers: &HeaderMap) -> bool {
     headers.get(&GRPC_STATUS).is_some_and(|status| status != "0")
 }

@@ -15,6 +15,7 @@ mod rejection;
 mod relay;
 mod shed_log;
 mod socket;
+mod tunnel;
 mod upstream;
 mod warm_up;
 
@@ -72,7 +73,7 @@ pub async fn run(config: Config) -> Result<(), SidecarError> {
         proxy.start_draining();
         shutdown.send_replace(());
         tokio::select! {
-            () = shutdown.closed() => Ok(()),
+            () = async { shutdown.closed().await; proxy.tunnels.closed().await } => Ok(()),
             () = stop_signal() => Err(SidecarError::Interrupted),
         }
     };

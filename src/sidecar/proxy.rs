@@ -9,7 +9,8 @@ use std::{
 };
 
 use http::{Request, Response, StatusCode, Version, request::Parts};
-use hyper::body::Incoming;
+use hyper::{body::Incoming, upgrade::OnUpgrade};
+use tokio::sync::watch;
 
 use super::{
     Config, bypass,
@@ -18,6 +19,7 @@ use super::{
     intake::{Intake, Payload},
     rejection::Rejection,
     relay::{Relay, Reply},
+    tunnel,
     upstream::Upstream,
     warm_up,
 };
@@ -30,6 +32,8 @@ pub(super) struct Proxy {
     pub config: Config,
     pub gate: Arc<Gate>,
     pub upstream: Upstream,
+    /// Each open WebSocket holds a receiver, so that the exit can wait for them.
+    pub tunnels: watch::Sender<()>,
     intake: Intake,
     warm: AtomicBool,
     draining: AtomicBool,
@@ -41,6 +45,7 @@ impl Proxy {
         Self {
             gate: Arc::new(Gate::new(policy)),
             upstream: Upstream::new(config.upstream.clone(), config.upstream_timeout),
+            tunnels: watch::Sender::new(()),
             intake: Intake::new(&config),
             warm: AtomicBool::new(config.warm_up.is_empty()),
             draining: AtomicBool::new(false),
@@ -129,8 +134,13 @@ impl Proxy {
         }
     }
 
-    async fn forward(&self, head: Parts, body: Payload, permit: Option<Permit>) -> Result<Response<Reply>, Rejection> {
-        let client_version = head.version;
+    async fn forward(
+        &self,
+        mut head: Parts,
+        body: Payload,
+        permit: Option<Permit>,
+    ) -> Result<Response<Reply>, Rejection> {
+        let (client_version, client_upgrade) = (head.version, head.extensions.remove::<OnUpgrade>());
         let (mut response, connection) = match self.upstream.send(head, body).await {
             Ok(answered) => answered,
             Err(error) => {
@@ -143,9 +153,28 @@ impl Proxy {
         };
         headers::remove_hop_by_hop(response.headers_mut());
         *response.version_mut() = client_version;
+        if let Some(client) = client_upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            return Ok(self.open_tunnel(client, response, permit));
+        }
         Ok(Relay::new(response, connection, permit).map(|relay| match client_version {
             Version::HTTP_2 => relay.pumped(self.config.client_timeout),
             _ => Reply::Relayed(relay),
         }))
+    }
+
+    fn open_tunnel(
+        &self,
+        client: OnUpgrade,
+        mut agreement: Response<Incoming>,
+        permit: Option<Permit>,
+    ) -> Response<Reply> {
+        let session = tunnel::run(client, hyper::upgrade::on(&mut agreement), permit, self.config.upstream_timeout);
+        let holds_exit = self.tunnels.subscribe();
+        tokio::spawn(async move {
+            session.await;
+            drop(holds_exit);
+        });
+        headers::add_websocket_upgrade(agreement.headers_mut());
+        agreement.map(|_| Reply::Own(None))
     }
 }

@@ -127,8 +127,12 @@ impl Upstream {
         mut head: Parts,
         body: Payload,
     ) -> Result<(Response<Incoming>, BusyConnection), UpstreamError> {
-        let http2 = self.url.always_http2 || headers::is_grpc(&head.headers);
+        let websocket = head.version == Version::HTTP_11 && headers::is_websocket(&head.headers);
+        let http2 = !websocket && (self.url.always_http2 || headers::is_grpc(&head.headers));
         headers::remove_hop_by_hop(&mut head.headers);
+        if websocket {
+            headers::add_websocket_upgrade(&mut head.headers);
+        }
         if http2 {
             self.address_for_http2(&mut head);
         } else {
@@ -173,7 +177,7 @@ impl Upstream {
             Sender::Http2(sender)
         } else {
             let (sender, connection) = http1::handshake(io).await?;
-            tokio::spawn(connection);
+            tokio::spawn(connection.with_upgrades());
             Sender::Http1(sender)
         };
         Ok(Link { sender, silence: Watchdog::new(self.silence_limit) })

@@ -8,3 +8,4 @@ mod queueing;
 mod relaying;
 mod scaling;
 mod stage;
+mod websocket;

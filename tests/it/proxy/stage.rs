@@ -126,7 +126,9 @@ impl Upstream {
                 let (stream, service) = (listener.accept().await.unwrap().0, service.clone());
                 stream.set_nodelay(true).unwrap();
                 connections.spawn(async move {
-                    auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await
+                    auto::Builder::new(TokioExecutor::new())
+                        .serve_connection_with_upgrades(TokioIo::new(stream), service)
+                        .await
                 });
             }
         });
@@ -200,7 +202,7 @@ impl Sidecar {
                 return Ok(sender.send_request(request).await?);
             }
             let (mut sender, connection) = http1::handshake(io).await?;
-            tokio::spawn(connection);
+            tokio::spawn(connection.with_upgrades());
             *request.uri_mut() = request.uri().path_and_query().unwrap().clone().into();
             request.headers_mut().entry("host").or_insert("llama".parse()?);
             Ok(sender.send_request(request).await?)
