@@ -18,6 +18,7 @@ use tokio::{
 use super::{head_timer::HeadTimer, protocol::Opened};
 
 const MOST_HEADER_BYTES: u32 = 64 << 10;
+const MOST_HEADERS: usize = 1000;
 const LINGER: Duration = Duration::from_secs(2);
 const HEADERS_TIMED_OUT: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -91,6 +92,10 @@ where
     let ended = shutdown.drive(Pin::new(&mut connection), http1::UpgradeableConnection::graceful_shutdown).await;
     drop(shutdown);
     log_failure(&ended);
+    if ended.as_ref().is_err_and(hyper::Error::is_user) {
+        // The response was cut short, and must not get an orderly end.
+        return;
+    }
     let (stream, unparsed) = {
         // After an upgrade, the stream is the service's.
         let Some(parts) = connection.into_parts() else { return };
@@ -108,6 +113,7 @@ fn http1_server(limits: ConnectionLimits, timer: HeadTimer) -> http1::Builder {
         .timer(timer)
         .header_read_timeout(limits.idle_timeout)
         .max_header_size(MOST_HEADER_BYTES as usize)
+        .max_headers(MOST_HEADERS)
         // A connection keeps the buffer that its largest upload grew, for as long as it streams.
         .max_buf_size(MOST_HEADER_BYTES as usize)
         .auto_date_header(limits.adds_date);

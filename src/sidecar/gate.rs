@@ -33,8 +33,9 @@ impl Gate {
         }
     }
 
-    pub fn count_arrival(&self, request: Request) {
+    pub fn count_arrival(&self, request: Request) -> Arrival<'_> {
         self.metrics.arrived(request);
+        Arrival { gate: self, uploading: Some(request) }
     }
 
     pub fn count_rejection(&self, request: Request, rejection: &Rejection) {
@@ -88,6 +89,26 @@ impl Gate {
             event.payload.send(event.verdict).expect("a place leaves the queue before it drops its receiver");
         }
         result
+    }
+}
+
+/// A request whose body is being read. If it is dropped meanwhile, the client has left.
+pub(super) struct Arrival<'a> {
+    gate: &'a Gate,
+    uploading: Option<Request>,
+}
+
+impl Arrival<'_> {
+    pub fn upload_is_over(mut self) {
+        self.uploading = None;
+    }
+}
+
+impl Drop for Arrival<'_> {
+    fn drop(&mut self) {
+        if let Some(request) = self.uploading {
+            self.gate.count_rejection(request, &Rejection::BodyBroken);
+        }
     }
 }
 

@@ -19,10 +19,18 @@ mod tunnel;
 mod upstream;
 mod warm_up;
 
-use std::{io, net::SocketAddr, sync::Arc};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 pub use config::{Config, UpstreamUrl};
-use hyper::service::service_fn;
+use http::{Request, Version};
+use hyper::{body::Incoming, service::service_fn};
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
@@ -30,7 +38,10 @@ use tokio::{
 };
 pub use warm_up::{Sample, SampleError};
 
-use self::{proxy::Proxy, socket::Socket};
+use self::{
+    proxy::Proxy,
+    socket::{Peer, Socket},
+};
 use crate::server::{self, ConnectionLimits, ShutdownNotice};
 
 /// The usual 128 would drop part of a burst before it could be counted.
@@ -113,9 +124,13 @@ async fn accept(listener: &TcpListener, proxy: &Arc<Proxy>, shutdown: &watch::Se
     };
     let handle = |stream| {
         let notice = if proxy.is_draining() { ShutdownNotice::NEVER } else { ShutdownNotice::from_sender(shutdown) };
-        let proxy = Arc::clone(proxy);
-        let service = service_fn(move |request| Arc::clone(&proxy).handle(request));
-        server::serve_connection(Socket::new(stream, client_timeout), service, limits, notice)
+        let (proxy, speaks_http10) = (Arc::clone(proxy), Arc::new(AtomicBool::new(false)));
+        let client = Peer::Client { takes_close_for_end: Arc::clone(&speaks_http10) };
+        let service = service_fn(move |request: Request<Incoming>| {
+            speaks_http10.store(request.version() == Version::HTTP_10, Relaxed);
+            Arc::clone(&proxy).handle(request)
+        });
+        server::serve_connection(Socket::new(stream, client_timeout, client), service, limits, notice)
     };
     server::accept(listener, None, handle).await;
 }

@@ -112,12 +112,11 @@ impl Proxy {
     async fn queue(&self, head: &Parts, body: Incoming) -> Result<(Payload, Permit), Rejection> {
         let class = headers::class(&head.headers, &self.config.priority_header);
         let request = admission::Request { class, retry: headers::is_retry(&head.headers), bytes: 0 };
-        self.gate.count_arrival(request);
+        let arrival = self.gate.count_arrival(request);
+        let received = if self.is_draining() { Err(Rejection::Draining) } else { self.receive(head, body).await };
+        arrival.upload_is_over();
         let admitted = async {
-            if self.is_draining() {
-                return Err(Rejection::Draining);
-            }
-            let payload = self.receive(head, body).await?;
+            let payload = received?;
             let permit = self.gate.admit(admission::Request { bytes: payload.bytes_held(), ..request }).await?;
             Ok((payload, permit))
         };

@@ -3,6 +3,10 @@
 use std::{
     io::{self, IoSlice},
     pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -49,11 +53,28 @@ impl Watchdog {
 pub(super) struct Socket {
     stream: TcpStream,
     writes: Watchdog,
+    peer: Peer,
+}
+
+pub(super) enum Peer {
+    /// To a client of HTTP/1.0 a close is the end of the response, so one that is cut short must end in a reset.
+    Client { takes_close_for_end: Arc<AtomicBool> },
+    /// It may answer and close before it has read a large body, and that answer is still there to be read.
+    Upstream,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, write_timeout: Duration) -> Self {
-        Self { stream, writes: Watchdog::new(write_timeout) }
+    pub fn new(stream: TcpStream, write_timeout: Duration, peer: Peer) -> Self {
+        Self { stream, writes: Watchdog::new(write_timeout), peer }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if matches!(&self.peer, Peer::Client { takes_close_for_end } if takes_close_for_end.load(Relaxed)) {
+            // It fails only if the connection is gone already.
+            let _ = self.stream.set_zero_linger();
+        }
     }
 }
 
@@ -73,9 +94,15 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Self { stream, writes } = &mut *self;
+        let Self { stream, writes, peer } = &mut *self;
         let written = ready!(writes.watch(context, |context| Pin::new(stream).poll_write_vectored(context, bufs)));
-        Poll::Ready(written.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into())))
+        let has_closed =
+            |error: &io::Error| matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset);
+        Poll::Ready(match (written, peer) {
+            (None, _) => Err(io::ErrorKind::TimedOut.into()),
+            (Some(Err(error)), Peer::Upstream) if has_closed(&error) => Ok(bufs.iter().map(|buf| buf.len()).sum()),
+            (Some(written), _) => written,
+        })
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -87,6 +114,10 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if let Peer::Client { takes_close_for_end } = &self.peer {
+            // This is an orderly end, and a reset could destroy what is still on its way.
+            takes_close_for_end.store(false, Relaxed);
+        }
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

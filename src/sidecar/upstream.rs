@@ -29,7 +29,7 @@ use tokio::{net::TcpStream, time::timeout};
 use super::{
     UpstreamUrl, headers,
     intake::Payload,
-    socket::{Socket, Watchdog},
+    socket::{Peer, Socket, Watchdog},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -163,7 +163,7 @@ impl Upstream {
         let connect = async {
             let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(self.url.host_and_port())).await??;
             stream.set_nodelay(true)?;
-            Ok(Socket::new(stream, self.silence_limit))
+            Ok(Socket::new(stream, self.silence_limit, Peer::Upstream))
         };
         connect.await.map_err(UpstreamError::Connect)
     }

@@ -133,6 +133,58 @@ async fn a_dead_upstream_is_502_and_service_resumes_when_it_returns() {
 }
 
 #[tokio::test]
+async fn a_client_of_http_1_0_gets_a_reset_for_a_cut_stream_and_a_close_for_a_whole_one() {
+    let (sidecar, mut upstream) = stage("--concurrency 1").await;
+    for is_cut in [true, false] {
+        let mut stream = TcpStream::connect(sidecar.address).await.unwrap();
+        stream.write_all(b"POST / HTTP/1.0\r\ncontent-length: 0\r\n\r\n").await.unwrap();
+        let feed = upstream.next().await.stream();
+        feed.send("token").await;
+        soon("the headers", stream.read_u8()).await.unwrap();
+        if is_cut {
+            feed.crash().await;
+        } else {
+            drop(feed);
+        }
+        assert_eq!(soon("the end", stream.read_to_end(&mut Vec::new())).await.is_err(), is_cut);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_comes_before_a_large_body_is_read_reaches_the_client() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let flags = format!("--concurrency 1 --upstream http://{}", listener.local_addr().unwrap());
+    let sidecar = super::stage::Sidecar::start(&flags).await;
+    for _ in 0..10 {
+        let client = sidecar.send(sidecar.request("/").body(whole(vec![0; 8 << 20])).unwrap());
+        let (mut stream, _) = listener.accept().await.unwrap();
+        stream.read_u8().await.unwrap();
+        stream.write_all(b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 6\r\n\r\nno key").await.unwrap();
+        drop(stream);
+        assert_eq!(client.text().await, (401, "no key".into()));
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_leaves_as_it_uploads_ends_in_one_counter() {
+    let (sidecar, _upstream) = stage("--concurrency 100").await;
+    let upload = format!("POST / HTTP/1.1\r\ncontent-length: 70000\r\n\r\n{}", "x".repeat(70_000));
+    for _ in 0..100 {
+        TcpStream::connect(sidecar.address).await.unwrap().write_all(upload.as_bytes()).await.unwrap();
+    }
+    sidecar.reaches("arrivals_total", "", 100).await;
+    let ended = async || sidecar.count("abandoned_total", "").await + sidecar.count("failed_total", "").await;
+    super::stage::until("every arrival to end", async || ended().await == 100).await;
+}
+
+#[tokio::test]
+async fn hundreds_of_small_headers_are_accepted() {
+    let (sidecar, _upstream) = stage("--concurrency 1").await;
+    let request = format!("GET /foresail/live HTTP/1.1\r\n{}connection: close\r\n\r\n", "x-hop: 1\r\n".repeat(500));
+    assert!(sidecar.raw(request.as_bytes()).await.starts_with("HTTP/1.1 200"));
+}
+
+#[tokio::test]
 async fn a_silent_upstream_is_504_before_its_headers_and_a_broken_response_after() {
     let (sidecar, mut upstream) = stage("--concurrency 2 --upstream-timeout 1s").await;
     let (unanswered, _call) = (sidecar.post("/", ""), upstream.next().await);
