@@ -8,7 +8,7 @@ use crate::{
     cluster::{Hpa, Hpas, ScalerObject},
     control::{StatedLateness, is_fault},
     observe::Prometheus,
-    spec::{Controls, Settings},
+    spec::{Controls, Settings, When},
 };
 
 /// A scaler whose spec is valid.
@@ -30,6 +30,7 @@ pub async fn examine_scaler(client: &Client, object: &ScalerObject, prometheus: 
 async fn examine(scaler: &Subject<'_>, prometheus: Option<&Prometheus>, findings: &mut Findings) {
     status(scaler, findings);
     lateness(scaler, findings);
+    schedules(scaler, findings);
     installation::metrics_api(scaler.client, scaler.settings.manages_hpa(), findings).await;
     let hpas = hpas_of(scaler, findings).await;
     let mut workloads = Vec::new();
@@ -85,5 +86,14 @@ fn lateness(scaler: &Subject<'_>, findings: &mut Findings) {
         findings.warn("late", finding, "see with `foresail report` when they were late, and what fell short");
     } else {
         findings.ok("late", finding);
+    }
+}
+
+/// One that never fires is not refused, since that would stop a scaler which has been working.
+fn schedules(scaler: &Subject<'_>, findings: &mut Findings) {
+    for schedule in &scaler.settings.schedules {
+        if matches!(&schedule.when, When::Recurring { cron, .. } if cron.next_after(Timestamp::now()).is_none()) {
+            findings.warn("schedule", format!("{} never fires", schedule.name), "check its day and month");
+        }
     }
 }

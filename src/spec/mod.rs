@@ -1,6 +1,7 @@
 //! The scaler's fields as users write them, and the checked settings that the rest works from.
 
 mod controls;
+mod cron;
 mod fields;
 mod objective;
 mod pools;
@@ -9,6 +10,7 @@ mod settings;
 mod validate;
 
 pub use controls::*;
+pub use cron::Cron;
 pub use fields::*;
 pub use objective::*;
 pub use pools::*;

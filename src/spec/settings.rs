@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
-use super::{ConfigMapKey, Controls, HpaOwnership, Lead, Metrics, Mode, Objective, Pool, SpotLimits};
+use super::{ConfigMapKey, Controls, Cron, HpaOwnership, Lead, Metrics, Mode, Objective, Pool, SpotLimits};
 
 /// Built by [`Settings::new`], which checks every field.
 #[derive(Clone, Debug, PartialEq)]
@@ -101,24 +101,4 @@ pub struct Schedule {
 pub enum When {
     Once(Range<Timestamp>),
     Recurring { cron: Cron, duration: SignedDuration },
-}
-
-/// A cron expression in its time zone.
-#[derive(Clone, Debug)]
-pub struct Cron {
-    pub(super) text: String,
-    pub(super) table: Box<cronexpr::Crontab>,
-}
-
-impl Cron {
-    /// The first firing strictly after `time`.
-    pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
-        self.table.find_next(time).ok().map(|next| next.timestamp())
-    }
-}
-
-impl PartialEq for Cron {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
-    }
 }

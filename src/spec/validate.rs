@@ -191,12 +191,11 @@ fn when(at: &str, fields: &ScheduleFields, default_zone: &str) -> Checked<When> 
         (Some(cron), Some(lasts), None, None) => {
             let zone_name = fields.time_zone.as_deref().unwrap_or(default_zone);
             zone(&format!("{at}.timeZone"), zone_name)?;
-            let text = format!("{cron} {zone_name}");
-            let table = cronexpr::parse_crontab(&text).map_err(|_| {
+            let cron = Cron::parse(cron, zone_name).ok_or_else(|| {
                 refuse(&format!("{at}.cron"), format!("{cron:?} is not five cron fields such as \"0 9 * * MON-FRI\""))
             })?;
             let duration = duration(&format!("{at}.duration"), lasts, MINUTE..=DAY * 31)?;
-            Ok(When::Recurring { cron: Cron { text, table: Box::new(table) }, duration })
+            Ok(When::Recurring { cron, duration })
         }
         _ => Err(refuse(at, "give either cron and duration, or start and end")),
     }

@@ -147,7 +147,8 @@ fn doctor_finds_each_fault_of_a_scaler() {
     cluster.deploy("llama", 2);
     let target = json!({"kind": "Deployment", "name": "llama"});
     let pool = json!({"name": "own", "capacityType": "Reserved", "scaleTargetRef": target, "maxReplicas": 2, "pricePerHour": "1"});
-    cluster.add_scaler("llama", &json!({"pools": [pool], "minReplicas": 2}));
+    let never = json!({"name": "leap", "minReplicas": 2, "cron": "0 0 30 2 *", "duration": "1h"});
+    cluster.add_scaler("llama", &json!({"pools": [pool], "minReplicas": 2, "schedules": [never]}));
     cluster.kubectl(&["autoscale", "deployment", "llama", "-n", "serving", "--min=2", "--max=4"]);
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let kind = json!({
@@ -182,5 +183,5 @@ fn doctor_finds_each_fault_of_a_scaler() {
     wait_until("no fault", examine, Vec::is_empty);
     let text = stdout(cluster.foresail().args(["doctor", "llama", "-n", "serving", "--prometheus-url", &url]));
     assert!(text.contains("ok    arrivals     2") && text.contains("warn  history"), "{text}");
-    assert!(text.contains("warn  drain"), "{text}");
+    assert!(text.contains("warn  drain") && text.contains("leap never fires"), "{text}");
 }
