@@ -9,6 +9,7 @@ use crate::{
         FileError, read_text,
         table::{LIMIT_MIB, Table, TableOptions},
     },
+    report::cost::unguard_formula,
     spec::CapacityType,
 };
 
@@ -110,7 +111,9 @@ impl FileRows {
 
     fn place(&mut self, table: &Table, row: usize, labels: [Option<usize>; 6], key: &str) -> Result<usize, FileError> {
         // These are printed, and a terminal obeys control characters.
-        let cell = |column| table.cell(row, column).replace(|c: char| c.is_control() || c.is_whitespace(), " ");
+        let cell = |column| {
+            unguard_formula(table.cell(row, column)).replace(|c: char| c.is_control() || c.is_whitespace(), " ")
+        };
         let names = labels.map(|column| column.map(cell).unwrap_or_default());
         let [namespace, scaler, pool, capacity, gpu_model, team] = names.each_ref().map(String::as_str);
         let capacity_type = CapacityType::from_label(capacity);

@@ -12,6 +12,7 @@ use super::rows::{FileRows, PoolRows, headers};
 use crate::{
     evaluate::review::{Grid, Measure, Usage},
     files::{FileError, table::TableOptions},
+    report::cost::guard_formula,
     units::{Sample, Series, format_duration},
 };
 
@@ -137,7 +138,8 @@ pub fn write_usage(usage: &Usage, writer: impl io::Write) -> io::Result<()> {
     let Some(grid) = Grid::of(usage) else { return file.flush() };
     for (id, pool) in usage {
         let labels =
-            [id.scaler.as_str(), &id.pool, id.capacity_type.map_or("", |it| it.label()), &id.gpu_model, &pool.team];
+            [id.scaler.as_str(), &id.pool, id.capacity_type.map_or("", |it| it.label()), &id.gpu_model, &pool.team]
+                .map(guard_formula);
         let mut columns = Measure::ALL.map(|measure| {
             let per = if measure == Measure::RequestsPerSecond { grid.step.as_secs_f64() } else { 1.0 };
             grid.levels(pool.measures.get(&measure)).map(move |level| (level * per) as f32)

@@ -5,5 +5,5 @@ mod spreadsheet;
 mod wording;
 
 pub use page::page;
-pub use spreadsheet::csv;
+pub use spreadsheet::{csv, guard_formula, unguard_formula};
 pub use wording::{Sheet, advice, commitment_sheets, gpu_name, period, spend_sheets};

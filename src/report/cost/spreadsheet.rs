@@ -43,11 +43,21 @@ fn figures(value: &impl Serialize) -> Value {
 }
 
 /// A spreadsheet runs a cell that starts like a formula, quoted or not, unless an apostrophe comes first.
+pub fn guard_formula(name: &str) -> String {
+    if is_like_a_formula(name) { format!("'{name}") } else { name.to_owned() }
+}
+
+/// The inverse of [`guard_formula`].
+pub fn unguard_formula(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|name| is_like_a_formula(name)).unwrap_or(cell)
+}
+
+/// One that is guarded already counts, so that it too comes back as it was.
+fn is_like_a_formula(name: &str) -> bool {
+    name.trim_start_matches('\'').trim_start().starts_with(['=', '+', '-', '@'])
+}
+
 fn text(name: &str) -> String {
-    let guard = if name.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-    if name.contains([',', ';', '"', '\n', '\r', '\t']) {
-        format!("\"{guard}{}\"", name.replace('"', "\"\""))
-    } else {
-        format!("{guard}{name}")
-    }
+    let name = guard_formula(name);
+    if name.contains([',', ';', '"', '\n', '\r', '\t']) { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }
 }

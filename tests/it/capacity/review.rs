@@ -166,6 +166,11 @@ fn names_stay_text_in_the_page_and_the_spreadsheet() {
     assert!(csv.contains("scaler,,'=cmd(),cost,15.0"), "{csv}");
     let page = fs::read_to_string(desk.0.path().join("page.html")).unwrap();
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("<B>"));
+
+    let review = desk.json(&format!("--usage a.csv {PRICES} --save-usage saved.csv"));
+    let saved = fs::read_to_string(desk.0.path().join("saved.csv")).unwrap();
+    assert!(saved.contains(",'=cmd(),") && !saved.contains(",="), "{saved}");
+    assert_eq!(desk.json(&format!("--usage saved.csv {PRICES}")), review);
 }
 
 #[test]
