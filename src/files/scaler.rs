@@ -25,8 +25,12 @@ pub fn read_scaler(path: &Path) -> Result<ScalerFile, FileError> {
 }
 
 fn parse(text: &str) -> Result<ScalerFile, String> {
+    // The parser's own limits suit one document, and a rendered chart has thousands. These follow the file's size.
+    let most = text.len().max(1 << 20);
+    let budget = serde_saphyr::budget! { max_documents: most, max_nodes: most, max_events: 2 * most };
     let documents: Vec<Value> =
-        serde_saphyr::from_str_multiple(text).map_err(|error| format!("it is not valid YAML: {error}"))?;
+        serde_saphyr::from_str_multiple_with_options(text, serde_saphyr::options! { budget: budget })
+            .map_err(|error| format!("it is not valid YAML: {error}"))?;
     let objects: Vec<&Value> = documents.iter().flat_map(items).collect();
     let scaler = only_scaler(&objects)?;
     if scaler["apiVersion"] != API_VERSION {
@@ -110,6 +114,7 @@ spec:
         let among = format!("---\n# empty\n---\nkind: Service\n---\n{LLAMA}---\n");
         let listed = format!("kind: List\nitems:\n- {}status: {{desiredReplicas: 3}}\n", LLAMA.replace('\n', "\n  "));
         assert_eq!(parse(&among), Ok(alone.clone()));
+        assert_eq!(parse(&("kind: Service\n---\n".repeat(1100) + LLAMA)), Ok(alone.clone()));
         assert_eq!(parse(&listed), Ok(alone));
     }
 

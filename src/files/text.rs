@@ -31,8 +31,17 @@ pub fn read_bytes(path: &Path, limit_mib: u64) -> Result<Vec<u8>, FileError> {
     let mut file = BufReader::new(file);
     let mut bytes = Vec::new();
     if file.fill_buf().map_err(unreadable)?.starts_with(GZIP) {
+        let mut packed = Vec::new();
+        file.take(limit).read_to_end(&mut packed).map_err(unreadable)?;
         let damaged = |error| FileError::new(path, format!("its gzip data is damaged or cut short: {error}"));
-        MultiGzDecoder::new(file).take(limit + 1).read_to_end(&mut bytes).map_err(damaged)?;
+        let unpacked = || MultiGzDecoder::new(&packed[..]).take(limit + 1);
+        // Measured first, so that a small file which unpacks to far too much takes no memory.
+        let length = io::copy(&mut unpacked(), &mut io::sink()).map_err(damaged)?;
+        if length > limit {
+            return Err(too_large());
+        }
+        bytes.try_reserve_exact(length as usize).map_err(|error| unreadable(error.into()))?;
+        unpacked().read_to_end(&mut bytes).map_err(damaged)?;
     } else {
         file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     }
