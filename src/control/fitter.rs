@@ -5,7 +5,10 @@ use std::sync::Arc;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use tokio::sync::oneshot;
 
-use crate::scaler::{FitJob, Fitted};
+use crate::{
+    cluster::Key,
+    scaler::{FitJob, Fitted},
+};
 
 /// Always the same threads, because the allocator keeps a fit's working memory for each thread that has run one.
 #[derive(Clone, Debug)]
@@ -23,9 +26,9 @@ impl Fitter {
     }
 
     /// `None` if the fit panicked.
-    pub(super) async fn run(self, job: FitJob) -> Option<Fitted> {
+    pub(super) async fn run(self, job: FitJob, scaler: Key) -> Option<Fitted> {
         let (done, fitted) = oneshot::channel();
-        self.0.spawn(move || drop(done.send(job.run())));
+        self.0.spawn(move || drop(done.send(tracing::debug_span!("fit", %scaler).in_scope(|| job.run()))));
         fitted.await.ok()
     }
 }

@@ -13,6 +13,7 @@ use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until, timeout},
 };
+use tracing::{Instrument, debug_span};
 
 use super::{
     Control, Options, Snapshot,
@@ -126,7 +127,7 @@ impl Controller {
         let (mut scalers, mut leadership) = (self.control.scalers.clone(), self.control.leadership.clone());
         loop {
             let began = Instant::now();
-            self.tick(began).await;
+            self.tick(began).instrument(debug_span!("tick")).await;
             // An edit, such as a pin in an incident, or a takeover does not wait out the interval.
             let (soonest, mut next) = (began + self.options.interval / 5, began + self.options.interval);
             loop {
@@ -257,6 +258,7 @@ impl Controller {
 
         for (entry, mut reading) in entries.into_iter().zip(readings) {
             let Some(source) = &entry.source else { continue };
+            let _span = debug_span!("scaler", scaler = %entry.object.key).entered();
             if let Some(recent) = &recent {
                 let has_preset = source.queries.arrivals_per_second.is_none();
                 match has_preset.then(|| recent.demand(source, |minute| entry.backfill.ready_in(minute))) {
@@ -267,7 +269,7 @@ impl Controller {
             reading.settle(&mut entry.carry, at);
             match entry.step(at, &reading, &self.hardware) {
                 Some(job) => {
-                    self.fits.add(entry.owner(), self.options.fitter.clone().run(job));
+                    self.fits.add(entry.owner(), self.options.fitter.clone().run(job, entry.object.key.clone()));
                     entry.fit_queued = true;
                 }
                 None => entry.awaits_first_fit &= entry.fit_queued,
