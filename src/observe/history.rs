@@ -156,7 +156,7 @@ async fn from_preset(
     let read = async |window| {
         let query = Query::single(preset(source.engine), source, &prometheus.label_names, window).history();
         let mut fleet = vec![Terms::default(); count_minutes(&times)];
-        for column in prometheus.series(&query, times.clone(), MINUTE).await? {
+        for column in query.series(prometheus, times.clone(), MINUTE).await? {
             let Some(place) = Place::of(&column.labels) else { continue };
             column.points().for_each(|(index, value)| fleet[index].add(place, value));
         }
@@ -191,7 +191,7 @@ impl RecentMinutes {
         let (times, names) = (&whole_minutes(times), &prometheus.label_names);
         let columns = Batches::read(sources, prometheus.timeout(), |engine, sources| async move {
             let query = Query::batch(preset(engine), &sources, names).recent();
-            let mut columns = prometheus.series(&query, times.clone(), MINUTE).await?;
+            let mut columns = query.series(prometheus, times.clone(), MINUTE).await?;
             sort_by_pod(&mut columns, names);
             Ok(columns)
         });

@@ -30,7 +30,7 @@ pub async fn read_live(
     let batches = Batches::read(sources, deadline, |engine, sources| async move {
         let strictest = ByBound::from_fn(|bound| sources.iter().filter_map(|source| source.limits[bound]).min());
         let query = Query::batch(preset(engine), &sources, names).live(strictest);
-        let mut reply = for_presets.instant(&query, at).await?;
+        let mut reply = query.instant(for_presets, at).await?;
         sort_by_pod(&mut reply.traces, names);
         Ok(reply)
     });

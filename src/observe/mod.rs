@@ -20,6 +20,7 @@ mod signals;
 mod source;
 mod terms;
 mod turns;
+mod union;
 mod usage;
 
 pub use client::{Credentials, Prometheus, PrometheusOptions, QueryError, install_tls_provider};

@@ -34,7 +34,7 @@ pub async fn read_past_readings(
 ) -> Result<Vec<Observation>, QueryError> {
     let query = Query::single(preset(source.engine), source, &prometheus.label_names, Window::Either);
     let Some(times) = affordable_times(prometheus, &query, floor_minute(until)).await? else { return Ok(Vec::new()) };
-    let columns = prometheus.series(&query.live(source.limits), times.clone(), MINUTE).await?;
+    let columns = query.live(source.limits).series(prometheus, times.clone(), MINUTE).await?;
     let mut own_columns = Vec::new();
     for (signal, query) in Signal::queried(&source.queries).collect::<Vec<_>>() {
         own_columns.push((signal, prometheus.for_own_queries().series(query, times.clone(), MINUTE).await?));

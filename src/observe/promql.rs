@@ -1,4 +1,4 @@
-//! Writes a preset's PromQL: one query whose series are tagged with the term that they are.
+//! Writes a preset's PromQL: expressions whose series are tagged with the term that they are.
 
 use std::{collections::BTreeSet, fmt::Display};
 
@@ -8,12 +8,13 @@ use super::{
     LabelNames, Selection, Source,
     presets::{Metric, Preset},
     terms::{TERM_LABEL, Term},
+    union::Union,
 };
 use crate::spec::{Bound, ByBound};
 
 const LONG_WINDOW_SECONDS: f64 = 180.0;
-/// Past this, naming each namespace costs more than reading a few that are not needed.
-const MOST_NAMED_NAMESPACES: usize = 32;
+/// Every selector repeats the list of namespaces. Past this length, it is better to read a few that are not needed.
+const LONGEST_NAMESPACE_LIST: usize = 256;
 /// Every engine's histograms have edges above this many seconds. A quantile says nothing past the last edge.
 const LOWEST_LAST_EDGE: f64 = 10.0;
 
@@ -53,10 +54,11 @@ impl Query {
     /// Every pod of all these sources, to be told apart in the reply. They must all select by the same labels.
     pub fn batch(preset: &'static Preset, sources: &[&Source], names: &LabelNames) -> Self {
         let namespaces: BTreeSet<_> = sources.iter().map(|source| source.namespace.as_str()).collect();
-        let in_namespaces = if namespaces.len() > MOST_NAMED_NAMESPACES {
+        let list = Vec::from_iter(namespaces).join("|");
+        let in_namespaces = if list.len() > LONGEST_NAMESPACE_LIST {
             format!("{}!=\"\"", names.namespace)
         } else {
-            format!("{}=~{}", names.namespace, quote(&Vec::from_iter(namespaces).join("|")))
+            format!("{}=~{}", names.namespace, quote(&list))
         };
         let matchers = names.in_cluster() + &in_namespaces;
         let mut group = BTreeSet::from([names.namespace.as_str(), names.pod.as_str()]);
@@ -90,7 +92,7 @@ impl Query {
     }
 
     /// Everything about each pod now. `limits` are the strictest in the batch.
-    pub fn live(&self, limits: ByBound<Option<SignedDuration>>) -> String {
+    pub fn live(&self, limits: ByBound<Option<SignedDuration>>) -> Union {
         let preset = self.preset;
         let mut parts = self.arrival_parts(&self.fresh());
         parts.push((Term::Waiting, self.queue(str::to_owned)));
@@ -108,18 +110,17 @@ impl Query {
         }
         parts.extend(self.rates(|term| !term.counts_arrivals() && !matches!(term, Term::Prompts | Term::AnswerTokens)));
 
-        let mut tagged: Vec<String> = parts.iter().map(tag_part).collect();
-        tagged.extend(Bound::ALL.into_iter().filter_map(|bound| self.buckets(bound, limits)));
-        tagged.join(" or ")
+        let buckets = Bound::ALL.into_iter().filter_map(|bound| self.buckets(bound, limits));
+        parts.iter().map(tag_part).chain(buckets).collect()
     }
 
     /// Each pod's demand.
-    pub fn recent(&self) -> String {
-        self.demand_parts(&self.fresh()).iter().map(tag_part).collect::<Vec<_>>().join(" or ")
+    pub fn recent(&self) -> Union {
+        self.demand_parts(&self.fresh()).iter().map(tag_part).collect()
     }
 
     /// The fleet's demand, with the number of pods that report and that should but do not.
-    pub fn history(&self) -> String {
+    pub fn history(&self) -> Union {
         let seen = |offset| self.gauge(self.preset.waiting, |series| samples_in_ten_minutes(series, offset));
         let unbroken = self.unbroken();
         let mut parts = self.demand_parts(&unbroken);
@@ -128,7 +129,7 @@ impl Query {
             let sum = if matches!(term, Term::Reporting | Term::Silent) { "count" } else { "sum" };
             tag(*term as usize, &format!("{sum}({series})"))
         };
-        parts.iter().map(total).collect::<Vec<_>>().join(" or ")
+        parts.iter().map(total).collect()
     }
 
     pub fn pod_count(&self) -> String {

@@ -238,6 +238,20 @@ fn every_preset_reads_the_same_from_victoria_metrics() {
     wait_until("the samples to be stored", stored, |count| *count == Some(fleet.series.len() as f64));
     reads_every_engine(&client(&url), &fleet);
     block_on(read_gpus(&client(&url), fleet.at(0))).unwrap();
+
+    // It limits a query's length, which grows with the bounds and with the neighbours' namespaces.
+    let mut bounded = source("new", &json!({}));
+    bounded.limits.time_to_first_token = bounded.limits.queue_wait;
+    bounded.limits.inter_token_latency = bounded.limits.queue_wait;
+    let neighbour = |number| Source { namespace: format!("a-team-with-a-long-name-{number}"), ..bounded.clone() };
+    let neighbours: Vec<_> = (0..30).map(neighbour).collect();
+    for count in [8, 30] {
+        let sources: Vec<_> = [&bounded].into_iter().chain(&neighbours[..count]).collect();
+        let deadline = Duration::from_mins(1);
+        let readings = block_on(read_live(&client(&url), &sources, fleet.at(0), deadline, deadline));
+        assert_eq!(readings[0].problem, None);
+        assert_near(readings[0].traffic.misses_per_second.queue_wait, 3.0);
+    }
 }
 
 #[test]
