@@ -42,6 +42,8 @@ crd:
 ownQueries: true
 # Whether scalers may pin model files. It gives Foresail the right to read ConfigMaps by name.
 modelFiles: true
+# Whether a scale-down takes the pods on failing GPUs or with the least work. It gives Foresail the right to patch any pod.
+steerScaleDown: false
 
 # The gRPC port and the status page show every tenant's traffic.
 grpc:

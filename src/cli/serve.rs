@@ -54,6 +54,9 @@ pub struct Args {
     /// Refuse scalers that bring their own PromQL, which can read any namespace's series
     #[arg(long)]
     no_own_queries: bool,
+    /// Before a scale-down, mark the pods on failing GPUs or with the least work to go first. It needs the right to patch pods
+    #[arg(long)]
+    steer_scale_down: bool,
     /// How many forecasters are fitted at once
     #[arg(long, value_name = "N", default_value = "1")]
     fit_threads: NonZeroUsize,
@@ -158,6 +161,7 @@ impl Args {
             interval: self.interval,
             query_delay: self.query_delay,
             allow_own_queries: !self.no_own_queries,
+            steer_scale_down: self.steer_scale_down,
             fitter: Fitter::new(self.fit_threads.get()).context("cannot start the threads that fit")?,
             node_signs: NodeSigns {
                 spot_labels: self.spot_label,

@@ -23,7 +23,7 @@ pub use lease::{Election, LEASE, Leadership};
 pub use metrics_api::{METRIC, METRICS_GROUP, METRICS_VERSION, MetricsApi, find_metrics_api};
 pub use models::{ModelBytes, read_model};
 pub use nodes::{Node, NodeSigns};
-pub use pods::{Pod, Pods, Replica, ReplicaState, replicas};
+pub use pods::{DeletionCost, Pod, Pods, Replica, ReplicaState, replicas};
 pub use scalers::{ScalerObject, Scalers};
 pub use selector::Selector;
 pub use store::Store;

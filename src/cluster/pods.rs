@@ -4,7 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
-use kube::{Api, Client, api::ListParams, runtime::watcher};
+use kube::{
+    Api, Client,
+    api::{ListParams, Patch, PatchParams},
+    runtime::watcher,
+};
+use serde_json::json;
 
 use super::{ClusterError, Store, call};
 use crate::measure::Startup;
@@ -12,6 +17,10 @@ use crate::measure::Startup;
 const GROUP_SET: &str = "leaderworkerset.sigs.k8s.io/name";
 const GROUP_INDEX: &str = "leaderworkerset.sigs.k8s.io/group-index";
 const GROUP_SIZE: &str = "leaderworkerset.sigs.k8s.io/size";
+/// Of its ready pods, a ReplicaSet removes first those for which this is lowest. It is 0 where it is not set.
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// Says that the cost is Foresail's.
+const GOES_FIRST: &str = "foresail.dev/goes-first";
 const REVISION_LABELS: [&str; 4] = [
     "leaderworkerset.sigs.k8s.io/template-revision-hash",
     "pod-template-hash",
@@ -40,12 +49,21 @@ pub enum ReplicaState {
     Leaving,
 }
 
+/// Who has given a pod a deletion cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeletionCost {
+    Unset,
+    Foresail,
+    Foreign,
+}
+
 #[derive(Clone, Debug)]
 pub struct Pod {
     pub name: String,
     pub node: Option<String>,
     pub state: ReplicaState,
     pub gpus: u32,
+    pub deletion_cost: DeletionCost,
     labels: Box<[(Box<str>, Box<str>)]>,
     group_size: usize,
     created: Timestamp,
@@ -115,7 +133,14 @@ impl From<core::Pod> for Pod {
             .filter(|(name, _)| name.starts_with("nvidia.com/"))
             .filter_map(|(_, count)| count.0.parse::<u32>().ok());
         let group_size = metadata.annotations.as_ref().and_then(|all| all.get(GROUP_SIZE)?.parse().ok());
+        let has = |annotation| metadata.annotations.as_ref().is_some_and(|all| all.contains_key(annotation));
+        let deletion_cost = match (has(DELETION_COST), has(GOES_FIRST)) {
+            (false, _) => DeletionCost::Unset,
+            (true, true) => DeletionCost::Foresail,
+            (true, false) => DeletionCost::Foreign,
+        };
         Self {
+            deletion_cost,
             name: metadata.name.unwrap_or_default(),
             gpus: gpus.fold(0, u32::saturating_add),
             node: spec.node_name,
@@ -139,6 +164,14 @@ impl Pods {
     pub async fn list(&self, namespace: &str) -> Result<Vec<Arc<Pod>>, ClusterError> {
         let list = call(Api::<core::Pod>::namespaced(self.0.clone(), namespace).list(&ListParams::default())).await?;
         Ok(list.items.into_iter().map(|pod| Arc::new(pod.into())).collect())
+    }
+
+    /// Asks the ReplicaSet to remove this pod before its others, or takes that back.
+    pub async fn set_goes_first(&self, namespace: &str, name: &str, goes_first: bool) -> Result<(), ClusterError> {
+        let annotations = json!({DELETION_COST: goes_first.then_some("-1"), GOES_FIRST: goes_first.then_some("true")});
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        let api = Api::<core::Pod>::namespaced(self.0.clone(), namespace);
+        call(api.patch_metadata(name, &PatchParams::default(), &patch)).await.map(drop)
     }
 }
 

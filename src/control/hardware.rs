@@ -34,7 +34,7 @@ impl Hardware {
         self.nodes.get(&Key::new("", pod.node.as_deref()?))
     }
 
-    fn is_under_notice(&self, replica: &Replica) -> bool {
+    pub fn is_under_notice(&self, replica: &Replica) -> bool {
         replica.pods.iter().any(|pod| self.node(pod).is_some_and(|node| node.under_notice))
     }
 
@@ -42,10 +42,16 @@ impl Hardware {
         replica.pods.iter().any(|pod| self.node(pod).is_some_and(|node| node.is_spot == Some(true)))
     }
 
+    fn gpus_of(&self, namespace: &str, replica: &Replica) -> Vec<&PodGpus> {
+        replica.pods.iter().filter_map(|pod| self.gpus.get(&(namespace.to_owned(), pod.name.clone()))).collect()
+    }
+
+    pub fn health(&self, namespace: &str, replica: &Replica) -> f64 {
+        replica_health(self.gpus_of(namespace, replica).iter().map(|gpus| gpus.health))
+    }
+
     pub fn of_pool(&self, namespace: &str, replicas: &[Replica]) -> PoolHardware {
-        let gpus_of = |replica: &Replica| -> Vec<&PodGpus> {
-            replica.pods.iter().filter_map(|pod| self.gpus.get(&(namespace.to_owned(), pod.name.clone()))).collect()
-        };
+        let gpus_of = |replica: &Replica| self.gpus_of(namespace, replica);
         let is_placed = |replica: &&Replica| replica.pods[0].node.is_some() && replica.state() != ReplicaState::Leaving;
         let placed: Vec<&Replica> = replicas.iter().filter(is_placed).collect();
         let ready = || placed.iter().copied().filter(|replica| replica.state() == ReplicaState::Ready);
@@ -54,7 +60,6 @@ impl Hardware {
 
         let watts_of = |replica| gpus_of(replica).iter().filter_map(|gpus| gpus.watts).reduce(f64::add);
         let watts: Vec<f64> = ready().filter_map(watts_of).collect();
-        let health_of = |replica| replica_health(gpus_of(replica).iter().map(|gpus| gpus.health));
         let labelled_model = pods().find_map(|pod| self.node(pod)?.gpu_model.clone());
         PoolHardware {
             replicas: placed.len() as u32,
@@ -62,7 +67,7 @@ impl Hardware {
             busy_gpus: gpus.iter().filter_map(|gpus| gpus.busy).reduce(f64::add),
             watts_per_replica: (!watts.is_empty()).then(|| watts.iter().sum::<f64>() / watts.len() as f64),
             gpu_model: labelled_model.or_else(|| gpus.iter().find_map(|gpus| gpus.model.clone())),
-            lost_to_health: ready().map(|replica| 1.0 - health_of(replica)).sum(),
+            lost_to_health: ready().map(|replica| 1.0 - self.health(namespace, replica)).sum(),
             under_notice: ready().filter(|replica| self.is_under_notice(replica)).count() as u32,
             on_spot_nodes: placed.iter().filter(|replica| self.is_on_spot(replica)).count() as u32,
         }

@@ -3,6 +3,7 @@
 mod actuation;
 mod announce;
 mod conditions;
+mod departures;
 mod entry;
 mod fitter;
 mod hardware;
@@ -61,6 +62,8 @@ pub struct Options {
     /// How far behind the present Prometheus is queried.
     pub query_delay: Duration,
     pub allow_own_queries: bool,
+    /// Whether to say which pods go in a scale-down.
+    pub steer_scale_down: bool,
     pub fitter: Fitter,
     pub node_signs: NodeSigns,
 }

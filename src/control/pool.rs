@@ -5,7 +5,10 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use jiff::SignedDuration;
 use tokio::time::Instant;
 
-use super::hardware::{Hardware, Interruptions, PoolHardware};
+use super::{
+    departures,
+    hardware::{Hardware, Interruptions, PoolHardware},
+};
 use crate::{
     cluster::{
         ClusterError, Hpa, HpaWish, Pod, Replica, ReplicaState, Scale, Store, Targets, replicas, status::DEFAULT_POOL,
@@ -48,6 +51,8 @@ pub(super) struct Pool {
     /// Whether it has yet to reach the size that was last published.
     pub moving: bool,
     pub usage: PoolHardware,
+    /// Its ready pods, the best to lose first.
+    pub departures: Vec<Arc<Pod>>,
     interruptions: Interruptions,
     scale_read: Option<(Instant, Signs)>,
     timed_startups: HashSet<String>,
@@ -67,6 +72,7 @@ impl Pool {
             applied: None,
             moving: false,
             usage: PoolHardware::default(),
+            departures: Vec::new(),
             interruptions: Interruptions::default(),
             scale_read: None,
             timed_startups: HashSet::new(),
@@ -116,6 +122,7 @@ impl Pool {
 
     pub fn observe(&mut self, namespace: &str, reading: &LiveReading, hardware: &Hardware) -> PoolObservation {
         self.usage = hardware.of_pool(namespace, &self.replicas);
+        self.departures = departures::rank(self, namespace, reading, hardware);
         let interrupted = self.interruptions.count_new(&self.replicas, hardware);
         let count = |state| self.in_state(state).count() as u32;
         // A rollout's surge is not part of the fleet, or holding the size would raise it.

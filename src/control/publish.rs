@@ -9,9 +9,10 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::{
-    Control, actuation,
+    Control, Options, actuation,
     announce::{self, Announcement},
     conditions::{self, Obstacle},
+    departures,
     entry::Entry,
     news::is_news,
     pool::Pool,
@@ -19,10 +20,10 @@ use super::{
 };
 use crate::{
     cluster::{
-        ClusterError, Events, Hpa, HpaWish, Hpas, Key, MetricsApi, ScalerObject, Scalers, Store, Targets,
+        ClusterError, Events, Hpa, HpaWish, Hpas, Key, MetricsApi, Pods, ScalerObject, Scalers, Store, Targets,
         status::Status,
     },
-    spec::{Mode, SpecError},
+    spec::{HpaOwnership, Mode, SpecError},
 };
 
 pub(super) const CALLS_AT_ONCE: usize = 16;
@@ -34,6 +35,8 @@ pub(super) struct Publisher {
     watched_hpas: Store<Hpa>,
     targets: Arc<Targets>,
     events: Events,
+    /// Set if pods are marked before a scale-down.
+    pods: Option<Pods>,
 }
 
 /// What is to become of a scaler's own HPAs.
@@ -48,13 +51,21 @@ enum Ownership {
 impl Publisher {
     pub fn new(
         client: &kube::Client,
-        identity: &str,
+        options: &Options,
         control: Control,
         targets: Arc<Targets>,
         watched_hpas: Store<Hpa>,
     ) -> Self {
         let (scalers, hpas) = (Scalers(client.clone()), Hpas::new(client.clone()));
-        Self { control, scalers, hpas, watched_hpas, targets, events: Events::new(client.clone(), identity) }
+        Self {
+            control,
+            scalers,
+            hpas,
+            watched_hpas,
+            targets,
+            events: Events::new(client.clone(), &options.identity),
+            pods: options.steer_scale_down.then(|| Pods(client.clone())),
+        }
     }
 
     pub async fn publish(
@@ -80,6 +91,9 @@ impl Publisher {
 
         let each = async |(ownership, status, entry): (Ownership, Status, &mut Entry)| {
             let object = Arc::clone(&entry.object);
+            if ownership == Ownership::Keep || entry.settings.hpa == HpaOwnership::None {
+                self.mark_departures(entry, &status).await;
+            }
             // An HPA must not be let loose on a count that the metric does not show yet.
             let Some(written) = self.write_status(&object, &status).await else { return };
             let outcome = self.write_hpas(entry, &status, ownership).await;
@@ -119,6 +133,20 @@ impl Publisher {
             let name = hpa_key(scaler, pool);
             self.watched_hpas.get(&name).filter(|hpa| !hpa.belongs_to(scaler)).map(|_| Obstacle::NameTaken(name))
         })
+    }
+
+    /// It comes before the status, which publishes the lower count. A failure here does not hold that up.
+    async fn mark_departures(&self, entry: &Entry, status: &Status) {
+        let is_scaling = entry.settings.mode == Mode::Active && self.control.leadership().is_held();
+        let Some(pods) = self.pods.as_ref().filter(|_| is_scaling) else { return };
+        let key = &entry.object.key;
+        for (pool, decided) in entry.pools.iter().zip(&status.pools) {
+            if let Err(error) = departures::mark(pods, &key.namespace, &pool.departures, decided.desired_replicas).await
+            {
+                self.control.counters.failed_writes.fetch_add(1, Relaxed);
+                tracing::warn!(scaler = %key, %error, "cannot mark the pods that are to go");
+            }
+        }
     }
 
     /// Whether there was news to write, or `None` if the status could not be brought up to date.

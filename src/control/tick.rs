@@ -75,7 +75,7 @@ impl Controller {
         let control = Control { scalers, leadership, snapshot, retrain: requests, counters: Arc::default() };
         let targets = Arc::new(Targets::new(client.clone()));
         Self {
-            publisher: Publisher::new(&client, &options.identity, control.clone(), Arc::clone(&targets), hpas.clone()),
+            publisher: Publisher::new(&client, &options, control.clone(), Arc::clone(&targets), hpas.clone()),
             histories: WorkQueue::new(HISTORY_READS_AT_ONCE),
             fits: WorkQueue::new(options.fitter.threads()),
             roster: Roster::new(options.allow_own_queries),

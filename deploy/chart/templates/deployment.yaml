@@ -97,6 +97,9 @@ spec:
             {{- if not .Values.ownQueries }}
             - --no-own-queries
             {{- end }}
+            {{- if .Values.steerScaleDown }}
+            - --steer-scale-down
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -18,6 +18,9 @@ rules:
   - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get, patch]}
   - {apiGroups: [""], resources: [pods, nodes], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  {{- if .Values.steerScaleDown }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
   {{- if .Values.modelFiles }}
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
   {{- end }}

@@ -16,7 +16,7 @@ const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.e
 const EVERYTHING: &str = "apiService.create=true,grpc.enabled=true,grpc.clientCaSecretName=keda,statusPage.enabled=true,\
     networkPolicy.enabled=true,agent.enabled=true,agent.mig=true,monitoring.dashboard=true,monitoring.labels.release=prom,\
     ownQueries=false,prometheus.secretName=prom,prometheus.caKey=ca,prometheus.tokenKey=token,prometheus.headers.X-Scope-OrgID=a,\
-    prometheus.seriesLabels.cluster=eu,prometheus.replicaLabels={half}";
+    prometheus.seriesLabels.cluster=eu,prometheus.replicaLabels={half},steerScaleDown=true";
 
 fn render(values: &str) -> Command {
     let mut helm = Command::new("helm");

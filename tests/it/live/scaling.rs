@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::known_replica;
+use super::{known_replica, pin};
 use crate::{
     command::stdout,
-    rig::{Cluster, Engine, Load, Rig, history, now, stays, wait_until},
+    rig::{Cluster, Engine, Load, Rig, Samples, history, now, stays, wait_until},
 };
 
 const DAY: i64 = 86_400;
@@ -113,4 +113,36 @@ fn the_fleet_holds_while_prometheus_is_stopped_and_the_forecast_can_still_raise_
 
     rig.prometheus.process.start();
     rig.cluster.wait_for_condition("llama", "MetricsAvailable", "Fresh");
+}
+
+#[test]
+fn a_scale_down_takes_the_failing_gpu_and_then_the_pods_with_the_least_work() {
+    let rig = Rig::start();
+    let cluster = &rig.cluster;
+    cluster.deploy("llama", 10);
+    let _engine = Engine::start(&rig, &["llama"], Load::steady(4.0));
+    let mut pods = cluster.ready_pods("llama");
+    pods.sort();
+    let lately = |value: f64| (now() - 15..now() + 240).step_by(5).map(move |second| (second, value));
+    let second_engine = |pod: &String| {
+        Samples::new(
+            "vllm:num_requests_running",
+            &[("namespace", "serving"), ("pod", pod), ("engine", "1")],
+            lately(4.0),
+        )
+    };
+    let mut series: Vec<_> = pods[..5].iter().map(second_engine).collect();
+    series.push(Samples::new("foresail_gpu_health", &[("namespace", "serving"), ("pod", &pods[4])], lately(0.25)));
+    rig.prometheus.write(&series);
+    cluster.add_scaler("llama", &known_replica());
+    pin(cluster, "llama", 10);
+    let _serve = rig.serve(&["--steer-scale-down"]);
+    cluster.wait_for_condition("llama", "MetricsAvailable", "Fresh");
+    cluster.wait_for_condition("llama", "Ready", "Scaling");
+    assert!(!cluster.kubectl(&["get", "pods", "-n", "serving", "-o", "json"]).contains("pod-deletion-cost"));
+
+    pin(cluster, "llama", 4);
+    let mut left = wait_until("four pods", || cluster.ready_pods("llama"), |left| left.len() == 4);
+    left.sort();
+    assert_eq!(left, pods[..4]);
 }
