@@ -171,7 +171,7 @@ impl Planner {
     }
 
     fn forecast_term(&self, now: &Situation, supply: &Supply, target: &Target, price: Option<f64>) -> ForecastTerm {
-        let units = self.units_for(now, supply, target, price);
+        let units = self.units_for(now, supply, target, price).max(self.units_for_a_step(now, supply, target));
         let planned = supply.safe_load(units, now.objective.allowed_share()).max(target.peak);
         ForecastTerm {
             replicas: units,
@@ -206,6 +206,19 @@ impl Planner {
         } else {
             whole_units(target.to_order.at_spreads(1.0) / supply.heaviest_tried()).min(now.size)
         }
+    }
+
+    /// A load that grows slowly finds an unknown limit at the cost of a few misses, but a step lands far past it. So a
+    /// foretold step loads no replica more than has been borne, unless the budget could pay for the mistake.
+    fn units_for_a_step(&self, now: &Situation, supply: &Supply, target: &Target) -> u32 {
+        let present = now.outlook.and_then(|outlook| outlook.at(now.at));
+        let is_a_step = present.is_some_and(|present| target.peak > present.median() * tuning::STEP);
+        let is_in_doubt = supply.is_unproven && !self.may_probe && !now.is_projected;
+        let is_far_below_the_plan = |borne: &Work| *borne * tuning::FAR_PAST_SEEN < supply.heaviest_tried();
+        let borne = supply.heaviest_borne().filter(is_far_below_the_plan);
+        let Some(borne) = borne.filter(|_| is_a_step && is_in_doubt) else { return 0 };
+        let p90_of_peak = Work((target.peak.0.sqrt() + target.to_order.spread()).powi(2));
+        whole_units(p90_of_peak / (borne * supply.headroom)).min(one_for_each_request(now, supply))
     }
 
     /// Whatever the price.

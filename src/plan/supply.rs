@@ -19,6 +19,8 @@ pub struct Limit {
     pub loads_seen: Option<(f64, f64)>,
     /// The curve rests on misses, and not only on their absence.
     pub has_seen_misses: bool,
+    /// It rests on about an hour of a small fleet, or more.
+    pub has_evidence: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,6 +100,12 @@ impl Supply {
     pub(super) fn lightest_seen(&self) -> Option<Work> {
         let limits = Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]);
         limits.filter_map(|limit| Some(limit.capacity * limit.loads_seen?.0)).reduce(Work::min)
+    }
+
+    /// The heaviest load that a unit has been seen to bear. `None` until it has been watched for long enough.
+    pub(super) fn heaviest_borne(&self) -> Option<Work> {
+        let limits = Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]).filter(|limit| limit.has_evidence);
+        limits.filter_map(|limit| Some(limit.capacity * limit.loads_seen?.1)).reduce(Work::min)
     }
 
     /// The heaviest load on a unit that is near what has been seen, or that is light for any fleet.

@@ -117,6 +117,7 @@ impl Role {
                 capacity: per_unit(rate),
                 loads_seen: self.lateness[bound].loads_seen(),
                 has_seen_misses: self.lateness[bound].has_seen_misses(),
+                has_evidence: self.lateness[bound].has_evidence(),
                 queueing: Queueing { slots, requests_in_wait: rate * wait_seconds, swings_in_load },
                 curve,
             })

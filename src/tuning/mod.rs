@@ -41,6 +41,10 @@ pub const LIGHTER_THAN_SEEN: f64 = 0.6;
 /// Replicas are let go only while the P90 stays within this times the heaviest load seen, or under a light one.
 pub const HEAVIER_THAN_SEEN: f64 = 1.07;
 pub const LIGHT_LOAD: f64 = 0.82;
+/// A rise to this times the load, within one horizon, is a step.
+pub const STEP: f64 = 1.5;
+/// A step is met with care where the plan could load replicas over this times the heaviest load seen.
+pub const FAR_PAST_SEEN: f64 = 1.3;
 /// Misses that the curve cannot explain for this long mean that the fleet has changed.
 pub const LONGEST_SPELL: f64 = 600.0;
 pub const KEPT_AFTER_CHANGE: f64 = 0.1;

@@ -303,6 +303,35 @@ fn a_foretold_rise_gets_a_margin_though_no_replica_has_been_full() {
 }
 
 #[test]
+fn a_foretold_step_loads_no_replica_more_than_it_has_borne_while_its_limit_is_unknown() {
+    let engine = Engine { per_pass: 0.06, per_request: 1.5e-3, max_requests: 16, ..BATCHING };
+    let objective = json!({"timeToFirstToken": "2500ms"});
+    let mut world = World::new(engine, &objective);
+    world.blueprint.balancer = Balancer::Random;
+    // A second replica, kept for safety, is why neither has ever been full.
+    world.scaler = Scaler::new(settings(&json!({"replica": {}, "objective": objective, "minReplicas": 2})));
+    let capacity = world.capacity();
+    let (calm, busy) = (0.7 * capacity, 2.1 * capacity);
+    let daily_step =
+        history(7 * 1440, |minute| if (180..300).contains(&minute.rem_euclid(1440)) { busy } else { calm });
+    let usual = world.blueprint.lengths.mean();
+    let tokens = |length: f64| {
+        let rates = daily_step.samples().map(|sample| Some(sample.rate()? * length));
+        Series::new(daily_step.start(), MINUTE, rates)
+    };
+    let tokens = Some(Tokens { input: tokens(usual.input), output: tokens(usual.output) });
+    world.scaler.merge_history(&Demand { requests: daily_step, tokens });
+
+    let mut run = world.run(2);
+    run.run(150, calm);
+    let before = run.last().desired_replicas;
+    run.run(30, calm);
+    assert_eq!(run.last().pools[0].replica.concurrency.unwrap().source, Source::Cautious);
+    assert!(before <= 3 && (5..=7).contains(&run.simulation.fleet.pools[0].ready()), "from {before}: {:?}", run.last());
+    run.run(60, busy).assert_within_objective("the step");
+}
+
+#[test]
 fn a_change_of_engine_is_followed_within_minutes_and_announced() {
     let changes = [BATCHING.times_as_fast(0.6), BATCHING.times_as_fast(1.6), Engine { max_requests: 12, ..BATCHING }];
     for changed in changes {
