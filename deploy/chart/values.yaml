@@ -15,6 +15,8 @@ prometheus:
   seriesLabels: {}
   # Labels that tell the halves of a Prometheus pair apart, besides prometheus_replica and __replica__.
   replicaLabels: []
+  # For a managed Prometheus: aws, google or azure. docs/install.md says how to give the ServiceAccount that identity.
+  identity: ""
   # A Secret in this namespace, and which of its keys to use.
   secretName: ""
   caKey: ""
@@ -68,7 +70,6 @@ hostNetwork: false
 ipv6: false
 
 serviceAccountAnnotations: {}
-# Such as a proxy that signs queries for a cloud's managed Prometheus.
 extraContainers: []
 extraVolumes: []
 extraVolumeMounts: []

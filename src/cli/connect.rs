@@ -42,6 +42,15 @@ pub struct PrometheusArgs {
         requires = "user"
     )]
     password_file: Option<PathBuf>,
+    /// Sign in to a managed Prometheus with the pod's workload identity in this cloud
+    #[arg(
+        long = "prometheus-identity",
+        id = "prometheus_identity",
+        env = "FORESAIL_PROMETHEUS_IDENTITY",
+        value_name = "CLOUD",
+        conflicts_with_all = ["token_file", "user"]
+    )]
+    identity: Option<Cloud>,
     /// A header for every query, such as X-Scope-OrgID=team-a; may be repeated
     #[arg(long = "prometheus-header", value_name = "NAME=VALUE", value_parser = header)]
     headers: Vec<(HeaderName, HeaderValue)>,
@@ -64,14 +73,27 @@ pub struct PrometheusArgs {
     replica_labels: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Cloud {
+    Aws,
+    Google,
+    Azure,
+}
+
 impl PrometheusArgs {
     pub fn connect(&self) -> anyhow::Result<Prometheus> {
         let basic = self.user.clone().zip(self.password_file.clone());
         let basic = basic.map(|(user, password_file)| Credentials::Basic { user, password_file });
+        let bearer = self.token_file.clone().map(|token_file| Credentials::Bearer { token_file });
+        let identity = self.identity.map(|cloud| match cloud {
+            Cloud::Aws => Credentials::Aws,
+            Cloud::Google => Credentials::Google,
+            Cloud::Azure => Credentials::Azure,
+        });
         Ok(Prometheus::new(PrometheusOptions {
             url: self.url.clone().context("give --prometheus-url, or set FORESAIL_PROMETHEUS_URL")?,
             ca_file: self.ca_file.clone(),
-            credentials: self.token_file.clone().map(|token_file| Credentials::Bearer { token_file }).or(basic),
+            credentials: identity.or(bearer).or(basic),
             headers: self.headers.iter().cloned().collect(),
             timeout: Some(self.timeout),
             label_names: LabelNames {
@@ -143,7 +165,7 @@ impl LiveScaler {
     }
 
     /// Where its demand is, exactly as `serve` reads it.
-    pub async fn lineage(&self) -> anyhow::Result<Lineage> {
+    async fn lineage(&self, prometheus: &Prometheus, at: Timestamp) -> anyhow::Result<Lineage> {
         let (namespace, mut names) = (&self.object.key.namespace, Vec::new());
         for target in self.settings.pools.iter().map(|pool| &pool.target) {
             if let Some(known) = PodNames::of(&target.kind, &target.name, &[]) {
@@ -154,13 +176,13 @@ impl LiveScaler {
             }
         }
         Ok(Lineage {
-            source: Source::new(namespace, &self.settings, names),
+            source: Source::new(namespace, &self.settings, names).with_engine_found(prometheus, at).await,
             former: self.object.status.former_targets.clone(),
         })
     }
 
     pub async fn history(&self, prometheus: &Prometheus, times: Range<Timestamp>) -> anyhow::Result<Demand> {
-        let demand = self.lineage().await?.read(prometheus, times).await;
+        let demand = self.lineage(prometheus, times.end).await?.read(prometheus, times).await;
         demand.with_context(|| format!("cannot read the history of {}", self.object.key))
     }
 

@@ -1,4 +1,5 @@
-//! The CustomResourceDefinition, generated from the spec's and the status's types.
+//! The CustomResourceDefinition, generated from the spec's and the status's types. kube's derive would also make the
+//! typed object, and one scaler that did not fit it would end the watch of all.
 
 use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};

@@ -27,6 +27,7 @@ const TAINTS: [&str; 5] = [
 const AKS_EVENT: &str = "VMEventScheduled";
 const AKS_ENDINGS: [&str; 4] = ["Preempt", "Terminate", "Redeploy", "Reboot"];
 const CONDITIONS: [&str; 1] = ["PreemptScheduled"];
+const SHARE_LABELS: [&str; 2] = ["nvidia.com/gpu.replicas", "cloud.google.com/gke-max-shared-clients-per-gpu"];
 
 /// The operator's additions to the signs above.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +37,7 @@ pub struct NodeSigns {
     pub conditions: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     /// `None` where no label tells.
     pub is_spot: Option<bool>,
@@ -45,6 +46,8 @@ pub struct Node {
     pub is_down: bool,
     pub is_cordoned: bool,
     pub gpu_model: Option<String>,
+    /// How many pods may hold each of its GPUs, by time-slicing.
+    pub shares_per_gpu: f64,
 }
 
 impl NodeSigns {
@@ -67,7 +70,9 @@ impl NodeSigns {
         let conditions = node.status.and_then(|status| status.conditions).unwrap_or_default();
         let tainted = taints.iter().any(|it| TAINTS.contains(&it.key.as_str()) || self.taints.contains(&it.key));
         let mut holding = conditions.iter().filter(|condition| condition.status == "True");
+        let shares = SHARE_LABELS.iter().find_map(|key| labels.get(*key)?.parse::<u32>().ok());
         Node {
+            shares_per_gpu: shares.unwrap_or(1).max(1).into(),
             is_spot: known.chain(added).max(),
             under_notice: tainted || holding.any(|condition| self.is_notice(condition)),
             is_cordoned: spec.unschedulable.unwrap_or(false),

@@ -62,7 +62,7 @@ pub struct Pod {
     pub name: String,
     pub node: Option<String>,
     pub state: ReplicaState,
-    pub gpus: u32,
+    pub gpus: f64,
     pub deletion_cost: DeletionCost,
     labels: Box<[(Box<str>, Box<str>)]>,
     group_size: usize,
@@ -129,9 +129,7 @@ impl From<core::Pod> for Pod {
         let staying =
             spec.init_containers.iter().flatten().filter(|it| it.restart_policy.is_some()).chain(&spec.containers);
         let limits = staying.filter_map(|container| container.resources.as_ref()?.limits.as_ref()).flatten();
-        let gpus = limits
-            .filter(|(name, _)| name.starts_with("nvidia.com/"))
-            .filter_map(|(_, count)| count.0.parse::<u32>().ok());
+        let gpus = limits.filter_map(|(name, count)| Some(gpus_in(name)? * f64::from(count.0.parse::<u32>().ok()?)));
         let group_size = metadata.annotations.as_ref().and_then(|all| all.get(GROUP_SIZE)?.parse().ok());
         let has = |annotation| metadata.annotations.as_ref().is_some_and(|all| all.contains_key(annotation));
         let deletion_cost = match (has(DELETION_COST), has(GOES_FIRST)) {
@@ -142,7 +140,7 @@ impl From<core::Pod> for Pod {
         Self {
             deletion_cost,
             name: metadata.name.unwrap_or_default(),
-            gpus: gpus.fold(0, u32::saturating_add),
+            gpus: gpus.fold(0.0, |sum, gpus| sum + gpus),
             node: spec.node_name,
             state,
             labels: metadata.labels.into_iter().flatten().map(|(key, value)| (key.into(), value.into())).collect(),
@@ -152,6 +150,15 @@ impl From<core::Pod> for Pod {
             startup,
         }
     }
+}
+
+/// How much of a GPU one unit of this resource is.
+fn gpus_in(resource: &str) -> Option<f64> {
+    const MIG_SLICES: f64 = 7.0;
+    if let Some((slices, _memory)) = resource.strip_prefix("nvidia.com/mig-").and_then(|size| size.split_once("g.")) {
+        return Some(slices.parse::<f64>().ok()? / MIG_SLICES);
+    }
+    (resource.starts_with("nvidia.com/") || resource == "amd.com/gpu").then_some(1.0)
 }
 
 pub struct Pods(pub Client);

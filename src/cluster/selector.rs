@@ -1,4 +1,5 @@
-//! Label selectors in their text form, as in a /scale subresource or a request for a metric.
+//! Label selectors in their text form, as in a /scale subresource or a request for a metric. kube's `Selector` cannot be
+//! read from text, and matches only a whole map of labels, which pods are not kept as.
 
 use std::sync::LazyLock;
 

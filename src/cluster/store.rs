@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::Key;
 
-/// Short, so that decisions resume promptly when the API server is back.
+/// Short, so that decisions resume promptly when the API server is back. kube's backoff would grow to half a minute.
 const RETRY: Duration = Duration::from_secs(2);
 
 type Objects<T> = BTreeMap<Key, Arc<T>>;

@@ -25,7 +25,22 @@ pub(super) fn changes(before: &Status, after: &Status) -> Vec<Announcement> {
         }
     }
     announcements.extend(plan_change(before, after));
+    announcements.extend(workloads_left(before, after));
     announcements
+}
+
+/// A workload that the scaler no longer names is not Foresail's to shrink, and goes on costing.
+fn workloads_left(before: &Status, after: &Status) -> impl Iterator<Item = Announcement> {
+    before.pools.iter().filter(|pool| pool.desired_replicas > 0).filter_map(|pool| {
+        let target = pool.target.as_ref()?;
+        let has_left = |status: &Status| status.former_targets.iter().any(|former| former.target == *target);
+        let (kind, name, size) = (&target.kind, &target.name, super::count_of_replicas(pool.desired_replicas));
+        (has_left(after) && !has_left(before)).then(|| Announcement {
+            is_warning: true,
+            reason: "WorkloadLeft".to_owned(),
+            note: format!("{kind} {name} is no longer scaled, and keeps {size}. Scale it down once the rest is ready."),
+        })
+    })
 }
 
 fn plan_change(before: &Status, after: &Status) -> Option<Announcement> {

@@ -136,7 +136,7 @@ fn ready(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -
         ),
         (None, MetricsApi::Foresail) => match &entry.write_problem {
             Some(problem) => bad(READY, "WriteFailed", problem),
-            None if entry.pools.iter().any(|pool| pool.name().is_none() && pool.asked() == 0) => bad(
+            None if entry.pools.iter().any(|pool| !pool.may_be_woken() && pool.asked() == 0) => bad(
                 READY,
                 "ScaledToZero",
                 "the workload was set to 0 replicas, which parks its HPA; set it to 1 to resume",
@@ -147,8 +147,7 @@ fn ready(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -
 }
 
 fn stopped_hpa(entry: &Entry) -> Option<Finding> {
-    let mut hpas = entry.pools.iter().flat_map(|pool| &pool.hpas);
-    let (cause, remedy) = hpas.find_map(|hpa| hpa.why_stopped(Timestamp::now()))?;
+    let (cause, remedy) = entry.hpas().find_map(|hpa| hpa.why_stopped(Timestamp::now()))?;
     Some(bad(READY, "HpaStopped", format!("{cause}; {remedy}")))
 }
 

@@ -8,17 +8,17 @@ use super::{
     ChartPoint, Lineage, ScalerView,
     announce::{self, Announcement},
     hardware::Hardware,
-    history::Backfill,
+    history::{Backfill, HistoryJob, REREAD},
     models::ModelSlot,
     pool::Pool,
     work::Owner,
 };
 use crate::{
-    cluster::{ReplicaState, ScalerObject, status::FormerTarget},
+    cluster::{Hpa, ReplicaState, ScalerObject, status::FormerTarget},
     measure::Observation,
     observe::{Carry, LiveReading, Selection, Source},
     scaler::{Checkpoint, FitJob, Scaler},
-    spec::Settings,
+    spec::{Engine, Settings},
 };
 
 /// A replica that has just turned ready needs two scrapes before it reports. That is no fault.
@@ -32,6 +32,8 @@ pub(super) struct Entry {
     pub pools: Vec<Pool>,
     /// `None` until the workloads are found.
     pub source: Option<Source>,
+    /// What its pods last exported, if it states no engine.
+    pub found_engine: Option<Engine>,
     pub former_targets: Vec<FormerTarget>,
     pub backfill: Backfill,
     pub carry: Carry,
@@ -57,6 +59,7 @@ impl Entry {
             object,
             settings,
             source: None,
+            found_engine: None,
             former_targets: Vec::new(),
             backfill: Backfill::default(),
             carry: Carry::default(),
@@ -114,21 +117,43 @@ impl Entry {
         });
         self.former_targets = former.rev().take(MOST_FORMER_TARGETS).collect();
         self.former_targets.reverse();
+
+        for pool in self.pools.iter_mut().filter(|pool| pool.name().is_none()) {
+            let before = status.pools.iter().find(|before| before.target.as_ref() == Some(&pool.reference.target));
+            pool.was_emptied |= before.is_some_and(|before| before.desired_replicas == 0);
+        }
     }
 
     /// To follow a refresh of the pools.
     pub fn find_source(&mut self, now: Timestamp) {
         let names = self.pools.iter().filter_map(|pool| pool.pod_names.clone()).collect();
         let found = self.pools.iter().all(|pool| pool.scale.is_ok());
-        self.source = found.then(|| Source::new(&self.object.key.namespace, &self.settings, names));
+        let mut source = Source::new(&self.object.key.namespace, &self.settings, names);
+        if let Some(engine) = self.found_engine.filter(|_| !source.is_engine_stated) {
+            source.engine = engine;
+        }
+        self.source = found.then_some(source);
         match &self.source {
             Some(source) => self.backfill.follow(source, self.settings.forecast.history, now),
             None => self.view = None,
         }
     }
 
-    pub fn lineage(&self) -> Option<Lineage> {
-        Some(Lineage { source: self.source.clone()?, former: self.former_targets.clone() })
+    /// The read of history that is due, if any. With `has_leisure`, its replicas' past readings are fetched too.
+    pub fn begin_history(&mut self, at: Timestamp, has_leisure: bool) -> Option<HistoryJob> {
+        let lineage = Lineage { source: self.source.clone()?, former: self.former_targets.clone() };
+        let wants_readings = has_leisure && !self.backfill.has_past_readings && self.core.wants_past_readings();
+        if wants_readings && !self.backfill.is_reading() {
+            self.backfill.want(at - REREAD);
+        }
+        let from = self.backfill.begin(at, self.settings.forecast.history)?;
+        let pools = wants_readings.then(|| self.pools.iter().map(|pool| pool.pod_names.clone()).collect());
+        Some(HistoryJob { lineage, times: from..at, pools })
+    }
+
+    /// Every HPA that scales one of its workloads.
+    pub fn hpas(&self) -> impl Iterator<Item = &Hpa> + Clone {
+        self.pools.iter().flat_map(|pool| &pool.hpas).map(Arc::as_ref)
     }
 
     /// Larger fleets get their history and their fits first.

@@ -18,7 +18,7 @@ pub(super) struct Hardware {
 pub struct PoolHardware {
     /// Those that hold a GPU, ready or not.
     pub replicas: u32,
-    pub gpus: u32,
+    pub gpus: f64,
     pub busy_gpus: Option<f64>,
     pub watts_per_replica: Option<f64>,
     pub gpu_model: Option<String>,
@@ -46,6 +46,14 @@ impl Hardware {
         replica.pods.iter().filter_map(|pod| self.gpus.get(&(namespace.to_owned(), pod.name.clone()))).collect()
     }
 
+    /// A pod's limits count a time-sliced share as a whole GPU, and a claim through DRA as none.
+    fn gpus_held(&self, namespace: &str, pod: &Pod) -> f64 {
+        if pod.gpus > 0.0 {
+            return pod.gpus / self.node(pod).map_or(1.0, |node| node.shares_per_gpu);
+        }
+        self.gpus.get(&(namespace.to_owned(), pod.name.clone())).map_or(0.0, |seen| seen.count)
+    }
+
     pub fn health(&self, namespace: &str, replica: &Replica) -> f64 {
         replica_health(self.gpus_of(namespace, replica).iter().map(|gpus| gpus.health))
     }
@@ -63,7 +71,7 @@ impl Hardware {
         let labelled_model = pods().find_map(|pod| self.node(pod)?.gpu_model.clone());
         PoolHardware {
             replicas: placed.len() as u32,
-            gpus: pods().map(|pod| pod.gpus).sum(),
+            gpus: pods().map(|pod| self.gpus_held(namespace, pod)).fold(0.0, f64::add),
             busy_gpus: gpus.iter().filter_map(|gpus| gpus.busy).reduce(f64::add),
             watts_per_replica: (!watts.is_empty()).then(|| watts.iter().sum::<f64>() / watts.len() as f64),
             gpu_model: labelled_model.or_else(|| gpus.iter().find_map(|gpus| gpus.model.clone())),

@@ -96,10 +96,16 @@ impl Backfill {
     pub fn follow(&mut self, source: &Source, length: SignedDuration, now: Timestamp) {
         if self.asked.as_ref().is_none_or(|(asked, asked_length)| asked != source || *asked_length < length) {
             self.has_past_readings &= self.asked.as_ref().is_some_and(|(asked, _)| asked == source);
+            // What was read under another engine's names was probably nothing.
+            self.has_read &= self.asked.as_ref().is_none_or(|(asked, _)| asked.engine == source.engine);
             self.asked = Some((source.clone(), length));
             self.retry_at = now;
             self.want(now - length);
         }
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.reading_from.is_some()
     }
 
     pub fn want(&mut self, from: Timestamp) {

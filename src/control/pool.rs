@@ -50,6 +50,8 @@ pub(super) struct Pool {
     pub applied: Option<(HpaWish, u64)>,
     /// Whether it has yet to reach the size that was last published.
     pub moving: bool,
+    /// It is a plain target now, and Foresail took it to zero while it was a pool.
+    pub was_emptied: bool,
     pub usage: PoolHardware,
     /// Its ready pods, the best to lose first.
     pub departures: Vec<Arc<Pod>>,
@@ -71,6 +73,7 @@ impl Pool {
             hpas: Vec::new(),
             applied: None,
             moving: false,
+            was_emptied: false,
             usage: PoolHardware::default(),
             departures: Vec::new(),
             interruptions: Interruptions::default(),
@@ -97,6 +100,7 @@ impl Pool {
     pub fn refresh_replicas(&mut self, namespace: &str, pods: &Store<Pod>) {
         let Ok(scale) = &self.scale else { return };
         let (replicas, names) = find_replicas(&self.reference.target, scale, &self.nearby_pods(namespace, pods));
+        self.was_emptied &= scale.fleet.asked == 0;
         self.replicas = replicas;
         self.pod_names = names.or(self.pod_names.take());
     }
@@ -105,6 +109,11 @@ impl Pool {
         let target = &self.reference.target;
         let names = self.pod_names.clone().or(PodNames::of(&target.kind, &target.name, &[]));
         pods.starting_with(namespace, names.as_ref().map_or("", PodNames::prefix))
+    }
+
+    /// A plain target at zero was put there by a person, and stays there.
+    pub fn may_be_woken(&self) -> bool {
+        self.name().is_some() || self.was_emptied
     }
 
     /// `None` for a plain target.

@@ -119,7 +119,7 @@ impl Publisher {
 
     fn obstacle(&self, entry: &Entry, claims: &mut HashMap<(Key, String), Key>) -> Option<Obstacle> {
         let scaler = &entry.object;
-        let rivals = Hpa::rivals(scaler, hpas_of(entry));
+        let rivals = Hpa::rivals(scaler, entry.hpas());
         entry.pools.iter().find_map(|pool| {
             let target = &pool.reference.target;
             let claim = (Key::new(&scaler.key.namespace, &target.name), target.kind.clone());
@@ -221,8 +221,8 @@ impl Publisher {
             let digest = self.hpas.apply(scaler, &wish).await?.spec_digest;
             pool.applied = Some((wish, digest));
         }
-        // An HPA neither takes a workload to zero nor wakes one. A plain target at zero was put there by a person.
-        if pool.name().is_some() && (plan == 0) != (asked == 0) {
+        // An HPA neither takes a workload to zero nor wakes one.
+        if pool.may_be_woken() && (plan == 0) != (asked == 0) {
             self.targets.resize(&scaler.key.namespace, &reference.target, plan).await?;
         }
         Ok(())
@@ -253,12 +253,8 @@ fn hpa_key(scaler: &ScalerObject, pool: &Pool) -> Key {
     Key::new(&scaler.key.namespace, &HpaWish::name_for(&scaler.key.name, pool.name()))
 }
 
-fn hpas_of(entry: &Entry) -> impl Iterator<Item = &Hpa> + Clone {
-    entry.pools.iter().flat_map(|pool| &pool.hpas).map(Arc::as_ref)
-}
-
 fn has_own_hpa(entry: &Entry) -> bool {
-    hpas_of(entry).any(|hpa| hpa.belongs_to(&entry.object))
+    entry.hpas().any(|hpa| hpa.belongs_to(&entry.object))
 }
 
 fn ownership(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -> Ownership {

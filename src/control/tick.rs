@@ -18,7 +18,7 @@ use tracing::{Instrument, debug_span};
 use super::{
     Control, Options, Snapshot,
     hardware::Hardware,
-    history::{HistoryJob, HistoryRead, REREAD},
+    history::{HistoryRead, REREAD},
     publish::{CALLS_AT_ONCE, Publisher},
     roster::Roster,
     work::WorkQueue,
@@ -27,7 +27,7 @@ use crate::{
     cluster::{
         Election, Hpa, Hpas, Key, MetricsApi, Pod, Pods, ScalerObject, Scalers, Store, Targets, find_metrics_api,
     },
-    observe::{Gpus, Prometheus, QueryError, RecentMinutes, Source, read_gpus, read_live},
+    observe::{Gpus, Prometheus, QueryError, RecentMinutes, Source, find_engines, read_gpus, read_live},
     scaler::Fitted,
     units::floor_minute,
 };
@@ -39,7 +39,9 @@ const OWN_QUERY_DEADLINE: Duration = Duration::from_secs(4);
 const STALLED: Duration = Duration::from_secs(45);
 /// ConfigMaps, GPUs and the metrics API's owner are looked at once in this many ticks.
 const SLOW_CHECK_TICKS: u32 = 4;
-const HISTORY_READS_AT_ONCE: usize = 2;
+const HISTORY_READS_AT_ONCE: usize = 3;
+/// With more reads and fits than this waiting, as after a start, forecasts come first and past readings later.
+const BACKLOG: usize = 16;
 
 pub struct Controller {
     options: Options,
@@ -166,6 +168,7 @@ impl Controller {
         self.histories.retain(|uid| self.roster.knows(uid));
         self.fits.retain(|uid| self.roster.knows(uid));
         self.follow_workloads().await;
+        self.follow_engines().await;
         self.decide().await;
         if is_holder {
             let writes = self.publisher.publish(&mut self.roster.entries, &self.roster.refused, &self.metrics_api);
@@ -234,6 +237,24 @@ impl Controller {
         }
     }
 
+    async fn follow_engines(&mut self) {
+        let (now, slow_check_due) = (self.now(), self.is_slow_check_due());
+        let mut entries: Vec<_> = self.roster.entries.values_mut().collect();
+        entries.retain(|entry| {
+            let is_due = slow_check_due || entry.found_engine.is_none();
+            is_due && entry.source.as_ref().is_some_and(|source| !source.is_engine_stated)
+        });
+        let sources: Vec<&Source> = entries.iter().filter_map(|entry| entry.source.as_ref()).collect();
+        let found = find_engines(&self.prometheus.within(OWN_QUERY_DEADLINE), &sources, now).await;
+        for (entry, engine) in entries.into_iter().zip(found) {
+            if let Some(engine) = engine.filter(|engine| entry.found_engine != Some(*engine)) {
+                tracing::info!(scaler = %entry.object.key, engine = engine.name(), "found the engine");
+                entry.found_engine = Some(engine);
+                entry.find_source(now);
+            }
+        }
+    }
+
     async fn decide(&mut self) {
         let (at, gpus_due) = (self.now(), self.is_slow_check_due() && !self.roster.entries.is_empty());
         let mut entries: Vec<_> = self.roster.entries.values_mut().filter(|entry| entry.source.is_some()).collect();
@@ -274,12 +295,8 @@ impl Controller {
                 }
                 None => entry.awaits_first_fit &= entry.fit_queued,
             }
-            if let Some(from) = entry.backfill.begin(at, entry.settings.forecast.history)
-                && let Some(lineage) = entry.lineage()
-            {
-                let wants_readings = !entry.backfill.has_past_readings && entry.core.wants_past_readings();
-                let pools = wants_readings.then(|| entry.pools.iter().map(|pool| pool.pod_names.clone()).collect());
-                let job = HistoryJob { lineage, times: from..at, pools };
+            let has_leisure = self.histories.waiting() + self.fits.waiting() < BACKLOG;
+            if let Some(job) = entry.begin_history(at, has_leisure) {
                 self.histories.add(entry.owner(), job.run(self.prometheus.clone()));
             }
         }

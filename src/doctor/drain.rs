@@ -13,8 +13,9 @@ const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 pub(super) async fn examine(scaler: &Subject<'_>, pod_name: &str, findings: &mut Findings) {
     let api = Api::<Pod>::namespaced(scaler.client.clone(), &scaler.object.key.namespace);
+    let read = call(api.get_opt(pod_name)).await;
     // A pod that has just gone is no finding.
-    let Ok(Pod { spec: Some(pod), .. }) = call(api.get(pod_name)).await else { return };
+    let Some(Pod { spec: Some(pod), .. }) = findings.read("drain", read).flatten() else { return };
     match why_streams_are_cut(&pod) {
         Some((finding, remedy)) => findings.warn("drain", finding, remedy),
         None => findings.ok("drain", "a pod that is let go has time to finish its streams"),

@@ -8,7 +8,7 @@ use super::{Findings, scaler::Subject, workload::Workload};
 use crate::{
     control::{FIRST_POD, Lineage, METRICS_AVAILABLE},
     observe::{LiveReading, Prometheus, Source, read_live},
-    spec::Bound,
+    spec::{Bound, Engine},
     units::{MINUTE, format_duration, number},
 };
 
@@ -16,23 +16,29 @@ const QUERY_DEADLINE: Duration = Duration::from_secs(10);
 const CHECK_SCRAPING: &str =
     "check metrics.engine, and that Prometheus scrapes the pods and gives them namespace and pod labels";
 
+/// Returns the engine that was read.
 pub(super) async fn examine(
     scaler: &Subject<'_>,
     workloads: &[Workload],
     prometheus: &Prometheus,
     findings: &mut Findings,
-) {
+) -> Engine {
     let names = workloads.iter().filter_map(|workload| workload.pod_names.clone()).collect();
     let source = Source::new(&scaler.object.key.namespace, scaler.settings, names);
+    let source = source.with_engine_found(prometheus, Timestamp::now()).await;
     let reading = read_live(prometheus, &[&source], Timestamp::now(), QUERY_DEADLINE, QUERY_DEADLINE).await.remove(0);
     if reading.traffic.arrivals_per_second.is_none() && awaits_first_pod(scaler, workloads) {
         findings.ok("queries", "waiting for the first pod to be ready and report");
     } else {
+        if !source.is_engine_stated && !reading.pods.is_empty() {
+            findings.ok("engine", format!("{}, by the series that its pods export", source.engine.name()));
+        }
         queries(&reading, workloads, findings);
         signals(scaler, &reading, findings);
     }
     let lineage = Lineage { source, former: scaler.object.status.former_targets.clone() };
     history(scaler, &lineage, prometheus, findings).await;
+    lineage.source.engine
 }
 
 fn awaits_first_pod(scaler: &Subject<'_>, workloads: &[Workload]) -> bool {

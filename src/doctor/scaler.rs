@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use kube::Client;
 
-use super::{Findings, installation, readings, workload};
+use super::{Findings, drain, installation, readings, workload};
 use crate::{
     cluster::{Hpa, Hpas, ScalerObject},
     control::{StatedLateness, is_fault},
     observe::Prometheus,
-    spec::{Controls, Settings, When},
+    spec::{Controls, Engine, Settings, When},
 };
 
 /// A scaler whose spec is valid.
@@ -37,12 +37,18 @@ async fn examine(scaler: &Subject<'_>, prometheus: Option<&Prometheus>, findings
     for pool in &scaler.settings.pools {
         workloads.extend(workload::examine(scaler, pool, &hpas, findings).await);
     }
+    let mut engine = scaler.settings.metrics.engine.unwrap_or_default();
     match prometheus {
         None => findings.warn("queries", "not checked", "give --prometheus-url"),
         Some(prometheus) if workloads.len() == scaler.settings.pools.len() => {
-            readings::examine(scaler, &workloads, prometheus, findings).await;
+            engine = readings::examine(scaler, &workloads, prometheus, findings).await;
         }
         Some(_) => {}
+    }
+    if engine == Engine::Vllm {
+        for pod in workloads.iter().filter_map(|workload| workload.newest_pod.as_ref()) {
+            drain::examine(scaler, pod, findings).await;
+        }
     }
 }
 

@@ -7,12 +7,12 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 
-use super::{Findings, drain, scaler::Subject};
+use super::{Findings, scaler::Subject};
 use crate::{
     cluster::{Hpa, Pods, Replica, ReplicaState, Targets, call},
     control::{FIRST_SCRAPES, count_of_replicas, find_replicas},
     observe::PodNames,
-    spec::{CapacityType, Engine, Mode, Pool},
+    spec::{CapacityType, Mode, Pool},
 };
 
 pub(super) struct Workload {
@@ -21,6 +21,7 @@ pub(super) struct Workload {
     pub due_to_report: u32,
     /// Asked for, not ready and not failing.
     pub on_their_way: u32,
+    pub newest_pod: Option<String>,
     pub pod_names: Option<PodNames>,
 }
 
@@ -49,9 +50,6 @@ pub(super) async fn examine(
     hpa(scaler, pool, hpas, findings);
     keda_fallback(scaler, pool, findings).await;
     let newest = replicas.iter().max_by_key(|replica| replica.created());
-    if let Some(newest) = newest.filter(|_| scaler.settings.metrics.engine == Engine::Vllm) {
-        drain::examine(scaler, newest.name(), findings).await;
-    }
     // Reserved capacity is full at its maxReplicas; any other, when the scheduler says so.
     let full_at = match pool.capacity_type {
         CapacityType::Reserved => Some(pool.max_replicas),
@@ -67,6 +65,7 @@ pub(super) async fn examine(
         ready,
         due_to_report,
         on_their_way: size.saturating_sub(ready + count(ReplicaState::Failing)),
+        newest_pod: newest.map(|replica| replica.name().to_owned()),
         pod_names,
     })
 }

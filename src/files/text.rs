@@ -6,11 +6,13 @@ use std::{
     path::Path,
 };
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use flate2::bufread::MultiGzDecoder;
 
 use super::FileError;
 
+/// The encoding is judged by this much, since that is slow.
+const SAMPLE_BYTES: usize = 256 << 10;
 const GZIP: &[u8] = &[0x1f, 0x8b];
 const OTHER_FORMATS: [(&[u8], &str); 4] = [
     (b"PK\x03\x04", "an Excel workbook or a zip archive"),
@@ -54,9 +56,12 @@ pub fn read_text(path: &Path, limit_mib: u64) -> Result<String, FileError> {
     if let Some((_, format)) = OTHER_FORMATS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
         return Err(FileError::new(path, format!("it is {format}; save it as plain text, such as CSV")));
     }
-    let text = decode(bytes);
+    let text = decode(&bytes);
     if text.contains('\0') {
-        return Err(FileError::new(path, "it is not a text file"));
+        return Err(FileError::new(
+            path,
+            "it is not a text file, or is UTF-16 without a byte-order mark; save it as UTF-8",
+        ));
     }
     if text.trim().is_empty() {
         return Err(FileError::new(path, "it is empty"));
@@ -64,17 +69,10 @@ pub fn read_text(path: &Path, limit_mib: u64) -> Result<String, FileError> {
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
-fn decode(bytes: Vec<u8>) -> String {
-    let unmarked_utf16 = match bytes[..] {
-        [1..=127, 0, 1..=127, 0, ..] => Some(UTF_16LE),
-        [0, 1..=127, 0, 1..=127, ..] => Some(UTF_16BE),
-        _ => None,
-    };
-    match Encoding::for_bom(&bytes).map(|(encoding, _)| encoding).or(unmarked_utf16) {
-        Some(encoding) => encoding.decode(&bytes).0.into_owned(),
-        // Digits and separators are the same in every legacy code page, so a wrong guess only garbles names.
-        None => String::from_utf8(bytes).unwrap_or_else(|error| WINDOWS_1252.decode(error.as_bytes()).0.into_owned()),
-    }
+fn decode(bytes: &[u8]) -> String {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&bytes[..bytes.len().min(SAMPLE_BYTES)], false);
+    detector.guess(None, Utf8Detection::Allow).decode(bytes).0.into_owned()
 }
 
 #[cfg(test)]

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, error::Error, ops::Range, path::PathBuf, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::header::HeaderMap;
 
 use super::{
-    Column, LabelNames, Labels, Reply, ReplyError, Trace,
+    Column, Credentials, LabelNames, Labels, Reply, ReplyError, Trace,
     allowance::{Allowance, Received},
     reply::brief,
+    sign_in::SignIn,
 };
 
 /// Two days of minutes: far under Prometheus's 11,000 points, and light on its sample limit.
@@ -32,13 +32,6 @@ pub struct PrometheusOptions {
     pub headers: HeaderMap,
     pub timeout: Option<Duration>,
     pub label_names: LabelNames,
-}
-
-/// The files are read for each query, so that they can rotate.
-#[derive(Clone, Debug)]
-pub enum Credentials {
-    Bearer { token_file: PathBuf },
-    Basic { user: String, password_file: PathBuf },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -65,8 +58,10 @@ pub enum QueryError {
 
 #[derive(Clone)]
 pub struct Prometheus {
-    api: prometheus_http_query::Client,
-    credentials: Option<Credentials>,
+    http: reqwest::Client,
+    /// Without a slash at the end.
+    url: String,
+    sign_in: Option<SignIn>,
     timeout: Duration,
     allowance: Allowance,
     pub label_names: LabelNames,
@@ -90,12 +85,13 @@ impl Prometheus {
             http = http.tls_certs_only([]);
         }
         let http = http.build().map_err(|error| setup("TLS", &error))?;
-        let api = prometheus_http_query::Client::from(http, options.url.trim_end_matches('/'))
-            .map_err(|error| setup("the Prometheus URL", &error))?;
+        let url = reqwest::Url::parse(&options.url).map_err(|error| setup("the Prometheus URL", &error))?;
+        let sign_in = options.credentials.map(|credentials| SignIn::new(credentials, &url)).transpose()?;
         let timeout = options.timeout.unwrap_or(Duration::from_mins(1));
         Ok(Self {
-            api,
-            credentials: options.credentials,
+            http,
+            url: options.url.trim_end_matches('/').to_owned(),
+            sign_in,
             timeout,
             allowance: Allowance::PRESETS,
             label_names: options.label_names,
@@ -117,11 +113,7 @@ impl Prometheus {
     }
 
     pub async fn instant(&self, query: &str, at: Timestamp) -> Result<Reply, QueryError> {
-        let mut request = self.api.query(query).at(at.as_second()).timeout(self.timeout.as_millis() as i64);
-        if let Some(value) = self.authorization().await? {
-            request = request.header(AUTHORIZATION, value);
-        }
-        self.finish(request.post_raw()).await
+        self.ask("query", query, &[("time", at.as_second())]).await
     }
 
     /// Each series over the whole steps of `times`. A step is evaluated at its end, since rates and means look back.
@@ -149,12 +141,7 @@ impl Prometheus {
         let mut series = BTreeMap::<Labels, Vec<_>>::new();
         for first in (times.start.as_second()..end).step_by((step * STEPS_PER_CHUNK) as usize) {
             let last = first + step * ((end - 1 - first) / step).min(STEPS_PER_CHUNK - 1);
-            let request = self.api.query_range(query, first, last, step as f64);
-            let mut request = request.timeout(self.timeout.as_millis() as i64);
-            if let Some(value) = self.authorization().await? {
-                request = request.header(AUTHORIZATION, value);
-            }
-            let reply = self.finish(request.post_raw()).await?;
+            let reply = self.ask("query_range", query, &[("start", first), ("end", last), ("step", step)]).await?;
             if let Some(warning) = reply.warning {
                 return Err(QueryError::Partial(warning));
             }
@@ -165,28 +152,18 @@ impl Prometheus {
         Ok(series.into_iter().map(|(labels, points)| Trace { labels, points }).collect())
     }
 
-    async fn authorization(&self) -> Result<Option<HeaderValue>, QueryError> {
-        let read =
-            async |path: &PathBuf| tokio::fs::read_to_string(path).await.map_err(|error| setup(path.display(), &error));
-        let text = match &self.credentials {
-            None => return Ok(None),
-            Some(Credentials::Bearer { token_file }) => format!("Bearer {}", read(token_file).await?.trim()),
-            Some(Credentials::Basic { user, password_file }) => {
-                let pair = format!("{user}:{}", read(password_file).await?.trim_end_matches(['\r', '\n']));
-                format!("Basic {}", BASE64_STANDARD.encode(pair))
-            }
-        };
-        let mut value = HeaderValue::try_from(text).map_err(|error| setup("the token", &error))?;
-        value.set_sensitive(true);
-        Ok(Some(value))
-    }
-
-    async fn finish(
-        &self,
-        sending: impl Future<Output = Result<reqwest::Response, prometheus_http_query::Error>>,
-    ) -> Result<Reply, QueryError> {
+    async fn ask(&self, endpoint: &str, query: &str, seconds: &[(&str, i64)]) -> Result<Reply, QueryError> {
+        let mut form = vec![("query", query.to_owned()), ("timeout", format!("{}ms", self.timeout.as_millis()))];
+        form.extend(seconds.iter().map(|(name, seconds)| (*name, seconds.to_string())));
+        let request = self.http.post(format!("{}/api/v1/{endpoint}", self.url)).form(&form).build();
+        let mut request = request.map_err(|error| setup("the Prometheus URL", &error))?;
         let exchange = async {
-            let mut response = sending.await.map_err(|error| QueryError::Unreachable(root_cause(&error)))?;
+            if let Some(sign_in) = &self.sign_in {
+                // Boxed, or the future of every query would carry the largest way to sign in.
+                Box::pin(sign_in.sign(&mut request)).await?;
+            }
+            let mut response =
+                self.http.execute(request).await.map_err(|error| QueryError::Unreachable(root_cause(&error)))?;
             let mut received = Received::new(self.allowance);
             while let Some(chunk) =
                 response.chunk().await.map_err(|error| QueryError::Unreachable(root_cause(&error)))?
@@ -199,7 +176,7 @@ impl Prometheus {
     }
 }
 
-fn setup(what: impl std::fmt::Display, error: &dyn Error) -> QueryError {
+pub(super) fn setup(what: impl std::fmt::Display, error: &dyn Error) -> QueryError {
     QueryError::Setup { what: what.to_string(), cause: root_cause(error) }
 }
 

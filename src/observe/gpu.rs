@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::{LabelNames, Prometheus, QueryError, Trace, terms::TERM_LABEL};
+use super::{LabelNames, Prometheus, QueryError, Trace, promql::tag, terms::TERM_LABEL, union::Union};
 use crate::measure::{GpuReading, replica_health};
 
 /// Each `$` stands for the matchers of the cluster.
@@ -37,6 +37,8 @@ const SIGNALS: [(&str, &str); 9] = [
 /// What is known of one pod's GPUs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodGpus {
+    /// How many it was seen to hold.
+    pub count: f64,
     /// That of the worst, from 0 to 1.
     pub health: f64,
     /// The sum of their utilisation.
@@ -48,15 +50,18 @@ pub struct PodGpus {
 /// By namespace and pod.
 pub type Gpus = HashMap<(String, String), PodGpus>;
 
+/// A GPU's UUID, and the number of its MIG instance if it is one.
+type GpuId<'a> = (&'a str, &'a str);
+
 pub async fn read_gpus(prometheus: &Prometheus, at: Timestamp) -> Result<Gpus, QueryError> {
     let owners = owner_labels(&prometheus.label_names);
     let kept = owners.iter().flatten().copied().chain(["uuid", "UUID", "GPU_I_ID", "model", "modelName"]);
     let kept = Vec::from_iter(kept.collect::<std::collections::BTreeSet<_>>()).join(",");
     let parts = SIGNALS.map(|(name, series)| {
         let series = series.replace('$', &prometheus.label_names.in_cluster());
-        format!(r#"label_replace(max by({kept}) ({series}), "{TERM_LABEL}", "{name}", "", "")"#)
+        tag(name, &format!("max by({kept}) ({series})"))
     });
-    let reply = prometheus.instant(&parts.join(" or "), at).await?;
+    let reply = Union::from_iter(parts).instant(prometheus, at).await?;
 
     // By the GPU's own id, so that one which both the agent and DCGM report counts once.
     let mut pods = HashMap::<_, BTreeMap<_, Vec<&Trace>>>::new();
@@ -68,7 +73,11 @@ pub async fn read_gpus(prometheus: &Prometheus, at: Timestamp) -> Result<Gpus, Q
             pods.entry((namespace.to_owned(), pod.to_owned())).or_default().entry(gpu).or_default().push(trace);
         }
     }
-    Ok(pods.into_iter().map(|(pod, gpus)| (pod, summarise(&gpus.into_values().collect::<Vec<_>>()))).collect())
+    let mut holders = HashMap::<GpuId, f64>::new();
+    for gpu in pods.values().flat_map(BTreeMap::keys) {
+        *holders.entry(*gpu).or_default() += 1.0;
+    }
+    Ok(pods.into_iter().map(|(pod, gpus)| (pod, summarise(&gpus, &holders))).collect())
 }
 
 /// The labels that may name a GPU's pod, most trusted first: unless the scrape honours labels, plain
@@ -82,7 +91,8 @@ fn owner_labels(names: &LabelNames) -> [[&str; 2]; 4] {
     ]
 }
 
-fn summarise(gpus: &[Vec<&Trace>]) -> PodGpus {
+/// Time-sliced pods share a GPU, so each gets an equal part of its use among its `holders`.
+fn summarise(gpus: &BTreeMap<GpuId, Vec<&Trace>>, holders: &HashMap<GpuId, f64>) -> PodGpus {
     let read = |gpu: &[&Trace], signal: &str| {
         let values = gpu.iter().filter(|trace| trace.label(TERM_LABEL) == signal).filter_map(|trace| trace.last());
         values.filter(|value| value.is_finite() && *value >= 0.0).reduce(f64::max)
@@ -98,12 +108,16 @@ fn summarise(gpus: &[Vec<&Trace>]) -> PodGpus {
         };
         reading.health().min(read(gpu, "health").unwrap_or(1.0))
     };
+    let sharers = |id: &GpuId| if id.0.is_empty() { 1.0 } else { holders[id] };
     let sum = |signal, most: f64| {
-        gpus.iter().filter_map(|gpu| read(gpu, signal)).filter(|value| *value <= most).reduce(|a, b| a + b)
+        let own_part =
+            |(id, gpu): (&GpuId, &Vec<&Trace>)| Some(read(gpu, signal).filter(|value| *value <= most)? / sharers(id));
+        gpus.iter().filter_map(own_part).reduce(|a, b| a + b)
     };
-    let mut models = gpus.iter().flatten().flat_map(|trace| [trace.label("model"), trace.label("modelName")]);
+    let mut models = gpus.values().flatten().flat_map(|trace| [trace.label("model"), trace.label("modelName")]);
     PodGpus {
-        health: replica_health(gpus.iter().map(health)),
+        count: gpus.keys().map(|id| sharers(id).recip()).sum(),
+        health: replica_health(gpus.values().map(health)),
         busy: sum("busy", 1.0),
         watts: sum("watts", 10_000.0),
         model: models.find(|model| !model.is_empty()).map(str::to_owned),

@@ -8,8 +8,9 @@ use super::{
     Column, LabelNames, Prometheus, QueryError, Source,
     batches::Batches,
     client::STEPS_PER_CHUNK,
+    coverage::{Attendance, CONTEXT_MINUTES, attendance},
     presets::preset,
-    promql::{Query, Window},
+    promql::{Purpose, Query, Window},
     signals::at_least_zero,
     source::sort_by_pod,
     terms::{Place, Term, Terms},
@@ -117,7 +118,8 @@ async fn read_minutes(
         // What came before a sidecar is read from whichever engine it was put in front of.
         let unknown = minutes.iter().take_while(|minute| !minute.is_known()).count();
         let before = times.start..times.start + MINUTE * unknown as i32;
-        for engine in [Engine::Vllm, Engine::Sglang, Engine::Tgi, Engine::Triton] {
+        // llama.cpp counts no requests, so its history is in another unit.
+        for engine in Engine::ALL.into_iter().filter(|engine| !matches!(engine, Engine::Sidecar | Engine::Llamacpp)) {
             let source = Source { engine, ..source.clone() };
             fill_gaps(&mut minutes, &from_preset(prometheus, &source, before.clone()).await?);
         }
@@ -153,30 +155,58 @@ async fn from_preset(
     source: &Source,
     times: Range<Timestamp>,
 ) -> Result<Vec<Minute>, QueryError> {
-    let read = async |window| {
-        let query = Query::single(preset(source.engine), source, &prometheus.label_names, window).history();
-        let mut fleet = vec![Terms::default(); count_minutes(&times)];
-        for column in query.series(prometheus, times.clone(), MINUTE).await? {
-            let Some(place) = Place::of(&column.labels) else { continue };
-            column.points().for_each(|(index, value)| fleet[index].add(place, value));
-        }
-        Ok::<_, QueryError>(fleet)
-    };
-    let to_minute = |fleet: &Terms| {
-        let complete = fleet.has(Term::WaitingChange) && !fleet.has(Term::Silent);
-        fleet.get(Term::Reporting).filter(|_| complete).map_or(Minute::GAP, |pods| Minute::of(&[fleet], pods))
-    };
-    let fleet = read(Window::Short).await?;
-    let mut minutes: Vec<Minute> = fleet.iter().map(to_minute).collect();
-    // One window for all is several times cheaper than a fallback for each series, over days.
-    let scraped_slowly =
-        fleet.iter().filter(|terms| terms.has(Term::Silent) && !terms.has(Term::WaitingChange)).count();
-    drop(fleet);
-    if scraped_slowly * 20 > minutes.iter().filter(|minute| minute.is_known()).count() {
-        let blurred: Vec<Minute> = read(Window::Long).await?.iter().map(to_minute).collect();
-        fill_gaps(&mut minutes, &blurred);
+    let (mut minutes, mut from) = (Vec::new(), times.start);
+    while from < times.end {
+        let until = times.end.min(from + MINUTE * (STEPS_PER_CHUNK as i32 - 2 * CONTEXT_MINUTES as i32));
+        minutes.extend(chunk_from_preset(prometheus, source, from..until).await?);
+        from = until;
     }
     Ok(minutes)
+}
+
+async fn chunk_from_preset(
+    prometheus: &Prometheus,
+    source: &Source,
+    times: Range<Timestamp>,
+) -> Result<Vec<Minute>, QueryError> {
+    let context = MINUTE * CONTEXT_MINUTES as i32;
+    let with_context = times.start - context..times.end + context;
+    let query = Query::single(preset(source.engine), source, &prometheus.label_names, Window::Short);
+    let query = query.pruned(prometheus, &times, Purpose::History).await;
+    let sample_counts = prometheus.series(&query.sample_counts(), with_context, MINUTE).await?;
+
+    let short = attendance(&sample_counts, count_minutes(&times), Window::Short);
+    let mut minutes = read_complete(prometheus, &query, &times, &short).await?;
+    // One window for all is several times cheaper than a fallback for each series, over days.
+    let scraped_slowly = short.iter().filter(|minute| minute.has_only_silent_pods()).count();
+    if scraped_slowly * 20 > minutes.iter().filter(|minute| minute.is_known()).count() {
+        let long = attendance(&sample_counts, count_minutes(&times), Window::Long);
+        fill_gaps(&mut minutes, &read_complete(prometheus, &query.over_window(Window::Long), &times, &long).await?);
+    }
+    Ok(minutes)
+}
+
+/// The minutes in which every pod reported. The others are gaps.
+async fn read_complete(
+    prometheus: &Prometheus,
+    query: &Query,
+    times: &Range<Timestamp>,
+    attendance: &[Attendance],
+) -> Result<Vec<Minute>, QueryError> {
+    if !attendance.iter().any(|minute| minute.is_complete()) {
+        return Ok(vec![Minute::GAP; attendance.len()]);
+    }
+    let mut fleet = vec![Terms::default(); attendance.len()];
+    for (term, query) in query.history() {
+        for column in prometheus.series(&query, times.clone(), MINUTE).await? {
+            column.points().for_each(|(index, value)| fleet[index].add(Place::of_term(term), value));
+        }
+    }
+    let to_minute = |(terms, pods): (&Terms, &Attendance)| {
+        let is_known = pods.is_complete() && terms.has(Term::WaitingChange);
+        if is_known { Minute::of(&[terms], pods.reporting.into()) } else { Minute::GAP }
+    };
+    Ok(fleet.iter().zip(attendance).map(to_minute).collect())
 }
 
 /// The last minutes of many sources, read again in batches now that late samples are in.

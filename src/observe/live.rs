@@ -65,7 +65,8 @@ fn from_preset(source: &Source, reply: &Reply, names: &LabelNames) -> LiveReadin
 fn nothing_reports(source: &Source, names: &LabelNames) -> String {
     if source.queries == Queries::default() {
         let metric = preset(source.engine).waiting.names[0];
-        format!("no fresh series of {metric}{{{}}}", source.matchers(names))
+        let others = if source.is_engine_stated { "" } else { ", or of any other engine" };
+        format!("no fresh series of {metric}{{{}}}{others}", source.matchers(names))
     } else {
         // Whoever writes queries may have no such engine at all. With that one, the preset is not needed.
         Signal::Arrivals

@@ -2,7 +2,10 @@
 
 mod allowance;
 mod batches;
+mod census;
 mod client;
+mod coverage;
+mod engines;
 mod gpu;
 mod histogram;
 mod history;
@@ -16,6 +19,7 @@ mod presets;
 mod promql;
 mod reading;
 mod reply;
+mod sign_in;
 mod signals;
 mod source;
 mod terms;
@@ -23,7 +27,8 @@ mod turns;
 mod union;
 mod usage;
 
-pub use client::{Credentials, Prometheus, PrometheusOptions, QueryError, install_tls_provider};
+pub use client::{Prometheus, PrometheusOptions, QueryError, install_tls_provider};
+pub use engines::find_engines;
 pub use gpu::{Gpus, PodGpus, read_gpus};
 #[cfg(not(test))]
 pub use history::read_history;
@@ -36,5 +41,6 @@ pub use pods::PodNames;
 pub use promql::quote;
 pub use reading::{Carry, LiveReading};
 pub use reply::{Column, Labels, Reply, ReplyError, Trace};
+pub use sign_in::Credentials;
 pub use source::{Selection, Source};
 pub use usage::{UsageError, read_usage};

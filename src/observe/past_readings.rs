@@ -11,7 +11,7 @@ use super::{
     Carry, Column, LiveReading, PodNames, Prometheus, QueryError, Source,
     own::{Answer, Signal},
     presets::preset,
-    promql::{Query, Window},
+    promql::{Purpose, Query, Window},
     terms::{Place, Terms},
 };
 use crate::{
@@ -34,6 +34,7 @@ pub async fn read_past_readings(
 ) -> Result<Vec<Observation>, QueryError> {
     let query = Query::single(preset(source.engine), source, &prometheus.label_names, Window::Either);
     let Some(times) = affordable_times(prometheus, &query, floor_minute(until)).await? else { return Ok(Vec::new()) };
+    let query = query.pruned(prometheus, &times, Purpose::Readings).await;
     let columns = query.live(source.limits).series(prometheus, times.clone(), MINUTE).await?;
     let mut own_columns = Vec::new();
     for (signal, query) in Signal::queried(&source.queries).collect::<Vec<_>>() {
@@ -69,7 +70,7 @@ async fn affordable_times(
     end: Timestamp,
 ) -> Result<Option<Range<Timestamp>>, QueryError> {
     let start = end - LONGEST;
-    let counts = prometheus.series(&query.pod_count(), start..end, MINUTE).await?;
+    let counts = prometheus.series(&format!("count({})", query.pods()), start..end, MINUTE).await?;
     let (mut first, mut replica_minutes) = (None, 0.0);
     for (minute, pods) in counts.iter().flat_map(Column::points).rev() {
         replica_minutes += pods;

@@ -1,16 +1,20 @@
 //! Writes a preset's PromQL: expressions whose series are tagged with the term that they are.
 
-use std::{collections::BTreeSet, fmt::Display};
+use std::{collections::BTreeSet, fmt::Display, ops::Range};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    LabelNames, Selection, Source,
+    LabelNames, Prometheus, Selection, Source,
+    census::Census,
     presets::{Metric, Preset},
     terms::{TERM_LABEL, Term},
     union::Union,
 };
-use crate::spec::{Bound, ByBound};
+use crate::{
+    spec::{Bound, ByBound},
+    units::MINUTE,
+};
 
 const LONG_WINDOW_SECONDS: f64 = 180.0;
 /// Every selector repeats the list of namespaces. Past this length, it is better to read a few that are not needed.
@@ -32,6 +36,20 @@ pub(super) enum Window {
     Either,
 }
 
+impl Window {
+    /// How far back it may look.
+    pub fn minutes(self) -> usize {
+        if self == Self::Short { 1 } else { 3 }
+    }
+}
+
+/// What is read of the past.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    History,
+    Readings,
+}
+
 /// A term, and the expression that gives it for each pod.
 type Part = (Term, String);
 
@@ -48,6 +66,7 @@ pub(super) struct Query {
     scrapers: String,
     /// Where the engine's own labels select or group series: matchers for those of its web server, which lack them.
     server_matchers: Option<String>,
+    census: Census,
 }
 
 impl Query {
@@ -62,10 +81,8 @@ impl Query {
         };
         let matchers = names.in_cluster() + &in_namespaces;
         let mut group = BTreeSet::from([names.namespace.as_str(), names.pod.as_str()]);
-        for source in sources {
-            if let Selection::Labels(labels) = &source.selection {
-                group.extend(labels.keys().map(String::as_str));
-            }
+        if let Some(Selection::Labels(labels)) = sources.first().map(|source| &source.selection) {
+            group.extend(labels.keys().map(String::as_str));
         }
         Self {
             preset,
@@ -75,6 +92,7 @@ impl Query {
             window: Window::Either,
             pod_group: format!("{},{}", names.namespace, names.pod),
             scrapers: names.scrapers(),
+            census: Census::default(),
         }
     }
 
@@ -88,20 +106,46 @@ impl Query {
             pod_group: names.pod.clone(),
             server_matchers: by_labels.then(|| names.in_namespace(&source.namespace)),
             scrapers: names.scrapers(),
+            census: Census::default(),
         }
+    }
+
+    pub fn over_window(&self, window: Window) -> Self {
+        Self { window, ..self.clone() }
+    }
+
+    /// Without the parts that can give nothing during `times`.
+    pub async fn pruned(self, prometheus: &Prometheus, times: &Range<Timestamp>, purpose: Purpose) -> Self {
+        let (preset, wants_all) = (self.preset, purpose == Purpose::Readings);
+        let wanted = |term: Term| wants_all || term.counts_arrivals() || term.gives_lengths();
+        let plain = [Some(preset.waiting), preset.waiting_for_room, preset.running, preset.cache_usage];
+        let plain = plain.into_iter().chain([preset.ended_calls]).flatten().map(|metric| (metric, ""));
+        let bounded = Bound::ALL.into_iter().filter_map(|bound| Some((preset.bounded[bound]?, "_bucket")));
+        let counters = self.counters().filter(|(term, ..)| wanted(*term)).map(|(_, metric, ending)| (metric, ending));
+        let metrics = plain.chain(bounded.filter(|_| wants_all)).chain(counters);
+        let names = metrics.flat_map(|(metric, ending)| metric.spellings().map(move |name| name + ending));
+        let mut names: BTreeSet<String> = names.collect();
+        if self.server_matchers.is_some() {
+            // These lack the labels that select the others.
+            let of_server = preset.ended_calls.iter().flat_map(|calls| calls.spellings());
+            of_server.for_each(|name| drop(names.take(&name)));
+        }
+        let with_windows = times.start - MINUTE * Window::Long.minutes() as i32..times.end;
+        Self { census: Census::take(prometheus, names, &self.matchers, &with_windows).await, ..self }
     }
 
     /// Everything about each pod now. `limits` are the strictest in the batch.
     pub fn live(&self, limits: ByBound<Option<SignedDuration>>) -> Union {
         let preset = self.preset;
-        let mut parts = self.arrival_parts(&self.fresh());
+        let mut parts = self.arrival_parts();
+        parts.push((Term::Reporting, self.fresh()));
         parts.push((Term::Waiting, self.queue(str::to_owned)));
         parts.push((Term::Young, self.gauge(preset.waiting, |series| format!("{series} unless {series} offset 1m"))));
         if let Some(running) = preset.running {
             parts.push((Term::Running, self.gauge(running, str::to_owned)));
             parts.push((Term::MeanRunning, self.gauge(running, |series| self.over("avg_over_time", series))));
         }
-        if let Some(cache) = preset.cache_usage {
+        if let Some(cache) = self.held(preset.cache_usage) {
             let fullest = format!("max by({}) {}", self.group, self.first_name(cache, "", str::to_owned));
             parts.push((Term::CacheUsage, fullest));
         }
@@ -116,46 +160,46 @@ impl Query {
 
     /// Each pod's demand.
     pub fn recent(&self) -> Union {
-        self.demand_parts(&self.fresh()).iter().map(tag_part).collect()
+        self.demand_parts().into_iter().chain([(Term::Reporting, self.fresh())]).map(|part| tag_part(&part)).collect()
     }
 
-    /// The fleet's demand, with the number of pods that report and that should but do not.
-    pub fn history(&self) -> Union {
-        let seen = |offset| self.gauge(self.preset.waiting, |series| samples_in_ten_minutes(series, offset));
-        let unbroken = self.unbroken();
-        let mut parts = self.demand_parts(&unbroken);
-        parts.push((Term::Silent, format!("({} and {}) unless {unbroken}", seen("1m"), seen("-10m"))));
-        let total = |(term, series): &Part| {
-            let sum = if matches!(term, Term::Reporting | Term::Silent) { "count" } else { "sum" };
-            tag(*term as usize, &format!("{sum}({series})"))
-        };
-        parts.iter().map(total).collect()
+    /// The fleet's demand, as a query for each term. Over days, to join them would cost more than the terms do.
+    pub fn history(&self) -> Vec<Part> {
+        self.demand_parts().into_iter().map(|(term, series)| (term, format!("sum({series})"))).collect()
     }
 
-    pub fn pod_count(&self) -> String {
-        format!("count({})", self.gauge(self.preset.waiting, str::to_owned))
+    /// A series for each pod that runs this engine.
+    pub fn pods(&self) -> String {
+        self.gauge(self.preset.waiting, str::to_owned)
     }
 
-    fn demand_parts(&self, reporting: &str) -> Vec<Part> {
-        let mut parts = self.arrival_parts(reporting);
+    /// How often each pod was scraped in a minute.
+    pub fn sample_counts(&self) -> String {
+        let counts = self.first_name(self.preset.waiting, "", |series| format!("count_over_time({series}[1m])"));
+        format!("max by({}) {counts}", self.group)
+    }
+
+    fn demand_parts(&self) -> Vec<Part> {
+        let mut parts = self.arrival_parts();
         let shortest = self.queue(|series| format!("min_over_time({series}[90s])"));
         parts.push((Term::Backlog, format!("({shortest}) > 0")));
         parts.extend(self.rates(Term::gives_lengths));
         parts
     }
 
-    fn arrival_parts(&self, reporting: &str) -> Vec<Part> {
+    fn arrival_parts(&self) -> Vec<Part> {
         let change = |metric| self.gauge(metric, |series| self.change(series));
-        let mut parts =
-            vec![(Term::Reporting, reporting.to_owned()), (Term::WaitingChange, change(self.preset.waiting))];
+        let mut parts = vec![(Term::WaitingChange, change(self.preset.waiting))];
         parts.extend(self.preset.running.map(|running| (Term::RunningChange, change(running))));
-        parts.extend(self.preset.ended_calls.map(|calls| (Term::Unfinished, self.unfinished(calls))));
+        parts.extend(
+            self.held(self.preset.ended_calls).and_then(|calls| Some((Term::Unfinished, self.unfinished(calls)?))),
+        );
         parts.extend(self.rates(Term::counts_arrivals));
         parts
     }
 
     /// The calls that the engine did not finish. Both count as a request ends, so they are equal while no client leaves.
-    fn unfinished(&self, calls: Metric) -> String {
+    fn unfinished(&self, calls: Metric) -> Option<String> {
         // A web server's series appears with its first call. Until it fills the window, its rate is extrapolated from
         // other samples than the engine's, and the difference would pass for clients that left.
         let established = |series: &str| {
@@ -166,7 +210,8 @@ impl Query {
         let finished = [Term::ChoiceRequests, Term::Finished].map(|wanted| self.rates(|term| term == wanted));
         let finished: Vec<String> = finished.into_iter().flatten().map(|(_, series)| series).collect();
         // The floor is there for rounding.
-        format!("({} - ({})) > 1e-9", self.of_server(calls, established), finished.join(" or "))
+        (!finished.is_empty())
+            .then(|| format!("({} - ({})) > 1e-9", self.of_server(calls, established), finished.join(" or ")))
     }
 
     /// A series of the engine's web server, under the labels of the engine's own.
@@ -185,6 +230,7 @@ impl Query {
     /// A bound's histogram: all its buckets for a pod that came near the limit, and for any other only their total.
     fn buckets(&self, bound: Bound, limits: ByBound<Option<SignedDuration>>) -> Option<String> {
         let (metric, limit) = (self.preset.bounded[bound]?, limits[bound]?.as_secs_f64());
+        self.names(metric, "_bucket").next()?;
         let all = self.by_pod_and(",le", &self.rate(metric, "_bucket"));
         let is_part_of_a_sum = self.preset.waits_before_engine
             && limits.time_to_first_token.is_some()
@@ -202,7 +248,7 @@ impl Query {
 
     /// The requests that wait for room, where the engine tells them from others that wait.
     fn queue(&self, read: impl Fn(&str) -> String) -> String {
-        let metrics = self.preset.waiting_for_room.into_iter().chain([self.preset.waiting]);
+        let metrics = self.held(self.preset.waiting_for_room).into_iter().chain([self.preset.waiting]);
         metrics.map(|metric| self.gauge(metric, &read)).collect::<Vec<_>>().join(" or ")
     }
 
@@ -215,25 +261,14 @@ impl Query {
         })
     }
 
-    /// A pod reported in the past where its window is less than one sample short of the pace in the rest of
-    /// the ten minutes that end with it, and of those that begin with it. Over days, `timestamp` would cost
-    /// Prometheus some twenty times as much.
-    fn unbroken(&self) -> String {
-        let minutes = if self.window == Window::Short { 1 } else { 3 };
-        let rest = 10 - minutes;
-        self.gauge(self.preset.waiting, |series| {
-            // With w in the window and t in the ten minutes: w + 1 > (t - w) * minutes / rest.
-            let [before, after] = ["1s", &format!("-{rest}m")].map(|offset| samples_in_ten_minutes(series, offset));
-            let window = format!("(count_over_time({series}[{minutes}m]) > 1) * 10 + {rest}");
-            format!("({window}) > ({before} * {minutes}) > ({after} * {minutes})")
-        })
+    /// Each counter's term, metric and the ending of its name.
+    fn counters(&self) -> impl Iterator<Item = (Term, Metric, &'static str)> + use<> {
+        let counters = self.preset.counters.iter().map(|&(term, metric)| (term, metric, ""));
+        let histograms = self.preset.histograms.iter();
+        counters.chain(histograms.flat_map(|&(sum, count, metric)| [(sum, metric, "_sum"), (count, metric, "_count")]))
     }
 
     fn rates(&self, wanted: impl Fn(Term) -> bool) -> Vec<Part> {
-        let counters = self.preset.counters.iter().map(|&(term, metric)| (term, metric, ""));
-        let histograms = self.preset.histograms.iter();
-        let sums_and_counts =
-            histograms.flat_map(|&(sum, count, metric)| [(sum, metric, "_sum"), (count, metric, "_count")]);
         let part = |(term, metric, ending): (Term, Metric, &str)| {
             let rate = if term == Term::ServerErrors {
                 self.of_server(metric, |series| self.over("rate", series))
@@ -242,7 +277,13 @@ impl Query {
             };
             (term, if term.is_rare() { format!("{rate} > 0") } else { rate })
         };
-        counters.chain(sums_and_counts).filter(|(term, ..)| wanted(*term)).map(part).collect()
+        let held = self.counters().filter(|(_, metric, ending)| self.names(*metric, ending).next().is_some());
+        let parts: Vec<Part> = held.filter(|(term, ..)| wanted(*term)).map(part).collect();
+        let sum = |addends: &[Part]| {
+            let rates: Vec<&str> = addends.iter().map(|(_, rate)| rate.as_str()).collect();
+            (addends[0].0, rates.join(" + "))
+        };
+        parts.chunk_by(|a, b| a.0 == b.0).map(sum).collect()
     }
 
     fn rate(&self, metric: Metric, ending: &str) -> String {
@@ -256,8 +297,21 @@ impl Query {
     }
 
     fn first_name(&self, metric: Metric, ending: &str, read: impl Fn(&str) -> String) -> String {
-        let named = |name| format!("({})", read(&format!("{name}{ending}{{{}{}}}", self.matchers, metric.filter)));
-        format!("({})", metric.names.iter().map(named).collect::<Vec<_>>().join(" or "))
+        let mut names: Vec<String> = self.names(metric, ending).collect();
+        if names.is_empty() {
+            names.push(metric.names[0].to_owned());
+        }
+        let read_as = |name| format!("({})", read(&format!("{name}{ending}{{{}{}}}", self.matchers, metric.filter)));
+        format!("({})", names.iter().map(read_as).collect::<Vec<_>>().join(" or "))
+    }
+
+    /// Those under which the store may hold it.
+    fn names(&self, metric: Metric, ending: &str) -> impl Iterator<Item = String> {
+        metric.spellings().filter(move |name| self.census.may_hold(&format!("{name}{ending}")))
+    }
+
+    fn held(&self, metric: Option<Metric>) -> Option<Metric> {
+        metric.filter(|metric| self.names(*metric, "").next().is_some())
     }
 
     fn over(&self, function: &str, series: &str) -> String {
@@ -292,18 +346,17 @@ impl Query {
             "" => series.to_owned(),
             ranks => format!("max without({ranks}) ({series})"),
         };
+        if self.census.is_scraped_once {
+            return format!("sum by({}{more_labels}) ({series})", self.group);
+        }
         format!("max by({0}{more_labels}) (sum by({0}{more_labels},{1}) ({series}))", self.group, self.scrapers)
     }
-}
-
-fn samples_in_ten_minutes(series: &str, offset: &str) -> String {
-    format!("count_over_time({series}[10m] offset {offset})")
 }
 
 fn tag_part((term, series): &Part) -> String {
     tag(*term as usize, series)
 }
 
-fn tag(name: impl Display, series: &str) -> String {
+pub(super) fn tag(name: impl Display, series: &str) -> String {
     format!(r#"label_replace({series}, "{TERM_LABEL}", "{name}", "", "")"#)
 }

@@ -1,4 +1,4 @@
-//! Replies to Prometheus's queries, received or saved. They are decoded here because the client library drops
+//! Replies to Prometheus's queries, received or saved. They are decoded here because prometheus-http-query drops
 //! warnings and the server's own error messages.
 
 use std::collections::BTreeMap;

@@ -9,7 +9,9 @@ use crate::spec::{ByBound, Engine, Queries, Settings};
 pub struct Source {
     /// The presets never read outside it.
     pub namespace: String,
+    /// One that is not stated is taken to be vLLM until [`super::find_engines`] tells otherwise.
     pub engine: Engine,
+    pub is_engine_stated: bool,
     pub selection: Selection,
     pub queries: Queries,
     /// A request that took longer missed that bound. The wait always has one.
@@ -28,7 +30,8 @@ impl Source {
         let labels = &settings.metrics.match_labels;
         Self {
             namespace: namespace.to_owned(),
-            engine: settings.metrics.engine,
+            engine: settings.metrics.engine.unwrap_or_default(),
+            is_engine_stated: settings.metrics.engine.is_some(),
             selection: if labels.is_empty() { Selection::Pods(pods) } else { Selection::Labels(labels.clone()) },
             queries: settings.metrics.queries.clone().unwrap_or_default(),
             limits: ByBound { queue_wait: Some(settings.objective.longest_wait()), ..settings.objective.bounds },
@@ -38,9 +41,11 @@ impl Source {
     /// The label matchers of this source's series.
     pub fn matchers(&self, names: &LabelNames) -> String {
         let own = match &self.selection {
+            // An empty pattern would match every series that names no pod.
+            Selection::Pods(pods) if pods.is_empty() => format!(r#"{0}!="",{0}="""#, names.pod),
             Selection::Pods(pods) => {
                 let patterns: Vec<_> = pods.iter().map(PodNames::pattern).collect();
-                format!("{0}!=\"\",{0}=~{1}", names.pod, quote(&patterns.join("|")))
+                format!("{}=~{}", names.pod, quote(&patterns.join("|")))
             }
             Selection::Labels(labels) => {
                 labels.iter().map(|(name, value)| format!("{name}={}", quote(value))).collect::<Vec<_>>().join(",")

@@ -14,8 +14,6 @@ pub(super) enum Term {
     Reporting,
     /// Present while the pod is scraped, though it may have no series yet.
     Scraped,
-    /// Present where a pod that reports before and after does not.
-    Silent,
     /// Present in the first minute of a pod's samples.
     Young,
 
@@ -107,6 +105,10 @@ pub(super) enum Place {
 }
 
 impl Place {
+    pub fn of_term(term: Term) -> Self {
+        Self::Term(term as usize)
+    }
+
     pub fn of(labels: &Labels) -> Option<Self> {
         let tag = labels.get(TERM_LABEL)?;
         match Bound::ALL.into_iter().find(|bound| bound.name() == tag) {

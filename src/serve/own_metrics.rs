@@ -118,7 +118,7 @@ const PER_POOL: [(&str, &str, OfPool); 10] = [
     ("replica_startup_seconds", "How long a replica takes to start", |pool| {
         Some(pool.replica().startup_time.value.as_secs_f64())
     }),
-    ("pool_gpus", "GPUs that the pool's replicas hold", |pool| Some(pool.usage().gpus.into())),
+    ("pool_gpus", "GPUs that the pool's replicas hold", |pool| Some(pool.usage().gpus)),
     ("pool_busy_gpus", "The sum of those GPUs' utilisation", |pool| pool.usage().busy_gpus),
     ("pool_reserved_replicas", "Replicas that are paid for in advance", |pool| {
         (pool.settings().capacity_type == CapacityType::Reserved).then(|| pool.settings().max_replicas.into())

@@ -124,8 +124,9 @@ pub enum HpaOwnership {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Metrics {
-    /// The model server whose metrics the presets read.
-    pub engine: Engine,
+    /// The model server whose metrics are read. By default, it is found from the series that the pods export.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<Engine>,
     /// Read this namespace's series with these labels, in place of the series of the target's pods.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 8))]
@@ -144,6 +145,20 @@ pub enum Engine {
     Tgi,
     Triton,
     Sidecar,
+    Trtllm,
+    Llamacpp,
+    Tei,
+}
+
+impl Engine {
+    /// Of two that a pod exports, the earlier tells more.
+    pub const ALL: [Self; 8] =
+        [Self::Sidecar, Self::Vllm, Self::Sglang, Self::Trtllm, Self::Tgi, Self::Tei, Self::Llamacpp, Self::Triton];
+
+    /// As in a manifest.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

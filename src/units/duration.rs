@@ -1,6 +1,9 @@
 //! Durations as Kubernetes and Prometheus users write them: `500ms`, `1h30m`, `7d`.
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::{
+    SignedDuration, Span, SpanRelativeTo, SpanRound, Unit,
+    fmt::friendly::{Spacing, SpanPrinter},
+};
 
 /// The forms that the CRD lets through.
 pub const DURATION_PATTERN: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+$";
@@ -16,15 +19,10 @@ pub fn parse_duration(text: &str) -> Result<SignedDuration, String> {
 
 /// The inverse of [`parse_duration`], to the millisecond.
 pub fn format_duration(duration: SignedDuration) -> String {
-    let mut left = duration.as_millis().abs();
-    let units = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
-    let parts = units.into_iter().filter_map(|(unit, size)| {
-        let count = left / size;
-        left %= size;
-        (count > 0).then(|| format!("{count}{unit}"))
-    });
-    let text: String = parts.collect();
-    if text.is_empty() { "0s".to_owned() } else { text }
+    const PRINTER: SpanPrinter = SpanPrinter::new().spacing(Spacing::None);
+    let in_days = SpanRound::new().largest(Unit::Day).days_are_24_hours();
+    let span = Span::new().try_milliseconds(duration.as_millis().abs() as i64).and_then(|span| span.round(in_days));
+    span.map_or_else(|_| PRINTER.duration_to_string(&duration), |span| PRINTER.span_to_string(&span))
 }
 
 #[cfg(test)]

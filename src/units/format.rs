@@ -1,6 +1,7 @@
 //! Numbers and times as people read them, on pages and in the terminal.
 
 use jiff::Timestamp;
+use thousands::Separable;
 
 /// At least three significant digits, with thousands apart: `0.0123`, `12.3`, `12,345`.
 pub fn number(value: f64) -> String {
@@ -8,9 +9,7 @@ pub fn number(value: f64) -> String {
         return "n/a".to_owned();
     }
     if value.abs() >= 100.0 {
-        let digits = format!("{:.0}", value.abs()).into_bytes();
-        let groups: Vec<_> = digits.rchunks(3).rev().map(String::from_utf8_lossy).collect();
-        return format!("{}{}", if value < 0.0 { "-" } else { "" }, groups.join(","));
+        return format!("{value:.0}").separate_with_commas();
     }
     if value.abs() < 1e-9 {
         return "0".to_owned();

@@ -175,19 +175,23 @@ spec:
                 minimum: 1
                 type: integer
               metrics:
-                default:
-                  engine: vllm
+                default: {}
                 description: Where demand is read from.
                 properties:
                   engine:
-                    default: vllm
-                    description: The model server whose metrics the presets read.
+                    description: >-
+                      The model server whose metrics are read. By default, it is found from the
+                      series that the pods export.
                     enum:
                     - vllm
                     - sglang
                     - tgi
                     - triton
                     - sidecar
+                    - trtllm
+                    - llamacpp
+                    - tei
+                    - null
                     type: string
                   matchLabels:
                     additionalProperties:

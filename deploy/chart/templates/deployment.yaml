@@ -77,6 +77,9 @@ spec:
             - --prometheus-{{ $flag }}-file=/etc/foresail/prometheus/{{ $key }}
             {{- end }}
             {{- end }}
+            {{- with $prometheus.identity }}
+            - --prometheus-identity={{ . }}
+            {{- end }}
             {{- with $prometheus.user }}
             - {{ printf "--prometheus-user=%s" . | quote }}
             {{- end }}

@@ -19,7 +19,7 @@ pub fn file(path: &Path) -> anyhow::Result<String> {
     if !path.is_file() {
         return Ok(name.to_string());
     }
-    let digest = format!("{:x}", Sha256::digest(read_bytes(path, LIMIT_MIB)?));
+    let digest = hex::encode(Sha256::digest(read_bytes(path, LIMIT_MIB)?));
     Ok(format!("{name} (sha256 {})", &digest[..12]))
 }
 

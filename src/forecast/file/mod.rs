@@ -134,7 +134,7 @@ impl ModelFile {
 }
 
 fn sha256(bytes: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(bytes))
+    hex::encode(Sha256::digest(bytes))
 }
 
 fn blanked(bytes: &[u8], checksum: &str) -> Option<Vec<u8>> {

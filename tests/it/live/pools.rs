@@ -164,3 +164,26 @@ fn a_throttled_gpu_reported_by_the_agent_adds_a_replica_and_history_survives_the
     let health = || cluster.status("llama")["pools"][0]["weight"]["health"].as_f64().unwrap();
     wait_until("the pool's weight to show it", health, |health| *health < 0.8);
 }
+
+#[test]
+fn going_back_to_a_plain_target_wakes_it_and_names_the_pool_that_is_left_running() {
+    let rig = Rig::start();
+    let (cluster, _engine, _serve) = (&rig.cluster, pooled_service(&rig, Load::steady(0.5)), rig.serve(&[]));
+    cluster.add_scaler("llama", &pools());
+    wait_until(
+        "on-demand to be empty",
+        || cluster.status("llama")["pools"][2]["desiredReplicas"].clone(),
+        |it| *it == 0,
+    );
+
+    let target = json!({"kind": "Deployment", "name": APPS[2]});
+    cluster.patch_scaler("llama", &json!({"spec": {"pools": null, "spot": null, "scaleTargetRef": target}}));
+    wait_until("it to wake", || sizes(cluster), |sizes| sizes[2] >= 1);
+    let events = || cluster.kubectl(&["get", "events", "-n", "serving", "--field-selector=reason=WorkloadLeft"]);
+    wait_until("a warning", events, |events| events.contains("llama-reserved is no longer scaled"));
+
+    cluster.wait_for_condition("llama", "Ready", "Scaling");
+    wait_until("its pod", || cluster.status("llama")["readyReplicas"].as_u64(), |ready| *ready >= Some(1));
+    cluster.patch_deployment(APPS[2], &json!({"spec": {"replicas": 0}}));
+    cluster.wait_for_condition("llama", "Ready", "ScaledToZero");
+}

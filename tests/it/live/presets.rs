@@ -159,6 +159,31 @@ fn every_engine() -> Fleet {
     fleet.counter("triton", "nv_inference_queue_duration_us", &[("model", "m")], 10.0 * wait * 1e6);
     fleet.counter("triton", "nv_inference_request_duration_us", &[("model", "m")], 10.0 * (wait + 4.0) * 1e6);
 
+    for (metric, level) in [("running", 40.0), ("waiting", 0.0)] {
+        fleet.gauge("trtllm", &format!("trtllm_num_requests_{metric}"), &[("dp_rank", "0")], level);
+        fleet.gauge("flat", &format!("vllm_num_requests_{metric}"), &[], level);
+    }
+    for (app, engine) in [("trtllm", "trtllm"), ("flat", "vllm")] {
+        fleet.counter(app, &format!("{engine}_request_success_total"), &[("finished_reason", "stop")], 10.0);
+        fleet.waits(app, &format!("{engine}_request_queue_time_seconds"), &[]);
+        fleet.histogram(app, &format!("{engine}_e2e_request_latency_seconds"), &[], 10.0, 6.0);
+        fleet.histogram(app, &format!("{engine}_time_per_output_token_seconds"), &[], 10.0, 0.05);
+    }
+    fleet.counter("flat", "vllm_admission_rejections_total", &[], 2.0);
+    for (status, rate) in [("503", 2.0), ("400", 7.0)] {
+        fleet.counter("trtllm", "trtllm_request_error_total", &[("http_code", status)], rate);
+    }
+
+    for (app, work) in [("embedder", "embed"), ("reranker", "predict")] {
+        fleet.gauge(app, "te_queue_size", &[], 0.0);
+        fleet.counter(app, &format!("te_{work}_success"), &[], 10.0);
+        fleet.counter(app, "te_request_failure", &[("err", "overloaded")], 2.0);
+        fleet.counter(app, "te_request_failure", &[("err", "tokenization")], 7.0);
+        fleet.waits(app, &format!("te_{work}_queue_duration"), &[]);
+        fleet.histogram(app, &format!("te_{work}_duration"), &[], 10.0, 6.0);
+    }
+
+    fleet.gauge("sidecar", "vllm:num_requests_waiting", &[], 0.0);
     for (class, attempt, rate) in [("interactive", "first", 3.0), ("batch", "first", 9.0), ("standard", "retry", 50.0)]
     {
         fleet.counter("sidecar", "foresail_sidecar_arrivals_total", &[("class", class), ("attempt", attempt)], rate);
@@ -172,23 +197,32 @@ fn every_engine() -> Fleet {
 }
 
 fn reads_every_engine(store: &observe::Prometheus, fleet: &Fleet) {
-    let apps = ["new", "old", "both", "sglang", "gateway", "tgi", "triton", "sidecar"];
-    let engines = ["vllm", "vllm", "vllm", "sglang", "sglang", "tgi", "triton", "sidecar"];
-    for (app, engine) in apps.into_iter().zip(engines) {
+    let engines: [(&str, &[&str]); 7] = [
+        ("vllm", &["new", "old", "both", "flat"]),
+        ("sglang", &["sglang", "gateway"]),
+        ("tgi", &["tgi"]),
+        ("triton", &["triton"]),
+        ("trtllm", &["trtllm"]),
+        ("tei", &["embedder", "reranker"]),
+        ("sidecar", &["sidecar"]),
+    ];
+    for (engine, app) in engines.into_iter().flat_map(|(engine, apps)| apps.iter().map(move |app| (engine, *app))) {
+        let found = block_on(source(app, &json!({})).with_engine_found(store, fleet.at(0)));
+        assert_eq!(found.engine.name(), engine);
         println!("{app}");
         let source = source(app, &json!({"engine": engine}));
         let reading = live(store, fleet, &source);
         assert_eq!((&reading.problem, reading.pods.len()), (&None, 1));
         assert_near(reading.traffic.arrivals_per_second, 12.0);
         // One a second waits too long, and these engines refused the two that they did not finish.
-        let refused = if matches!(engine, "vllm" | "tgi" | "triton") { 2.0 } else { 0.0 };
+        let refused = if matches!(engine, "sglang" | "sidecar") { 0.0 } else { 2.0 };
         assert_near(reading.traffic.misses_per_second.queue_wait, 1.0 + refused);
         assert_near(reading.traffic.waiting, 0.0);
         assert_near(reading.traffic.running, 40.0);
         let replica = reading.pods.values().next().unwrap();
         assert_near(replica.completed_per_second, 10.0);
         assert_near(replica.service_seconds, 4.0);
-        assert_eq!(replica.inter_token_seconds.is_some(), engine == "vllm");
+        assert_eq!(replica.inter_token_seconds.is_some(), matches!(engine, "vllm" | "trtllm"));
         assert_eq!(reading.traffic.interactive_per_second.map(f64::round), (engine == "sidecar").then_some(3.0));
 
         assert_eq!(past_demand(store, fleet, &source).tokens, None);
@@ -437,6 +471,10 @@ fn dcgm_exporters_series_are_tied_to_the_workload_and_judged_as_the_agent_would(
     add("stuck", "DEV_POWER_USAGE", &[], |_| 500.0);
     add("hot", "DEV_THERMAL_VIOLATION", &[], |second| second * 1e9);
     add("hot", "DEV_SM_CLOCK", &[], |second| if second > 1800.0 { 1200.0 } else { 2000.0 });
+    for pod in ["one", "other"] {
+        let labels = [("exported_namespace", "serving"), ("exported_pod", pod), ("UUID", "time-sliced")];
+        fleet.gauge("dcgm-exporter", "DCGM_FI_DEV_POWER_USAGE", &labels, 500.0);
+    }
     // Neither had a series of errors before, and only the first had any series.
     for pod in ["first", "unwatched"] {
         let labels = [("exported_namespace", "serving"), ("exported_pod", pod), ("UUID", pod)];
@@ -451,6 +489,7 @@ fn dcgm_exporters_series_are_tied_to_the_workload_and_judged_as_the_agent_would(
         (Some(0.8), Some(500.0), Some("H100"))
     );
     assert_eq!(of("mig").busy, Some(0.5));
+    assert_eq!((of("one").watts, of("one").count), (Some(250.0), 0.5));
     let health = ["busy", "stuck", "crashed", "faulty", "hot"].map(|pod| (of(pod).health * 100.0).round() as u32);
     assert_eq!(health, [100, 100, 100, 25, 60]);
     assert_near(Some(of("first").health), 0.25);

@@ -1,0 +1,75 @@
+//! What each engine calls its metrics.
+
+mod hugging_face;
+mod llamacpp;
+mod nvidia;
+mod sglang;
+mod sidecar;
+mod vllm;
+
+use super::terms::Term;
+use crate::spec::{ByBound, Engine};
+
+/// A metric by its names, newest first. A pod that has several is read by the first only.
+#[derive(Clone, Copy)]
+pub(super) struct Metric {
+    pub names: &'static [&'static str],
+    /// Further label matchers, each after a comma.
+    pub filter: &'static str,
+    /// Brings it to requests, tokens or seconds.
+    pub scale: f64,
+}
+
+impl Metric {
+    /// Its names, each also as it comes through a gateway that allows no colons.
+    pub fn spellings(self) -> impl Iterator<Item = String> {
+        self.names.iter().flat_map(|name| {
+            let without_colon = name.contains(':').then(|| name.replace(':', "_"));
+            std::iter::once((*name).to_owned()).chain(without_colon)
+        })
+    }
+}
+
+const fn named(names: &'static [&'static str]) -> Metric {
+    Metric { names, filter: "", scale: 1.0 }
+}
+
+const fn only(filter: &'static str, names: &'static [&'static str]) -> Metric {
+    Metric { names, filter, scale: 1.0 }
+}
+
+pub(super) struct Preset {
+    /// Also the series by which a pod is seen to report.
+    pub waiting: Metric,
+    /// The part of those that another replica would relieve.
+    pub waiting_for_room: Option<Metric>,
+    pub running: Option<Metric>,
+    pub cache_usage: Option<Metric>,
+    /// Labels over which a series repeats one value.
+    pub repeated_over: &'static str,
+    /// Its series appear only with the first request.
+    pub starts_without_series: bool,
+    /// The queue is in front of the engine, whose time to the first token leaves it out.
+    pub waits_before_engine: bool,
+    /// The calls that its web server answered without an error, those whose client left included.
+    pub ended_calls: Option<Metric>,
+    /// A term that is listed twice in a row is the sum of the two.
+    pub counters: &'static [(Term, Metric)],
+    /// The terms for a histogram's sum and count.
+    pub histograms: &'static [(Term, Term, Metric)],
+    /// For each bound, a histogram with one observation for each request.
+    pub bounded: ByBound<Option<Metric>>,
+}
+
+pub(super) fn preset(engine: Engine) -> &'static Preset {
+    match engine {
+        Engine::Vllm => &vllm::VLLM,
+        Engine::Sglang => &sglang::SGLANG,
+        Engine::Trtllm => &nvidia::TRTLLM,
+        Engine::Triton => &nvidia::TRITON,
+        Engine::Tgi => &hugging_face::TGI,
+        Engine::Tei => &hugging_face::TEI,
+        Engine::Llamacpp => &llamacpp::LLAMACPP,
+        Engine::Sidecar => &sidecar::SIDECAR,
+    }
+}
