@@ -23,6 +23,7 @@ pub struct Ticket(u64);
 pub struct Slot {
     class: Class,
     long: bool,
+    sequences: usize,
     since: Duration,
 }
 
@@ -135,8 +136,8 @@ impl<T> Queue<T> {
     /// Gives back the slot of a request that was cut short, which says nothing of service times.
     #[expect(clippy::needless_pass_by_value, reason = "taking the slot is what stops a second return")]
     pub fn abort(&mut self, now: Duration, slot: Slot) {
-        self.running[slot.class] -= 1;
-        self.running_long -= usize::from(slot.long);
+        self.running[slot.class] -= slot.sequences;
+        self.running_long -= usize::from(slot.long) * slot.sequences;
         self.advance(now);
     }
 
@@ -188,7 +189,10 @@ impl<T> Queue<T> {
     }
 
     pub fn waiting(&self) -> ByClass<usize> {
-        ByClass::from_fn(|class| self.waiters.iter().filter(|waiter| waiter.request.class == class).count())
+        let requests = || self.waiters.iter().map(|waiter| waiter.request);
+        ByClass::from_fn(|class| {
+            requests().filter(|request| request.class == class).map(|request| request.sequences).sum()
+        })
     }
 
     /// Zero for a class with nothing waiting.
@@ -282,9 +286,10 @@ impl<T> Queue<T> {
     }
 
     fn start(&mut self, now: Duration, waiter: Waiter<T>) {
-        let slot = Slot { class: waiter.request.class, long: self.is_long(waiter.request), since: now };
-        self.running[slot.class] += 1;
-        self.running_long += usize::from(slot.long);
+        let Request { class, sequences, .. } = waiter.request;
+        let slot = Slot { class, long: self.is_long(waiter.request), sequences, since: now };
+        self.running[class] += sequences;
+        self.running_long += usize::from(slot.long) * sequences;
         self.announce(now, waiter, Verdict::Start(slot));
     }
 

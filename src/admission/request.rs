@@ -74,13 +74,21 @@ impl<T> IndexMut<Class> for ByClass<T> {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {
     pub class: Class,
     /// Not the caller's first attempt.
     pub retry: bool,
     /// The size of its body, which it holds in memory while it waits.
     pub bytes: usize,
+    /// How many requests the engine makes of it. It starts when one slot is free, and then holds this many.
+    pub sequences: usize,
+}
+
+impl Default for Request {
+    fn default() -> Self {
+        Self { class: Class::default(), retry: false, bytes: 0, sequences: 1 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

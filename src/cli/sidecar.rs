@@ -96,6 +96,9 @@ struct LimitArgs {
     /// The largest request body
     #[arg(long, value_name = "SIZE", default_value = "16Mi", value_parser = size)]
     max_body_bytes: usize,
+    /// The most connections, and the most open requests. Further connections wait, and the oldest make way for them
+    #[arg(long, value_name = "N", default_value = "4096")]
+    max_connections: NonZeroU32,
     /// For a client to send its headers, to send its body, and to read more of a response
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = positive_duration)]
     client_timeout: Duration,
@@ -130,6 +133,7 @@ impl Args {
             priority_header: self.queue.priority_header,
             bypass: self.queue.bypass,
             max_body_bytes: self.limits.max_body_bytes,
+            max_connections: self.limits.max_connections.get() as usize,
             client_timeout: self.limits.client_timeout,
             idle_timeout: self.limits.idle_timeout,
             upstream_timeout: self.limits.upstream_timeout,

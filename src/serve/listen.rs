@@ -34,12 +34,12 @@ const LIMITS: ConnectionLimits = ConnectionLimits {
 pub(super) struct Peer(pub Option<Arc<str>>);
 
 pub async fn serve_http(listener: TcpListener, routes: Router) {
-    accept(&listener, Some(MOST_CONNECTIONS), |stream| converse(stream, routes.clone(), Peer(None))).await;
+    accept(&listener, MOST_CONNECTIONS, |stream, _| converse(stream, routes.clone(), Peer(None))).await;
 }
 
 /// `config` is asked at each handshake. While it gives nothing, connections are closed.
 pub async fn serve_https(listener: TcpListener, routes: Router, config: impl Fn() -> Option<Arc<ServerConfig>>) {
-    accept(&listener, Some(MOST_CONNECTIONS), |stream| {
+    accept(&listener, MOST_CONNECTIONS, |stream, _| {
         let (routes, config) = (routes.clone(), config());
         async move {
             let Some(config) = config else { return };

@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, error::Error, io, pin::Pin, sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use http::{Request, Response};
 use hyper::{
     body::{Body, Incoming},
@@ -15,7 +16,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{head_timer::HeadTimer, protocol::Opened};
+use super::{Crowding, head_timer::HeadTimer, protocol::Opened};
 
 const MOST_HEADER_BYTES: u32 = 64 << 10;
 const MOST_HEADERS: usize = 1000;
@@ -40,18 +41,26 @@ pub struct ConnectionLimits {
 }
 
 /// Tells a connection to finish its requests and close. The sender can wait until all are dropped.
-pub struct ShutdownNotice(Option<watch::Receiver<()>>);
+pub struct ShutdownNotice {
+    exit: Option<watch::Receiver<()>>,
+    crowding: Option<Crowding>,
+}
 
 impl ShutdownNotice {
     /// For a connection that no shutdown waits for.
-    pub const NEVER: Self = Self(None);
+    pub const NEVER: Self = Self { exit: None, crowding: None };
 
     pub fn from_sender(sender: &watch::Sender<()>) -> Self {
-        Self(Some(sender.subscribe()))
+        Self { exit: Some(sender.subscribe()), crowding: None }
+    }
+
+    /// It is also given when the connection's place is needed, though not before its first request.
+    pub fn or_when(self, crowding: Crowding) -> Self {
+        Self { crowding: Some(crowding), ..self }
     }
 
     async fn given(&mut self) {
-        match &mut self.0 {
+        match &mut self.exit {
             Some(receiver) => receiver.changed().await.unwrap_or_default(),
             None => std::future::pending().await,
         }
@@ -59,9 +68,12 @@ impl ShutdownNotice {
 
     /// Drives `connection` to its end, and calls `wind_down` on it if the notice comes first.
     async fn drive<C: Future>(&mut self, mut connection: Pin<&mut C>, wind_down: fn(Pin<&mut C>)) -> C::Output {
+        let crowding = self.crowding.take();
+        let asked_to_make_way = OptionFuture::from(crowding.as_ref().map(|crowding| crowding.0.notified()));
         tokio::select! {
             biased;
             ended = &mut connection => return ended,
+            Some(()) = asked_to_make_way => wind_down(connection.as_mut()),
             () = self.given() => wind_down(connection.as_mut()),
         }
         connection.await

@@ -5,5 +5,5 @@ mod connection;
 mod head_timer;
 mod protocol;
 
-pub use accept::accept;
+pub use accept::{Crowding, accept};
 pub use connection::{ConnectionLimits, ShutdownNotice, serve_connection};

@@ -31,10 +31,10 @@ const READS: [&str; 25] = [
     "/v2/models/*/versions/*/ready",
 ];
 
-/// The same, whatever the method.
-const CALLS: [&str; 35] = [
-    "/metrics",
-    "/v1/metrics",
+pub(super) const METRICS: [&str; 2] = ["/metrics", "/v1/metrics"];
+
+/// The same as the reads, whatever the method.
+const CALLS: [&str; 33] = [
     "/health",
     "/healthz",
     "/livez",
@@ -74,15 +74,20 @@ pub(super) fn uses_no_gpu(method: &Method, path: &str) -> bool {
     let is_among = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern, path));
     match *method {
         Method::OPTIONS => true,
-        Method::GET | Method::HEAD => is_among(&CALLS) || is_among(&READS),
-        _ => is_among(&CALLS),
+        Method::GET | Method::HEAD => is_among(&METRICS) || is_among(&CALLS) || is_among(&READS),
+        _ => is_among(&METRICS) || is_among(&CALLS),
     }
 }
 
 /// A path matches whole, and `*` stands for one segment that no server could resolve to another place.
 pub(super) fn matches(pattern: &str, path: &str) -> bool {
-    let Some((before, after)) = pattern.split_once('*') else { return pattern == path };
-    let Some(rest) = path.strip_prefix(before) else { return false };
+    // Nearly every pattern is ruled out within a few bytes, and each request meets them all.
+    let same =
+        pattern.bytes().zip(path.bytes()).take_while(|(wanted, found)| wanted == found && *wanted != b'*').count();
+    if pattern.as_bytes().get(same) != Some(&b'*') {
+        return same == pattern.len() && same == path.len();
+    }
+    let (after, rest) = (&pattern[same + 1..], &path[same..]);
     let (segment, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let is_plain = !matches!(segment, "" | "." | "..") && !segment.contains(['%', '\\']);
     is_plain && matches(after, rest)

@@ -19,6 +19,8 @@ pub struct Config {
     /// Paths that skip the queue, besides the well-known ones.
     pub bypass: Vec<PathAndQuery>,
     pub max_body_bytes: usize,
+    /// Also the most requests that are open at once.
+    pub max_connections: usize,
     /// For a client to send its headers, to send its body, and to take any more of a response.
     pub client_timeout: Duration,
     /// For a client to begin its next request on an HTTP/1 connection.

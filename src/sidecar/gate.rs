@@ -99,8 +99,11 @@ pub(super) struct Arrival<'a> {
 }
 
 impl Arrival<'_> {
-    pub fn upload_is_over(mut self) {
-        self.uploading = None;
+    /// It was counted as one, and turns out to be so many `sequences`.
+    pub fn upload_is_over(mut self, sequences: usize) {
+        if let Some(request) = self.uploading.take().filter(|_| sequences > 1) {
+            self.gate.metrics.arrived(Request { sequences: sequences - 1, ..request });
+        }
     }
 }
 
@@ -127,7 +130,7 @@ impl Drop for Place<'_> {
         let (gate, request) = (self.gate, self.request);
         if let Some(left) = gate.update(|queue, now| queue.cancel(ticket).map(|_| now)) {
             gate.metrics.waited(request, left.saturating_sub(self.arrived));
-            gate.metrics.abandoned_waiting(request.class);
+            gate.metrics.abandoned_waiting(request);
             return;
         }
         // The verdict came just as the client left.
@@ -159,12 +162,12 @@ impl Permit {
         match outcome {
             Outcome::Served => {
                 if let Some(held) = self.release(Queue::finish) {
-                    self.gate.metrics.served(self.request.class, held);
+                    self.gate.metrics.served(self.request, held);
                 }
             }
             Outcome::ErrorStatus => {
                 self.release(Queue::abort);
-                self.gate.metrics.error_status(self.request.class);
+                self.gate.metrics.error_status(self.request);
             }
         }
     }
@@ -183,7 +186,7 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         if self.release(Queue::abort).is_some() {
-            self.gate.metrics.abandoned_running(self.request.class);
+            self.gate.metrics.abandoned_running(self.request);
         }
     }
 }

@@ -18,8 +18,8 @@ use hyper::body::Incoming;
 
 use super::{Config, rejection::Rejection};
 
-/// This much of each body is not charged, so that a few large uploads cannot lock out the rest.
-const UNCHARGED_BYTES: usize = 64 << 10;
+/// This much of each body has a budget of its own, so that a few large uploads cannot lock out the rest.
+const FIRST_BYTES: usize = 64 << 10;
 
 /// A request's body on its way upstream.
 pub(super) enum Payload {
@@ -32,10 +32,10 @@ pub(super) enum Payload {
 }
 
 impl Payload {
-    pub fn bytes_held(&self) -> usize {
+    pub fn held(&self) -> &[u8] {
         match self {
-            Self::Read { data, .. } => data.len(),
-            Self::Streaming(_) => 0,
+            Self::Read { data, .. } => data,
+            Self::Streaming(_) => &[],
         }
     }
 }
@@ -79,17 +79,18 @@ pub(super) struct Intake {
     max_body_bytes: usize,
     timeout: Duration,
     /// For all the bodies being read, which the queue's own bound does not cover yet.
-    budget: usize,
-    charged: AtomicUsize,
+    first_bytes: Budget,
+    further_bytes: Budget,
 }
 
 impl Intake {
     pub fn new(config: &Config) -> Self {
+        let budget = || Budget { most: config.policy.max_waiting_bytes.max(config.max_body_bytes), used: 0.into() };
         Self {
             max_body_bytes: config.max_body_bytes,
             timeout: config.client_timeout,
-            budget: config.policy.max_waiting_bytes.max(config.max_body_bytes),
-            charged: AtomicUsize::new(0),
+            first_bytes: budget(),
+            further_bytes: budget(),
         }
     }
 
@@ -106,14 +107,22 @@ impl Intake {
     }
 
     async fn collect(&self, mut body: Incoming) -> Result<Payload, Rejection> {
-        let mut charge = Charge { intake: self, bytes: 0 };
+        let (mut first, mut further) = (Charge::on(&self.first_bytes), Charge::on(&self.further_bytes));
         let (mut data, mut trailers) = (BytesMut::new(), None);
         while !body.is_end_stream()
             && let Some(frame) = body.frame().await
         {
             match frame.map_err(|_| Rejection::BodyBroken)?.into_data() {
                 Ok(chunk) => {
-                    charge.grow_to(data.len() + chunk.len())?;
+                    let length = data.len() + chunk.len();
+                    if length > self.max_body_bytes {
+                        return Err(Rejection::BodyTooLarge(self.max_body_bytes));
+                    }
+                    // A small body that comes whole is the queue's at once, however many others stall.
+                    if !body.is_end_stream() {
+                        first.grow_to(length.min(FIRST_BYTES))?;
+                    }
+                    further.grow_to(length.saturating_sub(FIRST_BYTES))?;
                     data.extend_from_slice(&chunk);
                 }
                 Err(frame) => trailers = frame.into_trailers().ok().map(Box::new),
@@ -123,20 +132,25 @@ impl Intake {
     }
 }
 
-/// One body's part of the budget.
+struct Budget {
+    most: usize,
+    used: AtomicUsize,
+}
+
+/// One body's part of a budget.
 struct Charge<'a> {
-    intake: &'a Intake,
+    budget: &'a Budget,
     bytes: usize,
 }
 
-impl Charge<'_> {
-    fn grow_to(&mut self, body_bytes: usize) -> Result<(), Rejection> {
-        if body_bytes > self.intake.max_body_bytes {
-            return Err(Rejection::BodyTooLarge(self.intake.max_body_bytes));
-        }
-        let more = body_bytes.saturating_sub(UNCHARGED_BYTES) - self.bytes;
-        self.bytes += more;
-        if more > 0 && self.intake.charged.fetch_add(more, Relaxed) + more > self.intake.budget {
+impl<'a> Charge<'a> {
+    fn on(budget: &'a Budget) -> Self {
+        Self { budget, bytes: 0 }
+    }
+
+    fn grow_to(&mut self, bytes: usize) -> Result<(), Rejection> {
+        let more = bytes - std::mem::replace(&mut self.bytes, bytes);
+        if more > 0 && self.budget.used.fetch_add(more, Relaxed) + more > self.budget.most {
             return Err(Rejection::TooManyUploads);
         }
         Ok(())
@@ -145,6 +159,6 @@ impl Charge<'_> {
 
 impl Drop for Charge<'_> {
     fn drop(&mut self) {
-        self.intake.charged.fetch_sub(self.bytes, Relaxed);
+        self.budget.used.fetch_sub(self.bytes, Relaxed);
     }
 }

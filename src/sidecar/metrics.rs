@@ -110,27 +110,27 @@ impl Metrics {
     }
 
     pub fn arrived(&self, request: Request) {
-        self.classes[request.class].arrivals[usize::from(request.retry)].inc();
+        count(&self.classes[request.class].arrivals[usize::from(request.retry)], request);
     }
 
     pub fn waited(&self, request: Request, wait: Duration) {
-        self.classes[request.class].wait[usize::from(request.retry)].observe(wait.as_secs_f64());
+        observe(&self.classes[request.class].wait[usize::from(request.retry)], request, wait);
     }
 
-    pub fn served(&self, class: Class, held: Duration) {
-        self.classes[class].service.observe(held.as_secs_f64());
+    pub fn served(&self, request: Request, held: Duration) {
+        observe(&self.classes[request.class].service, request, held);
     }
 
-    pub fn error_status(&self, class: Class) {
-        self.classes[class].error_statuses.inc();
+    pub fn error_status(&self, request: Request) {
+        count(&self.classes[request.class].error_statuses, request);
     }
 
-    pub fn abandoned_waiting(&self, class: Class) {
-        self.classes[class].abandoned_waiting.inc();
+    pub fn abandoned_waiting(&self, request: Request) {
+        count(&self.classes[request.class].abandoned_waiting, request);
     }
 
-    pub fn abandoned_running(&self, class: Class) {
-        self.classes[class].abandoned_running.inc();
+    pub fn abandoned_running(&self, request: Request) {
+        count(&self.classes[request.class].abandoned_running, request);
     }
 
     pub fn rejected(&self, request: Request, rejection: &Rejection) {
@@ -142,14 +142,14 @@ impl Metrics {
                 Reason::Full => &class.full[attempt],
                 Reason::Expired => &class.late[attempt],
             },
-            Rejection::TooManyUploads => &class.full[attempt],
+            Rejection::TooManyUploads | Rejection::TooManyOpen => &class.full[attempt],
             Rejection::Draining => &class.draining[attempt],
             Rejection::BodyTooLarge(_) | Rejection::BodyTimedOut | Rejection::BodyBroken | Rejection::NoPath => {
                 &class.client_failures
             }
             Rejection::Upstream(_) => &class.upstream_failures,
         };
-        counter.inc();
+        count(counter, request);
     }
 
     pub fn read_gauges<T>(&self, queue: &Queue<T>, now: Duration) {
@@ -168,4 +168,12 @@ impl Metrics {
         text::encode(&mut page, &self.registry).expect("writing to a string cannot fail");
         page
     }
+}
+
+fn count(counter: &Counter, request: Request) {
+    counter.inc_by(request.sequences as u64);
+}
+
+fn observe(histogram: &Histogram, request: Request, time: Duration) {
+    (0..request.sequences).for_each(|_| histogram.observe(time.as_secs_f64()));
 }

@@ -13,6 +13,7 @@ mod metrics;
 mod proxy;
 mod rejection;
 mod relay;
+mod sequences;
 mod shed_log;
 mod socket;
 mod tunnel;
@@ -49,6 +50,8 @@ const LISTEN_BACKLOG: u32 = 4096;
 /// The most of its body that a waiting gRPC call can have sent.
 const STREAM_WINDOW: u32 = 256 << 10;
 const MOST_STREAMS: u32 = 4096;
+/// For the runtime, the listener, the log and health checks.
+const OTHER_FILES: u64 = 24;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SidecarError {
@@ -61,7 +64,7 @@ pub enum SidecarError {
 }
 
 /// Serves until SIGTERM or SIGINT, then finishes the requests that it has accepted.
-pub async fn run(config: Config) -> Result<(), SidecarError> {
+pub async fn run(mut config: Config) -> Result<(), SidecarError> {
     let mut terminate = signal(SignalKind::terminate()).map_err(SidecarError::Signals)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(SidecarError::Signals)?;
     let mut stop_signal = async || {
@@ -70,9 +73,7 @@ pub async fn run(config: Config) -> Result<(), SidecarError> {
             _ = interrupt.recv() => {}
         }
     };
-    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-        tracing::warn!(%error, "cannot raise the limit on open files");
-    }
+    config.max_connections = within_file_limit(config.max_connections);
     let (listener, address) = listen(config.listen).map_err(|error| SidecarError::Listen(config.listen, error))?;
     tracing::info!(%address, upstream = %config.upstream, concurrency = config.policy.concurrency, "listening");
 
@@ -99,6 +100,16 @@ pub async fn run(config: Config) -> Result<(), SidecarError> {
     outcome
 }
 
+/// Each connection may need one to the upstream. To accept more than that allows would fail their requests.
+fn within_file_limit(connections: usize) -> usize {
+    let files = rlimit::increase_nofile_limit(u64::MAX).or_else(|_| rlimit::Resource::NOFILE.get_soft());
+    let possible = files.map_or(connections, |files| (files.saturating_sub(OTHER_FILES) / 2).max(1) as usize);
+    if possible < connections {
+        tracing::warn!("the limit on open files allows only {possible} connections");
+    }
+    connections.min(possible)
+}
+
 fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
@@ -122,7 +133,7 @@ async fn accept(listener: &TcpListener, proxy: &Arc<Proxy>, shutdown: &watch::Se
         connection_window: STREAM_WINDOW * MOST_STREAMS,
         adds_date: false,
     };
-    let handle = |stream| {
+    let handle = |stream, crowding| {
         let notice = if proxy.is_draining() { ShutdownNotice::NEVER } else { ShutdownNotice::from_sender(shutdown) };
         let (proxy, speaks_http10) = (Arc::clone(proxy), Arc::new(AtomicBool::new(false)));
         let client = Peer::Client { takes_close_for_end: Arc::clone(&speaks_http10) };
@@ -130,7 +141,7 @@ async fn accept(listener: &TcpListener, proxy: &Arc<Proxy>, shutdown: &watch::Se
             speaks_http10.store(request.version() == Version::HTTP_10, Relaxed);
             Arc::clone(&proxy).handle(request)
         });
-        server::serve_connection(Socket::new(stream, client_timeout, client), service, limits, notice)
+        server::serve_connection(Socket::new(stream, client_timeout, client), service, limits, notice.or_when(crowding))
     };
-    server::accept(listener, None, handle).await;
+    server::accept(listener, proxy.config.max_connections, handle).await;
 }

@@ -10,7 +10,7 @@ use std::{
 
 use http::{Request, Response, StatusCode, Version, request::Parts};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::{
     Config, bypass,
@@ -19,14 +19,20 @@ use super::{
     intake::{Intake, Payload},
     rejection::Rejection,
     relay::{Relay, Reply},
-    tunnel,
+    sequences, tunnel,
     upstream::Upstream,
     warm_up,
 };
 use crate::admission;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-const METRICS_PATHS: [&str; 2] = ["/metrics", "/v1/metrics"];
+
+/// A request whose body has been taken in.
+struct Received {
+    payload: Payload,
+    /// Its place among the open requests.
+    place: OwnedSemaphorePermit,
+}
 
 pub(super) struct Proxy {
     pub config: Config,
@@ -35,6 +41,8 @@ pub(super) struct Proxy {
     /// Each open WebSocket holds a receiver, so that the exit can wait for them.
     pub tunnels: watch::Sender<()>,
     intake: Intake,
+    /// One HTTP/2 connection can open thousands, so the limit on connections does not bound them.
+    open_requests: Arc<Semaphore>,
     warm: AtomicBool,
     draining: AtomicBool,
 }
@@ -47,6 +55,7 @@ impl Proxy {
             upstream: Upstream::new(config.upstream.clone(), config.upstream_timeout),
             tunnels: watch::Sender::new(()),
             intake: Intake::new(&config),
+            open_requests: Arc::new(Semaphore::new(config.max_connections)),
             warm: AtomicBool::new(config.warm_up.is_empty()),
             draining: AtomicBool::new(false),
             config,
@@ -75,7 +84,7 @@ impl Proxy {
             "/foresail/ready" => Ok(Box::pin(self.readiness()).await),
             _ if self.skips_queue(&head) => Box::pin(self.bypass(head, body)).await,
             _ => match self.queue(&head, body).await {
-                Ok((payload, permit)) => self.forward(head, payload, Some(permit)).await,
+                Ok((received, permit)) => self.forward(head, received, Some(permit)).await,
                 Err(rejection) => Err(rejection),
             },
         };
@@ -102,45 +111,45 @@ impl Proxy {
 
     async fn bypass(&self, head: Parts, body: Incoming) -> Result<Response<Reply>, Rejection> {
         // A load balancer that checks the engine's own health path must see the drain too.
-        if self.is_draining() && !METRICS_PATHS.contains(&head.uri.path()) {
+        if self.is_draining() && !bypass::METRICS.contains(&head.uri.path()) {
             return Err(Rejection::Draining);
         }
-        let payload = self.receive(&head, body).await?;
-        self.forward(head, payload, None).await
+        let received = self.receive(&head, body).await?;
+        self.forward(head, received, None).await
     }
 
-    async fn queue(&self, head: &Parts, body: Incoming) -> Result<(Payload, Permit), Rejection> {
+    async fn queue(&self, head: &Parts, body: Incoming) -> Result<(Received, Permit), Rejection> {
         let class = headers::class(&head.headers, &self.config.priority_header);
-        let request = admission::Request { class, retry: headers::is_retry(&head.headers), bytes: 0 };
+        let mut request = admission::Request { class, retry: headers::is_retry(&head.headers), ..Default::default() };
         let arrival = self.gate.count_arrival(request);
         let received = if self.is_draining() { Err(Rejection::Draining) } else { self.receive(head, body).await };
-        arrival.upload_is_over();
-        let admitted = async {
-            let payload = received?;
-            let permit = self.gate.admit(admission::Request { bytes: payload.bytes_held(), ..request }).await?;
-            Ok((payload, permit))
-        };
+        if let Ok(Received { payload, .. }) = &received {
+            request.bytes = payload.held().len();
+            request.sequences = sequences::count(head.uri.path(), payload.held());
+        }
+        arrival.upload_is_over(request.sequences);
+        let admitted = async { Ok((received?, self.gate.admit(request).await?)) };
         admitted.await.inspect_err(|rejection| self.gate.count_rejection(request, rejection))
     }
 
-    async fn receive(&self, head: &Parts, body: Incoming) -> Result<Payload, Rejection> {
+    async fn receive(&self, head: &Parts, body: Incoming) -> Result<Received, Rejection> {
         if head.uri.path_and_query().is_none() {
-            Err(Rejection::NoPath)
-        } else if head.version == Version::HTTP_2 && headers::is_grpc(&head.headers) {
-            Ok(Payload::Streaming(body))
-        } else {
-            self.intake.read(body).await
+            return Err(Rejection::NoPath);
         }
+        let place = Arc::clone(&self.open_requests).try_acquire_owned().map_err(|_| Rejection::TooManyOpen)?;
+        let streams = head.version == Version::HTTP_2 && headers::is_grpc(&head.headers);
+        let payload = if streams { Payload::Streaming(body) } else { self.intake.read(body).await? };
+        Ok(Received { payload, place })
     }
 
     async fn forward(
         &self,
         mut head: Parts,
-        body: Payload,
+        received: Received,
         permit: Option<Permit>,
     ) -> Result<Response<Reply>, Rejection> {
         let (client_version, client_upgrade) = (head.version, head.extensions.remove::<OnUpgrade>());
-        let (mut response, connection) = match self.upstream.send(head, body).await {
+        let (mut response, mut connection) = match self.upstream.send(head, received.payload).await {
             Ok(answered) => answered,
             Err(error) => {
                 let rejection = error.into();
@@ -150,6 +159,7 @@ impl Proxy {
                 return Err(rejection);
             }
         };
+        connection.place = Some(received.place);
         headers::remove_hop_by_hop(response.headers_mut());
         *response.version_mut() = client_version;
         if let Some(client) = client_upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {

@@ -22,6 +22,8 @@ pub(super) enum Rejection {
     Draining,
     #[error("The server is receiving too many large requests at once.")]
     TooManyUploads,
+    #[error("The server has too many requests open.")]
+    TooManyOpen,
     #[error("The request body is over the limit of {0} bytes.")]
     BodyTooLarge(usize),
     #[error("The request body did not arrive in time.")]
@@ -46,6 +48,7 @@ impl Rejection {
             },
             Self::Draining => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
             Self::TooManyUploads => (StatusCode::SERVICE_UNAVAILABLE, "too_many_uploads"),
+            Self::TooManyOpen => (StatusCode::SERVICE_UNAVAILABLE, "too_many_open_requests"),
             Self::BodyTooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"),
             Self::BodyTimedOut => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
             Self::BodyBroken | Self::NoPath => (StatusCode::BAD_REQUEST, "bad_request"),
@@ -58,7 +61,7 @@ impl Rejection {
         match self {
             Self::Refused(refusal) => Some(refusal.retry_after),
             // Another replica can take it at once.
-            Self::Draining | Self::TooManyUploads => Some(Duration::from_secs(1)),
+            Self::Draining | Self::TooManyUploads | Self::TooManyOpen => Some(Duration::from_secs(1)),
             _ => None,
         }
     }

@@ -1,7 +1,8 @@
 //! Connections to the model server.
 //!
 //! Each carries one request at a time, on HTTP/2 too. Dropping it then cancels exactly that request,
-//! and neither a server's stream limit nor another call's flow control can hold one up.
+//! and neither a server's stream limit nor another call's flow control can hold one up. hyper-util's
+//! client would put all HTTP/2 calls on one connection, so the pool is kept here.
 
 use std::{
     collections::VecDeque,
@@ -24,7 +25,7 @@ use hyper::{
     client::conn::{TrySendError, http1, http2},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::{net::TcpStream, time::timeout};
+use tokio::{net::TcpStream, sync::OwnedSemaphorePermit, time::timeout};
 
 use super::{
     UpstreamUrl, headers,
@@ -97,6 +98,8 @@ impl Pool {
 pub(super) struct BusyConnection {
     link: Link,
     pool: Arc<Pool>,
+    /// Its request's, which stays open until the response has ended.
+    pub place: Option<OwnedSemaphorePermit>,
 }
 
 impl BusyConnection {
@@ -149,7 +152,7 @@ impl Upstream {
             let mut exchange = pin!(link.sender.send(request));
             let watched = poll_fn(|context| link.silence.watch(context, |context| exchange.as_mut().poll(context)));
             match watched.await.ok_or(UpstreamError::Silent)? {
-                Ok(response) => return Ok((response, BusyConnection { link, pool: Arc::clone(pool) })),
+                Ok(response) => return Ok((response, BusyConnection { link, pool: Arc::clone(pool), place: None })),
                 // A request comes back only if none of it was written, so none ever runs twice.
                 Err(mut failure) => match failure.take_message() {
                     Some(unsent) if reused => request = unsent,

@@ -34,7 +34,8 @@ impl World {
         match random.random_range(0..20) {
             0..10 => {
                 let class = Class::ALL[random.random_range(0..3)];
-                let request = Request { class, retry: random.random_bool(0.2), bytes: random.random_range(0..100) };
+                let request =
+                    Request { class, retry: random.random_bool(0.2), bytes: random.random_range(0..100), sequences: 1 };
                 let ticket = self.queue.arrive(self.now, request, self.requests.len());
                 self.requests.push((ticket, request, 0));
             }

@@ -126,7 +126,7 @@ fn batch_is_shed_from_80_percent_then_displaced_and_only_then_is_the_queue_full(
 #[test]
 fn bytes_bound_the_queue_and_nobody_is_displaced_in_vain() {
     let mut story = Story::busy(Policy { max_waiting_bytes: 100, ..one_slot(100) });
-    let sized = |class, bytes| Request { class, bytes, retry: false };
+    let sized = |class, bytes| Request { class, bytes, retry: false, sequences: 1 };
     story.send_as(sized(Batch, 20), "ab");
     story.send_as(sized(Standard, 50), "s");
     story.send_as(sized(Standard, 51), "t");
@@ -159,9 +159,9 @@ fn age_promotes_batch_to_standard() {
 fn a_retry_ranks_one_class_lower() {
     let mut story = Story::busy(one_slot(5));
     story.send(Standard, "s");
-    story.send_as(Request { class: Interactive, retry: true, bytes: 0 }, "r");
+    story.send_as(Request { class: Interactive, retry: true, bytes: 0, sequences: 1 }, "r");
     story.send(Interactive, "ij");
-    story.send_as(Request { class: Standard, retry: true, bytes: 0 }, "x");
+    story.send_as(Request { class: Standard, retry: true, bytes: 0, sequences: 1 }, "x");
     story.finish_oldest(4);
     assert_eq!((story.started.as_str(), story.reasons()), ("ijsr", vec![('x', Reason::Crowded)]));
 }

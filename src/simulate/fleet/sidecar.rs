@@ -57,7 +57,7 @@ impl Sidecar {
         let bytes = request.length.input as usize * BYTES_PER_TOKEN;
         let now = Duration::from_secs_f64(request.arrived);
         self.queued += 1;
-        self.queue.arrive(now, admission::Request { class, retry: false, bytes }, request);
+        self.queue.arrive(now, admission::Request { class, bytes, ..admission::Request::default() }, request);
         self.apply_verdicts(batcher);
     }
 

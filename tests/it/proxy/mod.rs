@@ -1,6 +1,7 @@
 //! The sidecar as a process, between scripted clients and a scripted upstream.
 
 mod chaos;
+mod crowds;
 mod lifecycle;
 mod limits;
 mod openai;

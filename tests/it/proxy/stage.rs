@@ -160,13 +160,17 @@ pub async fn stage(flags: &str) -> (Sidecar, Upstream) {
 
 impl Sidecar {
     pub async fn start(flags: &str) -> Self {
+        Self::start_by(foresail(), flags).await
+    }
+
+    /// `command` must end with the path of the binary.
+    pub async fn start_by(mut command: Command, flags: &str) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let mut command = foresail();
         command.args(["sidecar", "--listen", "127.0.0.1:0"]).args(flags.split_whitespace());
         command.env_remove("RUST_LOG");
         let process = command.stderr(File::create(log.path()).unwrap()).spawn().unwrap();
         let mut sidecar = Self { address: ([127, 0, 0, 1], 0).into(), process, log };
-        until("the sidecar's start", async || sidecar.log().contains('\n')).await;
+        until("the sidecar's start", async || sidecar.log().contains("concurrency=")).await;
         let log = sidecar.log();
         let address = log.split_once("address=").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
         sidecar.address = address.expect(&log);
