@@ -64,7 +64,8 @@ impl ScalerView {
 pub struct ChartPoint {
     pub at: Timestamp,
     pub arrivals_per_second: f32,
-    /// The forecast for the minute that starts here.
+    /// The furthest that the forecast then reached, and what it gave for that time.
+    pub minutes_ahead: u16,
     pub p50: f32,
     pub p90: f32,
     pub waiting: f32,
@@ -80,12 +81,14 @@ impl ChartPoint {
             return;
         }
         let known = |value: Option<f64>| value.map_or(f32::NAN, |value| value as f32);
-        let next = forecast.and_then(|forecast| forecast.steps.first());
+        let furthest = forecast.and_then(|forecast| forecast.steps.last());
+        let reach = forecast.map(|forecast| forecast.start + forecast.step * forecast.steps.len() as i32);
         let point = Self {
             at: observation.at,
             arrivals_per_second: known(observation.traffic.arrivals_per_second),
-            p50: known(next.map(|step| step.p50)),
-            p90: known(next.map(|step| step.p90)),
+            minutes_ahead: reach.map_or(0, |reach| (minute(reach) - minute(observation.at)).max(0) as u16),
+            p50: known(furthest.map(|step| step.p50)),
+            p90: known(furthest.map(|step| step.p90)),
             waiting: known(observation.traffic.waiting),
             ready: known(observation.pools.iter().map(|pool| pool.ready.map(f64::from)).sum()),
             desired: decision.desired_replicas as f32,

@@ -47,6 +47,14 @@ impl Axis {
         }
     }
 
+    /// The inverse of [`Self::position`].
+    pub fn value_at(&self, position: f64) -> f64 {
+        match self.scale {
+            Scale::Log => self.low * (self.high / self.low).powf(position),
+            Scale::Linear | Scale::Time => self.low + position * (self.high - self.low),
+        }
+    }
+
     pub fn ticks(&self) -> Vec<(f64, String)> {
         let values: Vec<f64> = match self.scale {
             Scale::Linear => self.multiples(self.round_step()),

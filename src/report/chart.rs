@@ -54,6 +54,17 @@ pub(super) enum Shape {
     },
 }
 
+impl Shape {
+    /// Its points as x, low and high. Only a band's low and high differ.
+    pub fn points(&self) -> Vec<(f64, f64, f64)> {
+        match self {
+            Self::Line(points) | Self::Dots(points) => points.iter().map(|&(x, y)| (x, y, y)).collect(),
+            Self::Band(points) => points.clone(),
+            Self::Spans { .. } => Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Layer {
     pub name: String,
@@ -104,7 +115,7 @@ impl Chart {
         Self { unit: unit.to_owned(), ..self }
     }
 
-    /// Of the plot, on a chart 1000 wide.
+    /// Of the plot, in pixels.
     pub fn height(self, height: u32) -> Self {
         Self { height: height.into(), ..self }
     }
@@ -177,11 +188,6 @@ impl Chart {
     pub fn label(mut self, x: f64, y: f64, text: &str) -> Self {
         self.labels.push(((x, y), text.to_owned()));
         self
-    }
-
-    /// A `<figure>` with its title, legend and SVG, styled by [`super::STYLE`].
-    pub fn to_html(&self) -> String {
-        super::svg::figure(self)
     }
 
     fn spans(self, name: &str, colour: Colour, given: impl IntoIterator<Item = Range<f64>>, solid: bool) -> Self {

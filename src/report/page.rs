@@ -1,9 +1,13 @@
-//! The shell that every page shares. All text is escaped here.
+//! The shell that every page shares.
 
-use super::{Chart, Colour, escape};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest, Sha256};
 
-/// For a page that builds its own document.
-pub const STYLE: &str = include_str!("style.css");
+use super::{Chart, Colour, figure::figure};
+
+const STYLE: &str = include_str!("style.css");
+const SCRIPT: &str = include_str!("page.js");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
@@ -26,51 +30,58 @@ impl Tone {
 
 /// One headline figure.
 #[derive(Clone, Debug)]
-pub struct Tile(String);
+pub struct Tile(Markup);
 
 impl Tile {
     pub fn new(label: &str, value: &str, detail: &str) -> Self {
-        let [label, value, detail] = [label, value, detail].map(escape);
-        Self(format!("<div class=\"tile\"><span>{label}</span><b>{value}</b><span>{detail}</span></div>"))
+        Self(html! { div.tile { span { (label) } b { (value) } span { (detail) } } })
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct Link(String);
+pub struct Link(Markup);
 
 impl Link {
     pub fn new(text: &str, address: &str) -> Self {
-        Self(format!("<a href=\"{}\">{}</a>", escape(address), escape(text)))
+        Self(html! { a href=(address) { (text) } })
     }
 }
 
 /// The first column is text, and the others are aligned as numbers.
 #[derive(Clone, Debug)]
 pub struct Table {
-    header: String,
-    rows: Vec<String>,
+    header: Vec<String>,
+    rows: Vec<Markup>,
 }
 
 impl Table {
     pub fn new(header: &[impl AsRef<str>]) -> Self {
-        Self { header: elements("th", header), rows: Vec::new() }
+        Self { header: header.iter().map(|name| name.as_ref().to_owned()).collect(), rows: Vec::new() }
     }
 
     pub fn row(&mut self, cells: &[impl AsRef<str>]) -> &mut Self {
-        self.rows.push(format!("<tr>{}</tr>", elements("td", cells)));
+        self.rows.push(html! { tr { (self.cells(0, cells)) } });
         self
     }
 
     /// A row that starts with a link and ends with a coloured state.
     pub fn linked_row(&mut self, link: &Link, cells: &[impl AsRef<str>], state: &str, colour: Colour) -> &mut Self {
-        let (link, cells, state, colour) = (&link.0, elements("td", cells), escape(state), colour.class());
-        self.rows.push(format!("<tr><td>{link}</td>{cells}<td class=\"{colour}\">{state}</td></tr>"));
+        self.rows.push(html! { tr { td { (link.0) } (self.cells(1, cells)) td.state.(colour.class()) { (state) } } });
         self
     }
 
     pub fn highlighted_row(&mut self, cells: &[impl AsRef<str>]) -> &mut Self {
-        self.rows.push(format!("<tr class=\"highlight\">{}</tr>", elements("td", cells)));
+        self.rows.push(html! { tr.highlight { (self.cells(0, cells)) } });
         self
+    }
+
+    /// Each carries its column's name, since a narrow screen has no room for columns.
+    fn cells(&self, first_column: usize, cells: &[impl AsRef<str>]) -> Markup {
+        html! {
+            @for (column, cell) in (first_column..).zip(cells) {
+                td data-column=[self.header.get(column)] { (cell.as_ref()) }
+            }
+        }
     }
 }
 
@@ -78,54 +89,69 @@ impl Table {
 #[derive(Clone, Debug)]
 pub struct Page {
     title: String,
-    blocks: Vec<String>,
+    blocks: Vec<Markup>,
+    refresh_seconds: Option<u32>,
 }
 
 impl Page {
     pub fn new(title: &str, subtitle: &str) -> Self {
-        let header = format!("<header>{}{}</header>", element("h1", title), element("p", subtitle));
-        Self { title: escape(title), blocks: vec![header] }
+        let header = html! { header { h1 { (title) } p { (subtitle) } } };
+        Self { title: title.to_owned(), blocks: vec![header], refresh_seconds: None }
+    }
+
+    /// What a server lets a page do: run its own script, and fetch itself again.
+    pub fn content_security_policy() -> String {
+        let script = BASE64_STANDARD.encode(Sha256::digest(SCRIPT));
+        format!("default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script}'; connect-src 'self'")
+    }
+
+    pub fn refresh_every(&mut self, seconds: u32) -> &mut Self {
+        self.refresh_seconds = Some(seconds);
+        self
     }
 
     pub fn heading(&mut self, text: &str) -> &mut Self {
-        self.html(element("h2", text))
+        self.add(html! { h2 { (text) } })
     }
 
     pub fn paragraph(&mut self, text: &str) -> &mut Self {
-        self.html(element("p", text))
+        self.add(html! { p { (text) } })
     }
 
     pub fn link(&mut self, link: &Link) -> &mut Self {
-        self.html(format!("<p>{}</p>", link.0))
+        self.add(html! { p { (link.0) } })
     }
 
     /// Small print.
     pub fn note(&mut self, text: &str) -> &mut Self {
-        self.html(format!("<p class=\"note\">{}</p>", escape(text)))
+        self.add(html! { p.note { (text) } })
     }
 
     /// A verdict or a warning.
     pub fn banner(&mut self, tone: Tone, title: &str, lines: &[impl AsRef<str>]) -> &mut Self {
-        let (title, lines) = (element("b", title), elements("p", lines));
-        self.html(format!("<div class=\"banner {}\">{title}<div>{lines}</div></div>", tone.class()))
+        self.add(
+            html! { div.banner.(tone.class()) { b { (title) } div { @for line in lines { p { (line.as_ref()) } } } } },
+        )
     }
 
     pub fn tiles(&mut self, tiles: impl IntoIterator<Item = Tile>) -> &mut Self {
-        let tiles: String = tiles.into_iter().map(|tile| tile.0).collect();
-        self.html(format!("<div class=\"tiles\">{tiles}</div>"))
+        self.add(html! { div.tiles { @for tile in tiles { (tile.0) } } })
     }
 
     pub fn table(&mut self, table: &Table) -> &mut Self {
-        let (header, rows) = (&table.header, table.rows.join("\n"));
-        self.html(format!(
-            "<div class=\"card\"><table><thead><tr>{header}</tr></thead><tbody>{rows}</tbody></table></div>"
-        ))
+        self.add(html! {
+            div.card {
+                table {
+                    thead { tr { @for name in &table.header { th { (name) } } } }
+                    tbody { @for row in &table.rows { (row) "\n" } }
+                }
+            }
+        })
     }
 
     /// Names and their values.
     pub fn facts(&mut self, facts: &[(impl AsRef<str>, impl AsRef<str>)]) -> &mut Self {
-        let pairs = facts.iter().map(|(name, value)| element("dt", name.as_ref()) + &element("dd", value.as_ref()));
-        self.html(format!("<dl class=\"card\">{}</dl>", pairs.collect::<String>()))
+        self.add(html! { dl.card { @for (name, value) in facts { dt { (name.as_ref()) } dd { (value.as_ref()) } } } })
     }
 
     pub fn chart(&mut self, chart: &Chart) -> &mut Self {
@@ -134,33 +160,38 @@ impl Page {
 
     /// Stacked in one card, with their x axes lined up.
     pub fn charts<'a>(&mut self, charts: impl IntoIterator<Item = &'a Chart>) -> &mut Self {
-        let figures: String = charts.into_iter().map(Chart::to_html).collect();
-        self.html(format!("<div class=\"card\">{figures}</div>"))
-    }
-
-    /// Markup, taken as it is: the caller escapes what it inserts.
-    pub fn html(&mut self, markup: String) -> &mut Self {
-        self.blocks.push(markup);
-        self
+        self.add(html! { div.card { @for chart in charts { (figure(chart)) } } })
     }
 
     pub fn finish(&self) -> String {
-        let (title, body, version) = (&self.title, self.blocks.join("\n"), env!("CARGO_PKG_VERSION"));
-        format!(
-            "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
-             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-             <title>{title}</title>\n<style>\n{STYLE}</style>\n</head>\n\
-             <body>\n<main>\n{body}\n<footer>Foresail {version}</footer>\n</main>\n</body>\n</html>\n"
-        )
+        let document = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    @if let Some(seconds) = self.refresh_seconds {
+                        noscript { meta http-equiv="refresh" content=(seconds); }
+                    }
+                    title { (self.title) }
+                    style { (PreEscaped(STYLE)) }
+                }
+                body data-refresh-seconds=[self.refresh_seconds] {
+                    main {
+                        @for block in &self.blocks { (block) "\n" }
+                        footer { "Foresail " (env!("CARGO_PKG_VERSION")) }
+                    }
+                    script { (PreEscaped(SCRIPT)) }
+                }
+            }
+        };
+        document.into_string() + "\n"
     }
-}
 
-fn element(tag: &str, text: &str) -> String {
-    format!("<{tag}>{}</{tag}>", escape(text))
-}
-
-fn elements(tag: &str, texts: &[impl AsRef<str>]) -> String {
-    texts.iter().map(|text| element(tag, text.as_ref())).collect()
+    fn add(&mut self, block: Markup) -> &mut Self {
+        self.blocks.push(block);
+        self
+    }
 }
 
 #[cfg(test)]
@@ -175,6 +206,6 @@ mod tests {
         page.banner(Tone::Bad, name, &[name]).facts(&[(name, name)]).tiles([Tile::new(name, name, name)]);
         page.table(Table::new(&[name]).row(&[name])).chart(&chart.marker(0.0, name).label(0.0, 1.0, name));
         page.table(Table::new(&[name]).linked_row(&Link::new(name, name), &[name], name, Colour::Blue));
-        assert!(!page.finish().contains("<script"));
+        assert_eq!(page.finish().matches("<script").count(), 1, "only the page's own");
     }
 }

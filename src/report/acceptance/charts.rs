@@ -127,10 +127,13 @@ fn frontier(mut points: Vec<(f64, f64)>) -> Vec<(f64, f64)> {
 }
 
 /// A request is counted as late a little after it arrived, so one step's share may pass the whole.
-fn late_percent(moment: &Moment, objective: Objective) -> Option<f64> {
-    let late = objective.stated().filter_map(|(bound, _)| moment.misses[bound]).reduce(f64::max)?;
-    let arrivals = moment.arrivals?;
+pub(super) fn late_percent(moment: &Moment, objective: Objective) -> Option<f64> {
+    let (late, arrivals) = (late_per_second(moment, objective)?, moment.arrivals?);
     Some(if late > 0.0 { 100.0 * late / arrivals.max(late) } else { 0.0 })
+}
+
+pub(super) fn late_per_second(moment: &Moment, objective: Objective) -> Option<f64> {
+    objective.stated().filter_map(|(bound, _)| moment.misses[bound]).reduce(f64::max)
 }
 
 fn points(timeline: &Timeline, value: impl Fn(&Moment) -> Option<f64>) -> impl Iterator<Item = (f64, f64)> {

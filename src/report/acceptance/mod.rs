@@ -1,6 +1,7 @@
 //! The acceptance page, for a simulation, a drill or a live scaler's past.
 
 mod charts;
+mod spells;
 mod tables;
 
 pub use tables::{Rows, admission_rows, phase_rows, standing_rows};
@@ -42,6 +43,9 @@ pub fn page(acceptance: &Acceptance, caption: &Caption) -> String {
     page.tiles(headliners(acceptance, caption.allowed()).map(tile));
     page.charts(&charts::time_line(acceptance));
 
+    if let Some(rows) = spells::spell_rows(&acceptance.timeline) {
+        page.heading("The largest spells of lateness").table(&table(&rows, 0));
+    }
     if let Some(rows) = phase_rows(acceptance) {
         page.heading("Phases").table(&table(&rows, 0));
         page.note("Nothing can serve a surprise before a replica has had time to start. Settled counts what follows.");

@@ -7,7 +7,7 @@ use crate::{
     cluster::status::{PoolStatus, Sourced, Status},
     control::{ChartPoint, ScalerView, StatedLateness, is_fault},
     report::{Chart, Colour, Page, Table, Tile, Tone, at},
-    units::{minute, number, percent},
+    units::{MINUTE, format_duration, minute, number, percent},
 };
 
 /// A scaler that has just started still gets this much past on its axis.
@@ -74,10 +74,16 @@ fn charts(view: &ScalerView, shadow: bool) -> [Chart; 3] {
     let end = ahead.clone().map(|(end, _)| end).max().unwrap_or(now + view.settings.forecast.horizon);
     let chart = |title| Chart::over_time(title, start..end);
     let series = |read: fn(&ChartPoint) -> f32| past.iter().map(move |point| (at(point.at), f64::from(read(point))));
-    let band = past.iter().map(|point| (at(point.at), f64::from(point.p50), f64::from(point.p90)));
-    let band = band.chain(ahead.map(|(time, step)| (at(time), step.p50, step.p90)));
+    // A forecast of the next minute would hide the misses that there was no time to make up for.
+    let foretold = past.iter().map(|point| (point.at + MINUTE * i32::from(point.minutes_ahead), point));
+    let foretold = foretold.filter(|(time, point)| point.p50.is_finite() && *time <= now);
+    let foretold = foretold.map(|(time, point)| (at(time), f64::from(point.p50), f64::from(point.p90)));
+    let minutes_ahead = past.iter().map(|point| i32::from(point.minutes_ahead)).rfind(|minutes| *minutes > 0);
+    let before = format_duration(minutes_ahead.map_or(view.settings.forecast.horizon, |minutes| MINUTE * minutes));
     [
-        (chart("Demand").unit("requests a second").band("forecast, P50 to P90", Colour::Blue, band))
+        (chart("Demand").unit("requests a second; forecasts from P50 to P90"))
+            .band(&format!("forecast {before} before"), Colour::Purple, foretold)
+            .band("forecast now", Colour::Blue, ahead.map(|(time, step)| (at(time), step.p50, step.p90)))
             .line("actual", Colour::Ink, series(|point| point.arrivals_per_second))
             .marker(at(now), "now"),
         (chart("Replicas").area("ready", Colour::Green, series(|point| point.ready))).steps(

@@ -1,4 +1,4 @@
-//! The read-only status page. It needs no script and no outside asset.
+//! The read-only status page. It loads no outside asset.
 
 mod detail;
 
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::{
     Router,
     extract::{Path, State},
-    http::{StatusCode, header},
+    http::{StatusCode, Uri, header},
     response::{Html, IntoResponse, Response},
     routing::get,
 };
@@ -84,39 +84,60 @@ impl PageSource for Control {
 
 pub fn page_routes(source: impl PageSource) -> Router {
     let source: Arc<dyn PageSource> = Arc::new(source);
-    Router::new().route("/", get(all)).route("/scalers/{namespace}/{name}", get(one)).with_state(source)
+    let scaler = "/scalers/{namespace}/{name}";
+    let routes = Router::new().route("/", get(all)).route(scaler, get(one)).route(&format!("{scaler}/"), get(one));
+    routes.fallback(nothing).with_state(source)
 }
 
-async fn all(State(source): State<Arc<dyn PageSource>>) -> Response {
-    respond(source, |source| Some(overview(source))).await
+async fn all(State(source): State<Arc<dyn PageSource>>, uri: Uri) -> Response {
+    respond(source, uri, |source, _| Some(overview(source))).await
 }
 
-async fn one(State(source): State<Arc<dyn PageSource>>, Path((namespace, name)): Path<(String, String)>) -> Response {
-    respond(source, move |source| {
+async fn one(
+    State(source): State<Arc<dyn PageSource>>,
+    Path((namespace, name)): Path<(String, String)>,
+    uri: Uri,
+) -> Response {
+    respond(source, uri, move |source, way_back| {
         let key = Key { namespace, name };
         let listing = source.scalers().into_iter().find(|listing| listing.key == key)?;
         let mut page = start(&key.to_string(), source);
-        detail::fill(page.link(&Link::new("All scalers", "../../")), &listing);
+        detail::fill(page.link(way_back), &listing);
         Some(page)
     })
     .await
 }
 
-/// Drawing happens off the threads that answer the HPA.
+async fn nothing(State(source): State<Arc<dyn PageSource>>, uri: Uri) -> Response {
+    respond(source, uri, |_, _| None).await
+}
+
+/// Drawing happens off the threads that answer the HPA. `draw` gets a link to the list.
 async fn respond(
     source: Arc<dyn PageSource>,
-    draw: impl FnOnce(&dyn PageSource) -> Option<Page> + Send + 'static,
+    uri: Uri,
+    draw: impl FnOnce(&dyn PageSource, &Link) -> Option<Page> + Send + 'static,
 ) -> Response {
-    let headers = [
-        (header::REFRESH, source.refresh_seconds().to_string()),
-        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'".to_owned()),
-        (header::CACHE_CONTROL, "no-store".to_owned()),
-    ];
-    match tokio::task::spawn_blocking(move || draw(&*source).map(|page| page.finish())).await {
-        Ok(Some(page)) => (headers, Html(page)).into_response(),
-        Ok(None) => (StatusCode::NOT_FOUND, "there is no such scaler\n").into_response(),
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-    }
+    let drawing = tokio::task::spawn_blocking(move || {
+        // Relative, since a proxy may put the pages under a prefix.
+        let depth = uri.path().matches('/').count().saturating_sub(1);
+        let way_back = Link::new("All scalers", &format!("./{}", "../".repeat(depth)));
+        let drawn = draw(&*source, &way_back);
+        let status = if drawn.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };
+        let mut page = drawn.unwrap_or_else(|| not_found(&way_back));
+        let headers = [
+            (header::CONTENT_SECURITY_POLICY, Page::content_security_policy()),
+            (header::CACHE_CONTROL, "no-store".to_owned()),
+        ];
+        (status, headers, Html(page.refresh_every(source.refresh_seconds()).finish())).into_response()
+    });
+    drawing.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+}
+
+fn not_found(way_back: &Link) -> Page {
+    let mut page = Page::new("Not found", "There is no such scaler or page.");
+    page.link(way_back);
+    page
 }
 
 fn start(title: &str, source: &dyn PageSource) -> Page {

@@ -1,37 +1,52 @@
-//! Drawing a chart. Shapes carry classes rather than colours, so that one file suits light and dark.
+//! Drawing a chart. Its shapes stretch to any width and its text does not, so the text is laid over the SVG. Shapes
+//! carry classes rather than colours, so that one file suits light and dark.
 
 use std::ops::Range;
+
+use maud::{Markup, html};
 
 use super::{
     Chart,
     axis::{Axis, Scale},
     chart::{Layer, Shape},
-    escape,
+    read_out,
 };
 
 const WIDTH: f64 = 1000.0;
-const LEFT: f64 = 54.0;
-const RIGHT: f64 = 964.0;
-const TOP: f64 = 8.0;
 
 type Point = (f64, f64);
 
-pub(super) fn figure(chart: &Chart) -> String {
+pub(super) fn figure(chart: &Chart) -> Markup {
     let frame = Frame::new(chart);
-    let named = chart.layers.iter().filter(|layer| !layer.name.is_empty());
-    let keys: Vec<_> =
-        named.map(|layer| format!("<span><i class=\"{}\"></i>{}</span>", class(layer), escape(&layer.name))).collect();
-    let mut parts = frame.grid(chart);
-    parts.extend(chart.layers.iter().map(|layer| frame.layer(layer)));
-    parts.extend(frame.annotations(chart));
-    let height = frame.bottom + if chart.x_label.is_empty() { 22.0 } else { 42.0 };
-    let (title, unit) = (escape(&chart.title), escape(&chart.unit));
-    format!(
-        "<figure><figcaption><b>{title}</b><span class=\"unit\">{unit}</span>{}</figcaption>\n\
-         <svg viewBox=\"0 0 {WIDTH} {height}\" role=\"img\" aria-label=\"{title}\">\n{}\n</svg></figure>\n",
-        keys.concat(),
-        parts.join("\n")
-    )
+    let stops = serde_json::json!(read_out::stops(chart, &frame.x)).to_string();
+    let has_values = chart.layers.iter().any(|layer| !matches!(layer.shape, Shape::Spans { .. }));
+    let y_ticks = if has_values { frame.y.ticks() } else { Vec::new() };
+    html! {
+        figure {
+            figcaption {
+                b { (chart.title) }
+                span.unit { (chart.unit) }
+                @for layer in chart.layers.iter().filter(|layer| !layer.name.is_empty()) {
+                    span { i class=(class(layer)) {} (layer.name) }
+                }
+            }
+            div.plot tabindex="0" role="group" aria-label=(chart.title) data-stops=(stops) {
+                svg viewBox={ "0 0 " (WIDTH) " " (chart.height) } height=(chart.height) preserveAspectRatio="none" {
+                    @for (x, _) in frame.x.ticks() { path.grid d=(frame.upright(x)) {} }
+                    @for (y, _) in &y_ticks { path.grid d=(frame.level(*y)) {} }
+                    @for layer in &chart.layers { path class=(class(layer)) d=(frame.outline(layer)) {} "\n" }
+                    @for (y, _) in finite(&chart.levels) { path.guide d=(frame.level(*y)) {} }
+                    @for (x, _) in finite(&chart.markers) { path.guide d=(frame.upright(*x)) {} }
+                }
+                div.x-ticks { @for (x, label) in frame.x.ticks() { span style=(frame.left(x)) { (label) } } }
+                @for (y, label) in &y_ticks { span.y-tick style=(frame.top(*y)) { (label) } }
+                @if chart.x_scale == Scale::Time { span.zone { "UTC" } }
+                (frame.annotations(chart))
+                output hidden {}
+            }
+            @if !chart.x_label.is_empty() { p.x-label { (chart.x_label) } }
+        }
+    }
 }
 
 fn class(layer: &Layer) -> String {
@@ -45,24 +60,20 @@ fn class(layer: &Layer) -> String {
     format!("{kind} {}", layer.colour.class())
 }
 
-/// The points that the axes must hold.
-fn extent(shape: &Shape) -> Vec<Point> {
-    match shape {
-        Shape::Line(points) | Shape::Dots(points) => points.clone(),
-        Shape::Band(points) => points.iter().flat_map(|&(x, low, high)| [(x, low), (x, high)]).collect(),
-        Shape::Spans { .. } => Vec::new(),
-    }
+fn finite(guides: &[(f64, String)]) -> impl Iterator<Item = &(f64, String)> {
+    guides.iter().filter(|(value, _)| value.is_finite())
 }
 
 struct Frame {
     x: Axis,
     y: Axis,
-    bottom: f64,
+    height: f64,
 }
 
 impl Frame {
     fn new(chart: &Chart) -> Self {
-        let mut points: Vec<Point> = chart.layers.iter().flat_map(|layer| extent(&layer.shape)).collect();
+        let spans = chart.layers.iter().flat_map(|layer| layer.shape.points());
+        let mut points: Vec<Point> = spans.flat_map(|(x, low, high)| [(x, low), (x, high)]).collect();
         points.extend(chart.levels.iter().map(|(y, _)| (f64::NAN, *y)));
         points.extend(chart.markers.iter().map(|(x, _)| (*x, f64::NAN)));
         let axis = |scale: Scale, range: &Option<Range<f64>>, pick: fn(&Point) -> f64, room: f64| match range {
@@ -72,54 +83,43 @@ impl Frame {
         Self {
             x: axis(chart.x_scale, &chart.x_range, |point| point.0, 12.0),
             y: axis(Scale::Linear, &chart.y_range, |point| point.1, (chart.height / 22.0).clamp(2.0, 8.0)),
-            bottom: TOP + chart.height,
+            height: chart.height,
         }
     }
 
     fn place(&self, (x, y): Point) -> Point {
-        (LEFT + self.x.position(x) * (RIGHT - LEFT), self.bottom - self.y.position(y) * (self.bottom - TOP))
+        (self.x.position(x) * WIDTH, (1.0 - self.y.position(y)) * self.height)
     }
 
-    fn grid(&self, chart: &Chart) -> Vec<String> {
-        let (mut parts, bottom) = (Vec::new(), self.bottom);
-        for (value, label) in self.x.ticks() {
-            let (x, _) = self.place((value, 0.0));
-            parts.push(format!("<path class=\"grid\" d=\"M{x:.1} {TOP}V{}\"/>", bottom + 3.0));
-            parts.push(text("", (x, bottom + 16.0), "middle", &label));
-        }
-        if chart.layers.iter().any(|layer| !matches!(layer.shape, Shape::Spans { .. })) {
-            for (value, label) in self.y.ticks() {
-                let (_, y) = self.place((0.0, value));
-                parts.push(format!("<path class=\"grid\" d=\"M{LEFT} {y:.1}H{RIGHT}\"/>"));
-                parts.push(text("", (LEFT - 7.0, y + 4.0), "end", &label));
-            }
-        }
-        parts.push(text("", (f64::midpoint(LEFT, RIGHT), bottom + 36.0), "middle", &chart.x_label));
-        parts
+    fn upright(&self, x: f64) -> String {
+        format!("M{:.1} 0V{}", self.place((x, 0.0)).0, self.height)
     }
 
-    fn annotations(&self, chart: &Chart) -> Vec<String> {
-        let beside = |(x, y): Point, label: &str| {
-            let fits = x + 7.0 * label.chars().count() as f64 + 7.0 < WIDTH;
-            if fits { text("label", (x + 7.0, y), "start", label) } else { text("label", (x - 7.0, y), "end", label) }
+    fn level(&self, y: f64) -> String {
+        format!("M0 {:.1}H{WIDTH}", self.place((0.0, y)).1)
+    }
+
+    fn left(&self, x: f64) -> String {
+        format!("left:{:.2}%;", 100.0 * self.x.position(x))
+    }
+
+    fn top(&self, y: f64) -> String {
+        format!("top:{:.1}px;", self.place((0.0, y)).1)
+    }
+
+    fn annotations(&self, chart: &Chart) -> Markup {
+        let beside = |x: f64, y: f64, text: &str| {
+            let (before, below) = (self.x.position(x) > 0.7, self.y.position(y) > 0.85);
+            html! { span.label.before[before].below[below] style={ (self.left(x)) (self.top(y)) } { (text) } }
         };
-        let levels = chart.levels.iter().filter(|(y, _)| y.is_finite()).map(|(y, label)| {
-            let (_, y) = self.place((0.0, *y));
-            let label = text("label", (RIGHT - 4.0, if y < TOP + 16.0 { y + 14.0 } else { y - 5.0 }), "end", label);
-            format!("<path class=\"guide\" d=\"M{LEFT} {y:.1}H{RIGHT}\"/>{label}")
-        });
-        let markers = chart.markers.iter().filter(|(x, _)| x.is_finite()).map(|(x, label)| {
-            let (x, _) = self.place((*x, 0.0));
-            format!("<path class=\"guide\" d=\"M{x:.1} {TOP}V{}\"/>{}", self.bottom, beside((x, TOP + 12.0), label))
-        });
-        let labels = chart.labels.iter().filter(|(point, _)| known(point)).map(|(point, label)| {
-            let (x, y) = self.place(*point);
-            beside((x, (y - 6.0).max(TOP + 4.0)), label)
-        });
-        levels.chain(markers).chain(labels).collect()
+        html! {
+            @for (y, text) in finite(&chart.levels) { (beside(f64::MAX, *y, text)) }
+            @for (x, text) in finite(&chart.markers) { (beside(*x, f64::MAX, text)) }
+            @for ((x, y), text) in chart.labels.iter().filter(|(point, _)| known(point)) { (beside(*x, *y, text)) }
+        }
     }
 
-    fn layer(&self, layer: &Layer) -> String {
+    fn outline(&self, layer: &Layer) -> String {
         let pieces: Vec<String> = match &layer.shape {
             Shape::Line(points) => {
                 let runs = points.split(|point| !known(point)).filter(|run| !run.is_empty());
@@ -136,16 +136,11 @@ impl Frame {
             }
             Shape::Dots(points) => {
                 let placed = points.iter().filter(|point| known(point)).map(|point| self.place(*point));
-                placed.map(|(x, y)| format!("M{:.1} {y:.1}a5 5 0 1 0 10 0a5 5 0 1 0-10 0", x - 5.0)).collect()
+                placed.map(|(x, y)| format!("M{x:.1} {y:.1}h0")).collect()
             }
             Shape::Spans { ranges, .. } => ranges.iter().map(|x| self.rectangle(x, f64::MIN, f64::MAX)).collect(),
         };
-        format!(
-            "<path class=\"{}\" d=\"{}\"><title>{}</title></path>",
-            class(layer),
-            pieces.concat(),
-            escape(&layer.name)
-        )
+        pieces.concat()
     }
 
     fn rectangle(&self, x: &Range<f64>, low: f64, high: f64) -> String {
@@ -178,16 +173,12 @@ fn known((x, y): &Point) -> bool {
     x.is_finite() && y.is_finite()
 }
 
-fn text(class: &str, (x, y): Point, anchor: &str, content: &str) -> String {
-    format!("<text class=\"{class}\" x=\"{x:.1}\" y=\"{y:.1}\" text-anchor=\"{anchor}\">{}</text>", escape(content))
-}
-
 #[cfg(test)]
 mod tests {
     use crate::report::{Chart, Colour};
 
     fn path(points: impl IntoIterator<Item = (f64, f64)>) -> String {
-        let html = Chart::xy("", "").y_range(0.0..10.0).line("", Colour::Blue, points).to_html();
+        let html = super::figure(&Chart::xy("", "").y_range(0.0..10.0).line("", Colour::Blue, points)).into_string();
         html.split("class=\"line blue\" d=\"").nth(1).unwrap().split('"').next().unwrap().to_owned()
     }
 
@@ -200,6 +191,6 @@ mod tests {
     #[test]
     fn a_long_line_is_thinned_and_keeps_its_one_spike() {
         let drawn = path((0..500_000).map(|x| (f64::from(x), if x == 123_457 { 10.0 } else { f64::from(x % 3) })));
-        assert!(drawn.len() < 50_000 && drawn.contains(" 8.0 "));
+        assert!(drawn.len() < 50_000 && drawn.contains(" 0.0 "));
     }
 }
