@@ -38,11 +38,17 @@ pub struct LengthMeter {
     output: FadingRatio,
     running: FadingRatio,
     lengths: Option<Lengths>,
+    requests_seen: f64,
 }
 
 impl LengthMeter {
     pub fn lengths(&self) -> Option<Lengths> {
         self.lengths
+    }
+
+    /// Whether they rest on enough requests to stand for others. The first few to end are the shortest.
+    pub fn is_settled(&self) -> bool {
+        self.requests_seen >= tuning::LENGTH_MEMORY_REQUESTS
     }
 
     pub fn record<'a>(&mut self, replicas: impl Iterator<Item = &'a ReplicaReading>, elapsed: f64, service_time: f64) {
@@ -61,6 +67,7 @@ impl LengthMeter {
             return;
         }
 
+        self.requests_seen += completed * elapsed;
         let for_enough_requests = self.completed.value().map_or(0.0, |rate| tuning::LENGTH_MEMORY_REQUESTS / rate);
         let memory = for_enough_requests.clamp(tuning::LENGTH_MEMORY, 3600.0).max(2.0 * service_time);
         let forgotten = smoothing(elapsed, memory);

@@ -21,8 +21,6 @@ const REPLAY_EVERY: SignedDuration = SignedDuration::from_mins(60);
 /// The range of prices, times the share that may be late. At the bottom the plan is about the bare median.
 const CHEAPEST: f64 = 0.003;
 const DEAREST: f64 = 1e4;
-/// A fleet that costs up to this times as much costs the same.
-const FREE: f64 = 1.005;
 
 /// What was planned for at the start of a minute, and what then came. Half precision, since each scaler has days.
 #[derive(Clone, Copy, Debug)]
@@ -117,7 +115,7 @@ impl Calibration {
         }
         // Where a small or steady fleet comes out the same at a higher price, that price is safety for nothing.
         let cost = self.replay(high.exp(), terms).unit_minutes;
-        let is_free = |log_price: &f64| self.replay(log_price.exp(), terms).unit_minutes <= FREE * cost;
+        let is_free = |log_price: &f64| self.replay(log_price.exp(), terms).unit_minutes <= cost;
         (1..=5).map(|step| high + 0.7 * f64::from(step)).take_while(is_free).last().unwrap_or(high).exp()
     }
 

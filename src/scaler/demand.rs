@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{history::History, lengths::LengthHistory};
 use crate::{
     forecast::{Forecast, Health, ModelFile, Tracker, TrainJob, Trained, retention},
-    measure::{Believed, Lengths, ReplicaModel},
+    measure::{Believed, LengthMeter, Lengths, ReplicaModel},
     plan::{Calibration, LeadTime, Outlook},
     spec::ForecastSettings,
     tuning,
@@ -67,6 +67,8 @@ pub(super) struct DemandModel {
     lengths: LengthHistory,
     /// The lengths of a reference request: the mean of the first history that had any.
     reference: Option<Lengths>,
+    /// Without such history it follows the first requests, until there have been enough.
+    is_reference_settled: bool,
     tracker: Tracker,
     is_due: bool,
     /// When history arrived that no fit has learned from yet.
@@ -84,6 +86,7 @@ impl DemandModel {
             history: History::new(),
             lengths: LengthHistory::default(),
             reference: None,
+            is_reference_settled: false,
             tracker: Tracker::new(settings.clone()),
             is_due: false,
             backfilled_at: None,
@@ -102,6 +105,7 @@ impl DemandModel {
     /// Demand is read from elsewhere now, so what was read says nothing of it.
     pub fn forget(&mut self) {
         (self.history, self.lengths, self.reference) = (History::new(), LengthHistory::default(), None);
+        self.is_reference_settled = false;
         self.tracker.history_replaced();
         self.is_due = true;
     }
@@ -113,13 +117,15 @@ impl DemandModel {
         if gained >= BACKFILL_MINUTES {
             self.tracker.history_replaced();
             self.backfilled_at = Some(self.history.series().end());
-            self.reference = self.mean_lengths().or(self.reference);
+            if let Some(mean) = self.mean_lengths() {
+                (self.reference, self.is_reference_settled) = (Some(mean), true);
+            }
         }
         self.is_due = true;
     }
 
     /// With `is_lower_bound`, capacity was the limit on what could be counted.
-    pub fn record(&mut self, believed: &Believed, is_lower_bound: bool, lengths: Option<Lengths>) {
+    pub fn record(&mut self, believed: &Believed, is_lower_bound: bool, meter: &LengthMeter) {
         if believed.doubts_the_rate() {
             self.history.doubt(believed.at);
         }
@@ -130,8 +136,8 @@ impl DemandModel {
             rate => rate.into(),
         };
         self.is_due |= self.history.record(believed.at, believed.elapsed, sample, self.retention());
-        if let Some(lengths) = lengths {
-            self.refer_to(lengths);
+        self.refer_to(meter);
+        if let Some(lengths) = meter.lengths().filter(|_| self.is_reference_settled) {
             self.lengths.set(floor_minute(believed.at - SignedDuration::from_secs(1)), lengths, self.history.series());
         }
     }
@@ -185,9 +191,11 @@ impl DemandModel {
         self.backfilled_at.is_some_and(|since| now.duration_since(since) < LONGEST_WAIT_FOR_FIT)
     }
 
-    /// Makes these the lengths of a reference request, unless it has some.
-    pub fn refer_to(&mut self, lengths: Lengths) {
-        self.reference.get_or_insert(lengths);
+    /// Makes the meter's lengths those of a reference request, unless they are settled.
+    pub fn refer_to(&mut self, meter: &LengthMeter) {
+        if let Some(lengths) = meter.lengths().filter(|_| !self.is_reference_settled) {
+            (self.reference, self.is_reference_settled) = (Some(lengths), meter.is_settled());
+        }
     }
 
     pub fn reference(&self) -> Lengths {

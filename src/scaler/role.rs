@@ -25,7 +25,7 @@ pub(super) struct Role {
     pub pools: Vec<PoolState>,
     pub lateness: ByBound<LatenessModel>,
     pub pool_balance: PoolBalance,
-    lengths: LengthMeter,
+    pub lengths: LengthMeter,
     balance: Balance,
     interactive: FadingRatio,
 }

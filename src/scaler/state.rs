@@ -126,9 +126,7 @@ impl Scaler {
         let mut validator = Validator::default();
         for minute in minutes {
             role.observe_pools(minute, &self.settings, true);
-            if let Some(lengths) = role.lengths() {
-                self.demand.refer_to(lengths);
-            }
+            self.demand.refer_to(&role.lengths);
             learn(&mut role, &mut validator, minute, &self.settings, &self.demand, false);
         }
         self.role.adopt_models(role);
@@ -216,7 +214,7 @@ impl Scaler {
         let is_short =
             self.placement.shortage().is_some() && believed.traffic.waiting.is_some_and(|waiting| waiting >= 1.0);
         let is_lower_bound = self.settings.mode == Mode::Active && (is_short || self.planner.hides_demand());
-        self.demand.record(&believed, is_lower_bound, self.role.lengths());
+        self.demand.record(&believed, is_lower_bound, &self.role.lengths);
 
         Sensed {
             believed,

@@ -314,21 +314,33 @@ fn a_foretold_step_loads_no_replica_more_than_it_has_borne_while_its_limit_is_un
     let (calm, busy) = (0.7 * capacity, 2.1 * capacity);
     let daily_step =
         history(7 * 1440, |minute| if (180..300).contains(&minute.rem_euclid(1440)) { busy } else { calm });
-    let usual = world.blueprint.lengths.mean();
-    let tokens = |length: f64| {
-        let rates = daily_step.samples().map(|sample| Some(sample.rate()? * length));
-        Series::new(daily_step.start(), MINUTE, rates)
-    };
-    let tokens = Some(Tokens { input: tokens(usual.input), output: tokens(usual.output) });
-    world.scaler.merge_history(&Demand { requests: daily_step, tokens });
+    world.scaler.merge_history(&daily_step.into());
 
     let mut run = world.run(2);
     run.run(150, calm);
     let before = run.last().desired_replicas;
     run.run(30, calm);
     assert_eq!(run.last().pools[0].replica.concurrency.unwrap().source, Source::Cautious);
-    assert!(before <= 3 && (5..=7).contains(&run.simulation.fleet.pools[0].ready()), "from {before}: {:?}", run.last());
+    // The load is about to treble.
+    let growth = f64::from(run.simulation.fleet.pools[0].ready()) / f64::from(before);
+    assert!(before <= 3 && (2.5..=3.5).contains(&growth), "from {before}: {:?}", run.last());
     run.run(60, busy).assert_within_objective("the step");
+}
+
+#[test]
+fn a_stated_rate_is_for_the_usual_request_and_not_for_the_first_few_that_end() {
+    let stated = chat_capacity(BATCHING, None);
+    for seed in 0..3 {
+        let mut world = World::new(BATCHING, &json!({}));
+        world.blueprint.seed = seed;
+        world.scaler = Scaler::new(settings(&json!({"replica": {"maxRequestsPerSecond": stated}})));
+        let (mut run, rate) = world.start(0.3, 2);
+        run.run(30, rate);
+        run.run(60, rate);
+        let rates = run.decisions.iter().map(|decision| decision.pools[0].replica.max_requests_per_second.unwrap());
+        let mean = rates.map(|rate| rate.value).sum::<f64>() / run.decisions.len() as f64;
+        assert!((mean / stated - 1.0).abs() < 0.15, "seed {seed}: {mean} for {stated}");
+    }
 }
 
 #[test]
