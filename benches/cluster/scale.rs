@@ -83,6 +83,15 @@ fn create_workloads(cluster: &Cluster, scalers: usize) -> Vec<Pod> {
         .collect()
 }
 
+/// Two tenants whose own queries lack a `sum`, and so ask for a series of every pod.
+fn add_greedy_tenants(cluster: &Cluster) {
+    for name in ["greedy-a", "greedy-b"] {
+        cluster.create_deployment(name, 1, &json!({}));
+        let queries = json!({"arrivalsPerSecond": "rate(vllm:request_success_total[3m])"});
+        cluster.add_scaler(name, &json!({"metrics": {"queries": queries}}));
+    }
+}
+
 /// Writes a week of minutes, then a sample every 15 s for as long as the result is kept.
 fn feed(rig: &Rig, mut pods: Vec<Pod>) -> Repeating {
     let mut next = (now() - WEEK) / 60 * 60;
@@ -161,6 +170,7 @@ pub fn run(scalers: usize) -> anyhow::Result<()> {
     let rig = Rig::with("", "15s");
     let (cluster, second) = (&rig.cluster, Duration::from_secs(1));
     let _feed = feed(&rig, create_workloads(cluster, scalers));
+    add_greedy_tenants(cluster);
     let mut first = rig.serve(&FLAGS);
     wait_for_all(&first, ANSWERING, 0..scalers, second);
     while cluster.hpas().len() < scalers {

@@ -9,7 +9,7 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 /// Whether `now` has everything that `stored` has. Later releases may add to it.
-fn keeps(now: &Value, stored: &Value) -> bool {
+pub fn keeps(now: &Value, stored: &Value) -> bool {
     match stored {
         Value::Object(fields) => fields.iter().all(|(name, value)| keeps(&now[name], value)),
         Value::Array(items) => items.iter().enumerate().all(|(index, item)| keeps(&now[index], item)),

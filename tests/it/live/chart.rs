@@ -9,6 +9,7 @@ use super::{known_replica, pin};
 use crate::{
     command::{failure, foresail, stdout},
     rig::{Cluster, Engine, Load, Prometheus, Rig, Serve, require, stays, wait_until},
+    stored::keeps,
 };
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
@@ -59,7 +60,7 @@ fn the_api_server_accepts_each_clouds_values_and_every_network_option() {
     require(&["helm"]);
     let cluster = Cluster::start("");
     let options = "apiService.create=true,grpc.enabled=true,grpc.plaintext=true,hostNetwork=true,ipv6=true,ports.metrics=18080,\
-        serviceAccountAnnotations.role=reader,podLabels.identity=yes,extraContainers[0].name=proxy,\
+        prometheus.identity=aws,serviceAccountAnnotations.role=reader,podLabels.identity=yes,extraContainers[0].name=proxy,\
         extraContainers[0].image=proxy,extraVolumes[0].name=token,extraVolumes[0].secret.secretName=token,\
         extraVolumeMounts[0].name=token,extraVolumeMounts[0].mountPath=/token";
     for (cloud, port) in [("eks", 6443), ("gke", 10250), ("aks", 6443)] {
@@ -75,10 +76,35 @@ fn the_api_server_accepts_each_clouds_values_and_every_network_option() {
         for flag in [format!("--metrics-api-listen=[::]:{port}"), "--metrics-listen=[::]:18080".to_owned()] {
             assert!(flags.contains(&json!(flag)), "{flags:?}");
         }
+        assert!(flags.contains(&json!("--prometheus-identity=aws")), "{flags:?}");
         assert_eq!((&pod["hostNetwork"], &pod["containers"][1]["name"]), (&json!(true), &json!("proxy")));
         assert_eq!(of_kind("ServiceAccount")["metadata"]["annotations"]["role"], "reader");
         assert_eq!(agent["nodeSelector"].get("nvidia.com/gpu.present"), None, "{cloud} has no such label");
     }
+}
+
+#[test]
+fn an_upgrade_from_the_first_releases_chart_keeps_each_scaler_and_its_status() {
+    require(&["helm"]);
+    let (cluster, fixtures) = (Cluster::start(""), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures"));
+    let helm = |args: &[&str]| stdout(cluster.command("helm").args(args).args(["-n", "foresail"]));
+    helm(&["install", "sail", &format!("{fixtures}/chart-0.1.0.tgz"), "--set", "agent.enabled=true"]);
+    cluster.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]);
+    let stored: Value =
+        serde_json::from_slice(&std::fs::read(format!("{fixtures}/scaler-v1alpha1.json")).unwrap()).unwrap();
+    let path = "/apis/foresail.dev/v1alpha1/namespaces/serving/predictivescalers/llama";
+    cluster.add_scaler("llama", &stored["spec"]);
+    cluster.api.write(Method::PATCH, &format!("{path}/status"), &json!({"status": stored["status"]}));
+
+    // The first keeps the old chart's defaults, which lack every newer value.
+    for flags in ["--reuse-values", "--reset-then-reuse-values"] {
+        helm(&["upgrade", "sail", CHART, flags]);
+    }
+    let new_engine = json!({"spec": {"metrics": {"engine": "tei"}}});
+    let try_it = || cluster.api.call(Method::PATCH, &format!("{path}?dryRun=All"), Some(&new_engine));
+    wait_until("the new definition", try_it, |(status, _)| *status == 200);
+    let kept = cluster.api.get(path);
+    assert!(keeps(&kept["spec"], &stored["spec"]) && keeps(&kept["status"], &stored["status"]), "{kept:#}");
 }
 
 fn doctor(cluster: &Cluster, args: &[&str]) -> Vec<String> {

@@ -1,11 +1,15 @@
 //! `serve` on the real control plane and the real Prometheus.
 
+mod browser;
 mod chart;
 mod faults;
 mod gateway;
 mod hpa;
+mod identity;
+mod llamacpp;
 mod misses;
 mod monitoring;
+mod pages;
 mod pools;
 mod presets;
 mod recorded;

@@ -1,14 +1,9 @@
-//! The dashboard and the alerts against the real Prometheus, and the status page in a real browser.
-
-use std::process::Command;
+//! The dashboard and the alerts against the real Prometheus.
 
 use serde_json::{Value, json};
 
 use super::pools::{pooled_service, pools};
-use crate::{
-    command::{foresail, stdout},
-    rig::{Engine, Load, Process, Prometheus, Rig, Serve, free_port, get, history, now, require, wait_until},
-};
+use crate::rig::{Engine, Load, Prometheus, Rig, Serve, free_port, get, history, now, wait_until};
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart/files");
 
@@ -19,43 +14,6 @@ pub fn scrape_with_alerts(prometheus: &Prometheus, serve: &Serve) {
         "rule_files": [format!("{FILES}/alerts.yaml")],
         "scrape_configs": [{"job_name": "foresail", "static_configs": [target]}],
     }));
-}
-
-/// The page as Chromium built it.
-fn in_browser(url: &str) -> String {
-    let profile = tempfile::tempdir().unwrap();
-    let mut chromium = Command::new("chromium");
-    chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]);
-    chromium.args([
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ]);
-    // It does not start as root with its sandbox on.
-    chromium.args((stdout(Command::new("id").arg("-u")).trim() == "0").then_some("--no-sandbox"));
-    stdout(chromium.arg(format!("--user-data-dir={}", profile.path().display())).args(["--dump-dom", url]))
-}
-
-#[test]
-fn the_demo_serves_the_status_page_with_no_cluster() {
-    require(&["chromium"]);
-    let (folder, address) = (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
-    let mut demo = foresail();
-    demo.args(["demo", "--serve", &address]);
-    let (_demo, url) = (Process::spawn(demo, &folder.path().join("log")), format!("http://{address}"));
-    let (_, first) = wait_until("the page", || get(&url), |(status, _)| *status == 200);
-    wait_until("time to pass", || get(&url).1, |page| *page != first);
-
-    let overview = in_browser(&url);
-    assert!(
-        overview.contains("synthetic traffic") && overview.contains(r#"href="scalers/demo/llama-shadow""#),
-        "{overview}"
-    );
-    let page = in_browser(&format!("{url}/scalers/demo/llama-shadow"));
-    assert_eq!(page.matches("<svg").count(), 3);
-    assert!(page.contains("Would have planned") && page.contains("forecast, P50 to P90"), "{page}");
-    assert!(!["<script", "src=", "<link", "url("].iter().any(|outside| page.contains(outside)));
-    assert_eq!(get(&format!("{url}/scalers/demo/nobody")).0, 404);
 }
 
 #[test]
