@@ -38,6 +38,9 @@ pub struct LengthMeter {
     output: FadingRatio,
     running: FadingRatio,
     lengths: Option<Lengths>,
+    /// The same two, over every request so far.
+    all_input: FadingRatio,
+    all_output: FadingRatio,
     requests_seen: f64,
 }
 
@@ -46,9 +49,14 @@ impl LengthMeter {
         self.lengths
     }
 
-    /// Whether they rest on enough requests to stand for others. The first few to end are the shortest.
+    /// The mean over every request so far.
+    pub fn usual(&self) -> Option<Lengths> {
+        Some(Lengths::new(self.all_input.value()?, self.all_output.value()?))
+    }
+
+    /// Whether [`Self::usual`] rests on enough requests to stand for others. The first few to end are the shortest.
     pub fn is_settled(&self) -> bool {
-        self.requests_seen >= tuning::LENGTH_MEMORY_REQUESTS
+        self.requests_seen >= tuning::REQUESTS_FOR_USUAL_LENGTHS
     }
 
     pub fn record<'a>(&mut self, replicas: impl Iterator<Item = &'a ReplicaReading>, elapsed: f64, service_time: f64) {
@@ -67,7 +75,6 @@ impl LengthMeter {
             return;
         }
 
-        self.requests_seen += completed * elapsed;
         let for_enough_requests = self.completed.value().map_or(0.0, |rate| tuning::LENGTH_MEMORY_REQUESTS / rate);
         let memory = for_enough_requests.clamp(tuning::LENGTH_MEMORY, 3600.0).max(2.0 * service_time);
         let forgotten = smoothing(elapsed, memory);
@@ -82,7 +89,11 @@ impl LengthMeter {
         let added = (running - self.running.value().unwrap_or(running)).max(-ended / 2.0);
         if ended >= 1.0 && self.input.total + self.output.total > 0.0 {
             let input = self.input.total / (ended + added);
-            self.lengths = Some(Lengths::new(input, self.output.total / (ended + added / 2.0)));
+            let lengths = *self.lengths.insert(Lengths::new(input, self.output.total / (ended + added / 2.0)));
+            let requests = completed * elapsed;
+            self.all_input.add(lengths.input * requests, requests, 0.0);
+            self.all_output.add(lengths.output * requests, requests, 0.0);
+            self.requests_seen += requests;
         }
     }
 }

@@ -36,7 +36,6 @@ impl Pricing {
 /// Trains the forecaster, and gathers what it would have forecast. It is slow, and made to run on another thread.
 pub struct FitJob {
     train: TrainJob,
-    work: Series,
     lead_time: LeadTime,
 }
 
@@ -48,9 +47,10 @@ pub struct Fitted {
 
 impl FitJob {
     pub fn run(self) -> Fitted {
+        let work = self.train.history().clone();
         let trained = self.train.run();
         let outlooks = trained.hindcast().iter().map(Outlook::of);
-        Fitted { calibration: Calibration::from_hindcast(outlooks, &self.work, self.lead_time), trained }
+        Fitted { calibration: Calibration::from_hindcast(outlooks, &work, self.lead_time), trained }
     }
 }
 
@@ -137,7 +137,7 @@ impl DemandModel {
         };
         self.is_due |= self.history.record(believed.at, believed.elapsed, sample, self.retention());
         self.refer_to(meter);
-        if let Some(lengths) = meter.lengths().filter(|_| self.is_reference_settled) {
+        if let Some(lengths) = meter.lengths() {
             self.lengths.set(floor_minute(believed.at - SignedDuration::from_secs(1)), lengths, self.history.series());
         }
     }
@@ -170,7 +170,7 @@ impl DemandModel {
 
         let last = work.len().checked_sub(1);
         let last_minute = last.map(|index| (work.time_at(index), work.sample(index)));
-        let job = self.tracker.update(&work).map(|train| FitJob { train, work, lead_time });
+        let job = self.tracker.update(&work).map(|train| FitJob { train, lead_time });
         if job.is_some() {
             self.fitted_pricing = Some(proportions);
         }
@@ -191,9 +191,9 @@ impl DemandModel {
         self.backfilled_at.is_some_and(|since| now.duration_since(since) < LONGEST_WAIT_FOR_FIT)
     }
 
-    /// Makes the meter's lengths those of a reference request, unless they are settled.
+    /// Makes the meter's usual lengths those of a reference request, unless they are settled.
     pub fn refer_to(&mut self, meter: &LengthMeter) {
-        if let Some(lengths) = meter.lengths().filter(|_| !self.is_reference_settled) {
+        if let Some(lengths) = meter.usual().filter(|_| !self.is_reference_settled) {
             (self.reference, self.is_reference_settled) = (Some(lengths), meter.is_settled());
         }
     }

@@ -15,6 +15,8 @@ pub const PASSED_OVER: f64 = 0.3;
 
 pub const LENGTH_MEMORY: f64 = 150.0;
 pub const LENGTH_MEMORY_REQUESTS: f64 = 100.0;
+/// Lengths vary about as much as their mean, so this many give it to some 3%.
+pub const REQUESTS_FOR_USUAL_LENGTHS: f64 = 1000.0;
 pub const PACE_MEMORY: f64 = 10_800.0;
 /// The most replica-minutes that the readings count as, against the prior.
 pub const PACE_EVIDENCE: f64 = 300.0;

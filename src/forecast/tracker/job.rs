@@ -48,6 +48,10 @@ pub struct Trained {
 }
 
 impl TrainJob {
+    pub fn history(&self) -> &Series {
+        &self.history
+    }
+
     /// The same job always gives the same result.
     pub fn run(self) -> Trained {
         let past = Past::new(&self.history, &self.settings);
