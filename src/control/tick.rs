@@ -7,7 +7,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use futures::{StreamExt, future::join, stream};
+use futures::{FutureExt, StreamExt, future::join, stream};
 use jiff::Timestamp;
 use tokio::{
     sync::mpsc,
@@ -42,6 +42,8 @@ const SLOW_CHECK_TICKS: u32 = 4;
 const HISTORY_READS_AT_ONCE: usize = 3;
 /// With more reads and fits than this waiting, as after a start, forecasts come first and past readings later.
 const BACKLOG: usize = 16;
+/// Each holds a copy of its history, so reads wait while fitting lags this far.
+const MOST_WAITING_FITS: usize = 64;
 
 pub struct Controller {
     options: Options,
@@ -297,7 +299,8 @@ impl Controller {
             }
             let has_leisure = self.histories.waiting() + self.fits.waiting() < BACKLOG;
             if let Some(job) = entry.begin_history(at, has_leisure) {
-                self.histories.add(entry.owner(), job.run(self.prometheus.clone()));
+                let (room, reading) = (self.fits.shorter_than(MOST_WAITING_FITS), job.run(self.prometheus.clone()));
+                self.histories.add(entry.owner(), room.then(|()| reading));
             }
         }
     }

@@ -4,6 +4,7 @@ use std::{
     cmp::Reverse,
     collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use futures::future::{AbortHandle, Abortable, BoxFuture, abortable};
@@ -95,6 +96,16 @@ impl<R: Send + 'static> WorkQueue<R> {
 
     pub fn waiting(&self) -> usize {
         lock(&self.jobs).waiting.len()
+    }
+
+    /// Ends once no more than `most` jobs wait.
+    pub fn shorter_than(&self, most: usize) -> impl Future<Output = ()> + use<R> {
+        let jobs = Arc::clone(&self.jobs);
+        async move {
+            while lock(&jobs).waiting.len() > most {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        }
     }
 
     /// A result, with the UID.
