@@ -64,8 +64,8 @@ pub async fn run() -> Result<bool> {
         results.push((rate, added, memory));
     }
     let ((peer_rate, ..), (rate, added, memory)) = (results[0], results[1]);
-    let met = rate >= 0.8 * peer_rate && added < 0.3 && memory < 100.0;
-    println!("{:.2} of HAProxy's rate; targets (0.8, 0.3 ms, 100 MiB) met: {met}", rate / peer_rate);
+    let met = rate >= 0.85 * peer_rate && added < 0.3 && memory < 100.0;
+    println!("{:.2} of HAProxy's rate; targets (0.85, 0.3 ms, 100 MiB) met: {met}", rate / peer_rate);
     Ok(met)
 }
 
@@ -76,7 +76,7 @@ fn routes() -> Router {
             Ok::<_, Infallible>(TOKEN)
         }))
     };
-    Router::new().route("/whole", post(|_: Bytes| async { TOKEN })).route("/stream", post(tokens))
+    Router::new().route("/v1/completions", post(|_: Bytes| async { TOKEN })).route("/stream", post(tokens))
 }
 
 /// Opens every stream with a 4 kB prompt, then reads them all to the end.
@@ -108,7 +108,8 @@ struct Load {
 }
 
 fn wrk(script: &Path, address: SocketAddr, connections: usize, duration: &str) -> Result<Load> {
-    let flags = format!("--threads 1 --connections {connections} --duration {duration} http://{address}/whole");
+    let flags =
+        format!("--threads 1 --connections {connections} --duration {duration} http://{address}/v1/completions");
     let report = output_of(Command::new("wrk").arg("--script").arg(script).args(flags.split(' ')))?;
     let figures = report.lines().last().unwrap_or_default().split_whitespace().map(str::parse);
     let [requests, micros, median_micros, errors] = figures.collect::<Result<Vec<f64>, _>>()?[..] else {

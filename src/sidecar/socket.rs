@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IoSlice},
+    mem::MaybeUninit,
     pin::Pin,
     sync::{
         Arc,
@@ -16,6 +17,10 @@ use tokio::{
     net::TcpStream,
     time::{Instant, Sleep},
 };
+
+/// Up to this size, copying a message's pieces together and calling `send` costs less than `writev`. hyper can copy them
+/// too, but then keeps a buffer of the largest for each connection.
+const GATHER_BYTES: usize = 2048;
 
 /// Costs nothing until an operation first has to wait, and then keeps its timer: putting one off is
 /// much cheaper than starting one.
@@ -95,7 +100,7 @@ impl AsyncWrite for Socket {
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let Self { stream, writes, peer } = &mut *self;
-        let written = ready!(writes.watch(context, |context| Pin::new(stream).poll_write_vectored(context, bufs)));
+        let written = ready!(writes.watch(context, |context| write(Pin::new(stream), context, bufs)));
         let has_closed =
             |error: &io::Error| matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset);
         Poll::Ready(match (written, peer) {
@@ -119,5 +124,20 @@ impl AsyncWrite for Socket {
             takes_close_for_end.store(false, Relaxed);
         }
         Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+fn write(stream: Pin<&mut TcpStream>, context: &mut Context<'_>, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+    match bufs {
+        [only] => stream.poll_write(context, only),
+        _ if bufs.iter().map(|buf| buf.len()).sum::<usize>() <= GATHER_BYTES => {
+            let mut space = [MaybeUninit::uninit(); GATHER_BYTES];
+            let mut gathered = ReadBuf::uninit(&mut space);
+            for buf in bufs {
+                gathered.put_slice(buf);
+            }
+            stream.poll_write(context, gathered.filled())
+        }
+        _ => stream.poll_write_vectored(context, bufs),
     }
 }
