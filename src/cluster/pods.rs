@@ -300,4 +300,10 @@ mod tests {
         let states: Vec<_> = found.iter().map(Replica::state).collect();
         assert_eq!(states, [ReplicaState::Ready, ReplicaState::Starting, ReplicaState::Starting]);
     }
+
+    #[test]
+    fn a_mig_slice_is_part_of_a_gpu_and_other_makers_count() {
+        let resources = ["nvidia.com/gpu", "nvidia.com/mig-3g.40gb", "amd.com/gpu", "cpu"];
+        assert_eq!(resources.map(gpus_in), [Some(1.0), Some(3.0 / 7.0), Some(1.0), None]);
+    }
 }

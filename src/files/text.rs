@@ -82,6 +82,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_spreadsheets_encodings_all_give_the_same_text() {
+        let text = "heure;requêtes\n09:00;1\u{a0}234\n";
+        let windows: Vec<u8> = text.chars().map(|letter| letter as u8).collect();
+        let marked = format!("\u{feff}{text}");
+        let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [text.as_bytes(), marked.as_bytes(), &windows, &utf16] {
+            assert_eq!(decode(bytes), text);
+        }
+    }
+
+    #[test]
     fn the_limit_holds_for_what_gzip_unpacks_to() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let mut packer = flate2::write::GzEncoder::new(file.as_file(), flate2::Compression::fast());

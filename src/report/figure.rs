@@ -25,7 +25,8 @@ pub(super) fn figure(chart: &Chart) -> Markup {
         figure {
             figcaption {
                 b { (chart.title) }
-                span.unit { (chart.unit) }
+                span { (chart.unit) }
+                span.zone { @if chart.x_scale == Scale::Time { "(times in UTC)" } }
                 @for layer in chart.layers.iter().filter(|layer| !layer.name.is_empty()) {
                     span { i class=(class(layer)) {} (layer.name) }
                 }
@@ -40,7 +41,6 @@ pub(super) fn figure(chart: &Chart) -> Markup {
                 }
                 div.x-ticks { @for (x, label) in frame.x.ticks() { span style=(frame.left(x)) { (label) } } }
                 @for (y, label) in &y_ticks { span.y-tick style=(frame.top(*y)) { (label) } }
-                @if chart.x_scale == Scale::Time { span.zone { "UTC" } }
                 (frame.annotations(chart))
                 output hidden {}
             }

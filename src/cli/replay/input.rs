@@ -1,4 +1,5 @@
-//! The JSON that `replay` reads.
+//! The JSON that `replay` reads. serde parses it, and the keys are taken by hand: an unknown one gets a note and no error,
+//! and a count that is impossible makes the reading partial.
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
