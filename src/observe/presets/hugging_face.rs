@@ -1,6 +1,6 @@
 //! The metrics of Text Generation Inference and Text Embeddings Inference.
 
-use super::{Metric, Preset, Term, named, only};
+use super::{Metric, Preset, Term, named, only, with_queue};
 use crate::spec::ByBound;
 
 const TGI_WAIT: Metric = named(&["tgi_request_queue_duration"]);
@@ -8,14 +8,8 @@ const TGI_STREAM: Metric = named(&["tgi_request_mean_time_per_token_duration"]);
 
 /// `tgi_request_count` is left out: the chat routes count each request twice.
 pub(super) const TGI: Preset = Preset {
-    waiting: named(&["tgi_queue_size"]),
-    waiting_for_room: None,
     running: Some(named(&["tgi_batch_current_size"])),
-    cache_usage: None,
-    repeated_over: "",
     starts_without_series: true,
-    waits_before_engine: false,
-    ended_calls: None,
     counters: &[
         (Term::Finished, named(&["tgi_request_success"])),
         (Term::Refused, only(r#",err!~"validation|template|dropped""#, &["tgi_request_failure"])),
@@ -31,20 +25,14 @@ pub(super) const TGI: Preset = Preset {
         (Term::InterTokenSeconds, Term::InterTokens, TGI_STREAM),
     ],
     bounded: ByBound { queue_wait: Some(TGI_WAIT), time_to_first_token: None, inter_token_latency: Some(TGI_STREAM) },
+    ..with_queue(named(&["tgi_queue_size"]))
 };
 
 const TEI_WAIT: Metric = named(&["te_embed_queue_duration", "te_predict_queue_duration"]);
 
 /// A model either embeds or predicts. These series count each input of a call, as the queue does.
 pub(super) const TEI: Preset = Preset {
-    waiting: named(&["te_queue_size"]),
-    waiting_for_room: None,
-    running: None,
-    cache_usage: None,
-    repeated_over: "",
     starts_without_series: true,
-    waits_before_engine: false,
-    ended_calls: None,
     counters: &[
         (Term::Finished, named(&["te_embed_success", "te_predict_success"])),
         (Term::Refused, only(r#",err=~"overloaded|inference""#, &["te_request_failure"])),
@@ -55,4 +43,5 @@ pub(super) const TEI: Preset = Preset {
         (Term::TotalSeconds, Term::Timed, named(&["te_embed_duration", "te_predict_duration"])),
     ],
     bounded: ByBound { queue_wait: Some(TEI_WAIT), time_to_first_token: None, inter_token_latency: None },
+    ..with_queue(named(&["te_queue_size"]))
 };

@@ -1,7 +1,6 @@
 //! The metrics of llama.cpp's server, which counts tokens and no requests.
 
-use super::{Metric, Preset, Term, named};
-use crate::spec::ByBound;
+use super::{Metric, Preset, Term, named, with_queue};
 
 const PROMPT_TOKENS: Metric = named(&["llamacpp:prompt_tokens_total"]);
 const ANSWER_TOKENS: Metric = named(&["llamacpp:tokens_predicted_total"]);
@@ -14,14 +13,7 @@ const fn as_requests(tokens: Metric) -> Metric {
 }
 
 pub(super) const LLAMACPP: Preset = Preset {
-    waiting: named(&["llamacpp:requests_deferred"]),
-    waiting_for_room: None,
     running: Some(named(&["llamacpp:requests_processing"])),
-    cache_usage: None,
-    repeated_over: "",
-    starts_without_series: false,
-    waits_before_engine: false,
-    ended_calls: None,
     counters: &[
         (Term::Finished, as_requests(PROMPT_TOKENS)),
         (Term::Finished, as_requests(ANSWER_TOKENS)),
@@ -36,6 +28,5 @@ pub(super) const LLAMACPP: Preset = Preset {
         (Term::InterTokenSeconds, ANSWER_SECONDS),
         (Term::InterTokens, ANSWER_TOKENS),
     ],
-    histograms: &[],
-    bounded: ByBound { queue_wait: None, time_to_first_token: None, inter_token_latency: None },
+    ..with_queue(named(&["llamacpp:requests_deferred"]))
 };

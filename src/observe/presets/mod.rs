@@ -61,6 +61,23 @@ pub(super) struct Preset {
     pub bounded: ByBound<Option<Metric>>,
 }
 
+/// What every engine has is a queue. A preset states whatever else its own has.
+const fn with_queue(waiting: Metric) -> Preset {
+    Preset {
+        waiting,
+        waiting_for_room: None,
+        running: None,
+        cache_usage: None,
+        repeated_over: "",
+        starts_without_series: false,
+        waits_before_engine: false,
+        ended_calls: None,
+        counters: &[],
+        histograms: &[],
+        bounded: ByBound { queue_wait: None, time_to_first_token: None, inter_token_latency: None },
+    }
+}
+
 pub(super) fn preset(engine: Engine) -> &'static Preset {
     match engine {
         Engine::Vllm => &vllm::VLLM,

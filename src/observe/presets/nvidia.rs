@@ -1,6 +1,6 @@
 //! The metrics of Triton, and of TensorRT-LLM's own server.
 
-use super::{Metric, Preset, Term, named, only};
+use super::{Metric, Preset, Term, named, only, with_queue};
 use crate::spec::ByBound;
 
 const fn microseconds(names: &'static [&'static str]) -> Metric {
@@ -8,14 +8,6 @@ const fn microseconds(names: &'static [&'static str]) -> Metric {
 }
 
 pub(super) const TRITON: Preset = Preset {
-    waiting: named(&["nv_inference_pending_request_count"]),
-    waiting_for_room: None,
-    running: None,
-    cache_usage: None,
-    repeated_over: "",
-    starts_without_series: false,
-    waits_before_engine: false,
-    ended_calls: None,
     counters: &[
         (Term::Finished, named(&["nv_inference_request_success"])),
         (Term::Refused, only(r#",reason!="CANCELED""#, &["nv_inference_request_failure"])),
@@ -25,8 +17,7 @@ pub(super) const TRITON: Preset = Preset {
         (Term::TotalSeconds, microseconds(&["nv_inference_request_duration_us"])),
         (Term::Timed, named(&["nv_inference_request_success"])),
     ],
-    histograms: &[],
-    bounded: ByBound { queue_wait: None, time_to_first_token: None, inter_token_latency: None },
+    ..with_queue(named(&["nv_inference_pending_request_count"]))
 };
 
 const TRTLLM_WAIT: Metric = named(&["trtllm_request_queue_time_seconds"]);
@@ -34,14 +25,9 @@ const TRTLLM_FIRST_TOKEN: Metric = named(&["trtllm_time_to_first_token_seconds"]
 const TRTLLM_STREAM: Metric = named(&["trtllm_time_per_output_token_seconds"]);
 
 pub(super) const TRTLLM: Preset = Preset {
-    waiting: named(&["trtllm_num_requests_waiting"]),
-    waiting_for_room: None,
     running: Some(named(&["trtllm_num_requests_running"])),
     cache_usage: Some(named(&["trtllm_kv_cache_utilization"])),
-    repeated_over: "",
     starts_without_series: true,
-    waits_before_engine: false,
-    ended_calls: None,
     counters: &[
         (Term::Finished, named(&["trtllm_request_success_total"])),
         (Term::Refused, only(r#",http_code=~"5..|429""#, &["trtllm_request_error_total"])),
@@ -60,4 +46,5 @@ pub(super) const TRTLLM: Preset = Preset {
         time_to_first_token: Some(TRTLLM_FIRST_TOKEN),
         inter_token_latency: Some(TRTLLM_STREAM),
     },
+    ..with_queue(named(&["trtllm_num_requests_waiting"]))
 };

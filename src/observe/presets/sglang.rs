@@ -1,6 +1,6 @@
 //! SGLang's metrics.
 
-use super::{Metric, Preset, Term, named, only};
+use super::{Metric, Preset, Term, named, only, with_queue};
 use crate::spec::ByBound;
 
 /// The routes that run the model.
@@ -34,14 +34,9 @@ macro_rules! sglang_calls {
 const SGLANG_TOTAL: &str = r#",priority="""#;
 
 pub(super) const SGLANG: Preset = Preset {
-    waiting: only(SGLANG_TOTAL, &["sglang:num_queue_reqs"]),
-    waiting_for_room: None,
     running: Some(only(SGLANG_TOTAL, &["sglang:num_running_reqs"])),
     cache_usage: Some(named(&["sglang:token_usage"])),
     repeated_over: "tp_rank,pp_rank,moe_ep_rank",
-    starts_without_series: false,
-    waits_before_engine: false,
-    ended_calls: None,
     counters: &[
         (Term::Arrived, sglang_calls!("sglang:http_requests_total", "")),
         (Term::Invalid, sglang_calls!("sglang:http_responses_total", r#",status_code=~"4..",status_code!="429""#)),
@@ -64,4 +59,5 @@ pub(super) const SGLANG: Preset = Preset {
         // Its histogram is of tokens, and says nothing of any one request.
         inter_token_latency: None,
     },
+    ..with_queue(only(SGLANG_TOTAL, &["sglang:num_queue_reqs"]))
 };

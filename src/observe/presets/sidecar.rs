@@ -1,6 +1,6 @@
 //! The sidecar's metrics, with those of the engine behind it.
 
-use super::{Metric, Preset, Term, named, only, vllm::VLLM_STREAM};
+use super::{Metric, Preset, Term, named, only, vllm::VLLM_STREAM, with_queue};
 use crate::spec::ByBound;
 
 /// A retry is not new demand.
@@ -13,14 +13,9 @@ const ENGINE_FIRST_TOKEN: Metric = named(&["vllm:time_to_first_token_seconds", "
 
 /// The sidecar sees no tokens, so those come from the engine behind it, if that is scraped too.
 pub(super) const SIDECAR: Preset = Preset {
-    waiting: only(r#",class!="batch""#, &["foresail_sidecar_waiting"]),
-    waiting_for_room: None,
     running: Some(named(&["foresail_sidecar_running"])),
     cache_usage: Some(named(&["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage"])),
-    repeated_over: "",
-    starts_without_series: false,
     waits_before_engine: true,
-    ended_calls: None,
     counters: &[
         (Term::Arrived, only(FIRST, &["foresail_sidecar_arrivals_total"])),
         (Term::Interactive, only(r#",attempt="first",class="interactive""#, &["foresail_sidecar_arrivals_total"])),
@@ -54,4 +49,5 @@ pub(super) const SIDECAR: Preset = Preset {
         time_to_first_token: Some(ENGINE_FIRST_TOKEN),
         inter_token_latency: Some(VLLM_STREAM),
     },
+    ..with_queue(only(r#",class!="batch""#, &["foresail_sidecar_waiting"]))
 };

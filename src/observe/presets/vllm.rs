@@ -1,6 +1,6 @@
 //! vLLM's metrics.
 
-use super::{Metric, Preset, Term, named, only};
+use super::{Metric, Preset, Term, named, only, with_queue};
 use crate::spec::ByBound;
 
 /// The calls with a status of this class to the routes that run the model.
@@ -23,14 +23,10 @@ const VLLM_FIRST_TOKEN: Metric = named(&["vllm:time_to_first_token_seconds"]);
 pub(super) const VLLM_STREAM: Metric = named(&["vllm:request_time_per_output_token_seconds"]);
 
 pub(super) const VLLM: Preset = Preset {
-    waiting: named(&["vllm:num_requests_waiting"]),
     // The rest wait for a KV transfer or a LoRA slot.
     waiting_for_room: Some(only(r#",reason="capacity""#, &["vllm:num_requests_waiting_by_reason"])),
     running: Some(named(&["vllm:num_requests_running"])),
     cache_usage: Some(named(&["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"])),
-    repeated_over: "",
-    starts_without_series: false,
-    waits_before_engine: false,
     ended_calls: Some(vllm_calls!("2..")),
     counters: &[
         (Term::Finished, named(&["vllm:request_success_total"])),
@@ -59,4 +55,5 @@ pub(super) const VLLM: Preset = Preset {
         time_to_first_token: Some(VLLM_FIRST_TOKEN),
         inter_token_latency: Some(VLLM_STREAM),
     },
+    ..with_queue(named(&["vllm:num_requests_waiting"]))
 };
