@@ -112,7 +112,7 @@ impl Supply {
     pub(super) fn heaviest_tried(&self) -> Work {
         let tried = |limit: Limit| {
             let seen = limit.loads_seen.map_or(0.0, |(_, heaviest)| heaviest);
-            limit.capacity * seen.max(tuning::LIGHT_LOAD)
+            limit.capacity * (seen * tuning::HEAVIER_THAN_SEEN).max(tuning::LIGHT_LOAD)
         };
         Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]).map(tried).fold(Work(f64::MAX), Work::min)
     }

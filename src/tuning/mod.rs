@@ -40,7 +40,9 @@ pub const PRIOR_POOLING_SPREAD: f64 = 0.4;
 pub const TIME_TO_NOTICE_CHANGE: f64 = 300.0;
 /// A margin takes replicas down to this share of the lightest load seen, and no further until that has been seen.
 pub const LIGHTER_THAN_SEEN: f64 = 0.6;
-/// Replicas are let go only while the P90 stays within the heaviest load seen, or this light one.
+/// Replicas are let go only while the P90 stays within this times the heaviest load seen, or under a light one.
+/// At 1, fleets that count no tokens cost 0.3% more in simulation.
+pub const HEAVIER_THAN_SEEN: f64 = 1.07;
 pub const LIGHT_LOAD: f64 = 0.82;
 /// A rise to this times the load, within one horizon, is a step.
 pub const STEP: f64 = 1.5;
