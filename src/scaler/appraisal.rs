@@ -51,14 +51,14 @@ impl Appraisal {
 
 impl Role {
     pub fn appraise(&self, settings: &Settings, demand: &DemandModel, may_probe: bool) -> Appraisal {
-        let (reference, lengths) = (demand.reference(), self.lengths().unwrap_or(demand.lengths()));
+        let (usual, lengths) = (demand.usual(), self.lengths().unwrap_or(demand.lengths()));
         let inter_token_seconds = settings.objective.bounds.inter_token_latency.map(|bound| bound.as_secs_f64());
         let priced = |profile: &Profile| Pricing { model: profile.model, inter_token_seconds };
         let own: Vec<Option<Profile>> = self
             .pools
             .iter()
             .zip(&settings.pools)
-            .map(|(pool, spec)| pool.cost.profile(&spec.replica, reference, may_probe))
+            .map(|(pool, spec)| pool.cost.profile(&spec.replica, usual, may_probe))
             .collect();
 
         // Ties go by name, since the order of the pools means nothing.

@@ -67,8 +67,10 @@ pub(super) struct DemandModel {
     lengths: LengthHistory,
     /// The lengths of a reference request: the mean of the first history that had any.
     reference: Option<Lengths>,
-    /// Without such history it follows the first requests, until there have been enough.
-    is_reference_settled: bool,
+    /// The same where history has tokens. Elsewhere the reference is the luck of the first few requests, which will do
+    /// for a unit, and these follow all requests until there have been enough.
+    usual: Option<Lengths>,
+    is_usual_settled: bool,
     tracker: Tracker,
     is_due: bool,
     /// When history arrived that no fit has learned from yet.
@@ -86,7 +88,8 @@ impl DemandModel {
             history: History::new(),
             lengths: LengthHistory::default(),
             reference: None,
-            is_reference_settled: false,
+            usual: None,
+            is_usual_settled: false,
             tracker: Tracker::new(settings.clone()),
             is_due: false,
             backfilled_at: None,
@@ -105,7 +108,7 @@ impl DemandModel {
     /// Demand is read from elsewhere now, so what was read says nothing of it.
     pub fn forget(&mut self) {
         (self.history, self.lengths, self.reference) = (History::new(), LengthHistory::default(), None);
-        self.is_reference_settled = false;
+        (self.usual, self.is_usual_settled) = (None, false);
         self.tracker.history_replaced();
         self.is_due = true;
     }
@@ -118,7 +121,7 @@ impl DemandModel {
             self.tracker.history_replaced();
             self.backfilled_at = Some(self.history.series().end());
             if let Some(mean) = self.mean_lengths() {
-                (self.reference, self.is_reference_settled) = (Some(mean), true);
+                (self.reference, self.usual, self.is_usual_settled) = (Some(mean), Some(mean), true);
             }
         }
         self.is_due = true;
@@ -191,11 +194,17 @@ impl DemandModel {
         self.backfilled_at.is_some_and(|since| now.duration_since(since) < LONGEST_WAIT_FOR_FIT)
     }
 
-    /// Makes the meter's usual lengths those of a reference request, unless they are settled.
+    /// Takes the reference and the usual lengths from the meter, where they are still open.
     pub fn refer_to(&mut self, meter: &LengthMeter) {
-        if let Some(lengths) = meter.usual().filter(|_| !self.is_reference_settled) {
-            (self.reference, self.is_reference_settled) = (Some(lengths), meter.is_settled());
+        self.reference = self.reference.or(meter.lengths());
+        if let Some(usual) = meter.usual().filter(|_| !self.is_usual_settled) {
+            (self.usual, self.is_usual_settled) = (Some(usual), meter.is_settled());
         }
+    }
+
+    /// The lengths that a stated rate is for, and at which a replica's limit counts as known or not.
+    pub fn usual(&self) -> Lengths {
+        self.usual.unwrap_or(self.reference())
     }
 
     pub fn reference(&self) -> Lengths {

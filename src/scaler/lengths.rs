@@ -53,24 +53,15 @@ impl LengthHistory {
         }
     }
 
-    /// The lengths in each minute of `requests`. An unknown one has those of the last known. Days may come before
-    /// the first, so they have the mean of all, and not the luck of one minute.
+    /// The lengths in each minute of `requests`. An unknown one has those of the last known, or else of the first.
     pub fn along(&self, requests: &Series) -> Option<impl Iterator<Item = Lengths>> {
-        let mut last = self.mean()?;
+        let mut last = self.minutes.iter().find_map(|stored| load(*stored))?;
         let offset = requests.start().duration_since(self.start).as_mins();
         Some((offset..offset + requests.len() as i64).map(move |index| {
             let stored = usize::try_from(index).ok().and_then(|index| self.minutes.get(index));
             last = stored.and_then(|stored| load(*stored)).unwrap_or(last);
             last
         }))
-    }
-
-    fn mean(&self) -> Option<Lengths> {
-        let (mut input, mut output, mut count) = (0.0, 0.0, 0.0);
-        for lengths in self.minutes.iter().filter_map(|stored| load(*stored)) {
-            (input, output, count) = (input + lengths.input, output + lengths.output, count + 1.0);
-        }
-        (count > 0.0).then(|| Lengths::new(input / count, output / count))
     }
 
     fn place(&mut self, minute: Timestamp, requests: &Series) -> Option<&mut Stored> {

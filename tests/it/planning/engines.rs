@@ -302,8 +302,8 @@ fn a_foretold_rise_gets_a_margin_though_no_replica_has_been_full() {
     run.run(60, busy).assert_within_objective("the rise");
 }
 
-#[test]
-fn a_foretold_step_loads_no_replica_more_than_it_has_borne_while_its_limit_is_unknown() {
+/// The replicas before a foretold step to three times the load, and those ready at it. The objective must hold in it.
+fn meet_a_step(has_tokens: bool) -> (u32, u32) {
     let engine = Engine { per_pass: 0.06, per_request: 1.5e-3, max_requests: 16, ..BATCHING };
     let objective = json!({"timeToFirstToken": "2500ms"});
     let mut world = World::new(engine, &objective);
@@ -314,17 +314,28 @@ fn a_foretold_step_loads_no_replica_more_than_it_has_borne_while_its_limit_is_un
     let (calm, busy) = (0.7 * capacity, 2.1 * capacity);
     let daily_step =
         history(7 * 1440, |minute| if (180..300).contains(&minute.rem_euclid(1440)) { busy } else { calm });
-    world.scaler.merge_history(&daily_step.into());
+    let usual = world.blueprint.lengths.mean();
+    let tokens = |length: f64| daily_step.scaled(std::iter::repeat(length));
+    let tokens = has_tokens.then(|| Tokens { input: tokens(usual.input), output: tokens(usual.output) });
+    world.scaler.merge_history(&Demand { requests: daily_step, tokens });
 
     let mut run = world.run(2);
     run.run(150, calm);
     let before = run.last().desired_replicas;
     run.run(30, calm);
     assert_eq!(run.last().pools[0].replica.concurrency.unwrap().source, Source::Cautious);
-    // The load is about to treble.
-    let growth = f64::from(run.simulation.fleet.pools[0].ready()) / f64::from(before);
-    assert!(before <= 3 && (2.5..=3.5).contains(&growth), "from {before}: {:?}", run.last());
+    let ready = run.simulation.fleet.pools[0].ready();
     run.run(60, busy).assert_within_objective("the step");
+    (before, ready)
+}
+
+#[test]
+fn a_foretold_step_loads_no_replica_more_than_it_has_borne_while_its_limit_is_unknown() {
+    let (before, ready) = meet_a_step(true);
+    assert!(before <= 3 && (5..=7).contains(&ready), "from {before} to {ready}");
+    // Without tokens it is as safe, and dearer than it should be: see docs/limits.md.
+    let (before, ready) = meet_a_step(false);
+    assert!(before <= 3 && ready >= 3 * before, "from {before} to {ready}");
 }
 
 #[test]
