@@ -72,7 +72,8 @@ pub fn read_text(path: &Path, limit_mib: u64) -> Result<String, FileError> {
 fn decode(bytes: &[u8]) -> String {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&bytes[..bytes.len().min(SAMPLE_BYTES)], false);
-    detector.guess(None, Utf8Detection::Allow).decode(bytes).0.into_owned()
+    // The domain is a hint of the region. Without it, a few accents pass for another code page than the commonest.
+    detector.guess(Some(b"fr"), Utf8Detection::Allow).decode(bytes).0.into_owned()
 }
 
 #[cfg(test)]

@@ -63,7 +63,7 @@ fn every_surface_gives_one_figure_for_lateness_or_says_that_it_is_unknown() {
         assert!(text.contains("25.00% of requests missed queueWait in about"), "{text}");
     }
     let (overview, detail) = (get(&format!("http://{page}/")).1, get(&format!("http://{page}/scalers/serving/late")).1);
-    assert!(overview.contains("<td>25.00%</td>") && overview.contains("Objective missed"), "{overview}");
+    assert!(overview.contains(r#""Late">25.00%</td>"#) && overview.contains("Objective missed"), "{overview}");
     assert!(detail.contains("<b>25.00%</b>") && detail.contains("missed queueWait"), "{detail}");
 
     cluster.wait_for_condition("blind", "MetricsAvailable", "Fresh");
