@@ -165,7 +165,8 @@ fn names_stay_text_in_the_page_and_the_spreadsheet() {
     let csv = stdout(&mut desk.cost(&format!("--usage a.csv {PRICES} --output csv --html page.html")));
     assert!(csv.contains("scaler,,'=cmd(),cost,15.0"), "{csv}");
     let page = fs::read_to_string(desk.0.path().join("page.html")).unwrap();
-    assert!(page.contains("&lt;script&gt;") && !page.contains("<script>alert") && !page.contains("<B>"));
+    assert!(page.contains("&lt;script&gt;") && !page.contains("<B>"));
+    assert_eq!(page.matches("<script").count(), 1, "only the page's own");
 
     let review = desk.json(&format!("--usage a.csv {PRICES} --save-usage saved.csv"));
     let saved = fs::read_to_string(desk.0.path().join("saved.csv")).unwrap();

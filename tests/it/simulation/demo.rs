@@ -21,6 +21,7 @@ fn the_demo_says_it_is_synthetic_meets_the_objective_and_beats_a_tuned_hpa() {
 
     let page = std::fs::read_to_string(folder.path().join("foresail-demo.html")).unwrap();
     assert!(page.contains("synthetic") && page.contains("one surprise a day") && page.matches("<svg").count() == 6);
+    assert_eq!(page.matches("<script").count(), 1, "only the page's own");
     for outside in ["src=", "href=", "url(", "NaN"] {
         assert!(!page.contains(outside), "{outside}");
     }
