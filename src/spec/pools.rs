@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     DeclaredReplica, MOST_REPLICAS, ReplicaFields, ScalerSpec, TargetRef,
-    validate::{Checked, refuse, replica, target, within},
+    validate::{Checked, refuse, replica, share, target},
 };
 
 /// On a scaler, names the team that its spend is counted to.
@@ -185,11 +185,7 @@ fn pool(spec: &ScalerSpec, index: usize, shared: DeclaredReplica) -> Checked<Poo
         name: name.clone(),
         capacity_type: fields.capacity_type,
         target: target(&field("scaleTargetRef"), workload)?,
-        max_replicas: within(
-            &field("maxReplicas"),
-            fields.max_replicas.unwrap_or(spec.max_replicas),
-            0..=MOST_REPLICAS,
-        )?,
+        max_replicas: fields.max_replicas.unwrap_or(spec.max_replicas),
         replica: DeclaredReplica {
             concurrency: own.concurrency.or(shared.concurrency),
             max_requests_per_second: own.max_requests_per_second.or(shared.max_requests_per_second),
@@ -207,11 +203,7 @@ pub(super) fn spot_limits(spec: &ScalerSpec) -> Checked<SpotLimits> {
         return Err(refuse("spot", "needs pools"));
     }
     let fields = spec.spot.unwrap_or_default();
-    let share = |field, percent| within(field, percent, 0..=100).map(|percent| f64::from(percent) / 100.0);
-    let limits = SpotLimits {
-        most: share("spot.maxPercent", fields.max_percent)?,
-        protected: share("spot.protectedPercent", fields.protected_percent)?,
-    };
+    let limits = SpotLimits { most: share(fields.max_percent), protected: share(fields.protected_percent) };
     let only_spot = !spec.pools.is_empty() && spec.pools.iter().all(|pool| pool.capacity_type == CapacityType::Spot);
     if only_spot && fields != SpotFields::default() {
         return Err(refuse("spot", "needs a pool that is not Spot to hold the rest"));

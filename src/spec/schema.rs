@@ -1,4 +1,4 @@
-//! The CRD's limits on form and size, for a manifest that never meets the API server.
+//! The CRD's limits on form, size and range, for a manifest that never meets the API server.
 //!
 //! They are read from the schema that the CRD is made of, so the two cannot drift apart.
 
@@ -22,28 +22,43 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
 
 /// Refuses a `spec` whose texts, lists or maps the API server would. Types and numbers are checked by `Settings`.
 pub fn check_form(spec: &Value) -> Result<(), SpecError> {
-    check("spec", spec, &SCHEMA)
+    check_each("spec", spec, &SCHEMA, |value, schema| match value {
+        Value::String(text) => {
+            check_size(text.chars().count(), schema, "Length", "characters")?;
+            check_pattern(text, schema)
+        }
+        Value::Array(items) => check_size(items.len(), schema, "Items", "items"),
+        Value::Object(fields) => check_size(fields.len(), schema, "Properties", "entries"),
+        Value::Null | Value::Bool(_) | Value::Number(_) => Ok(()),
+    })
 }
 
-fn check(field: &str, value: &Value, schema: &Value) -> Result<(), SpecError> {
-    let refuse = |problem: String| SpecError::new(field, problem);
-    match value {
-        Value::String(text) => {
-            check_size(text.chars().count(), schema, "Length", "characters").map_err(refuse)?;
-            check_pattern(text, schema).map_err(refuse)
+/// Refuses a `spec` with a number outside the range that its field declares.
+pub(super) fn check_ranges(spec: &ScalerSpec) -> Result<(), SpecError> {
+    let spec = serde_json::to_value(spec).expect("a spec has only text keys");
+    check_each("spec", &spec, &SCHEMA, |value, schema| {
+        match [value, &schema["minimum"], &schema["maximum"]].map(Value::as_f64) {
+            [Some(number), Some(least), Some(most)] if !(least..=most).contains(&number) => {
+                Err(format!("must be from {least} to {most}, not {number}"))
+            }
+            _ => Ok(()),
         }
-        Value::Array(items) => {
-            check_size(items.len(), schema, "Items", "items").map_err(refuse)?;
-            let mut items = items.iter().enumerate();
-            items.try_for_each(|(index, item)| check(&format!("{field}[{index}]"), item, &schema["items"]))
-        }
-        Value::Object(fields) => {
-            check_size(fields.len(), schema, "Properties", "entries").map_err(refuse)?;
-            let mut fields = fields.iter();
-            fields.try_for_each(|(name, value)| check(&format!("{field}.{name}"), value, &schema["properties"][name]))
-        }
-        Value::Null | Value::Bool(_) | Value::Number(_) => Ok(()),
+    })
+}
+
+/// Takes a value and its part of the schema.
+type Check = fn(&Value, &Value) -> Result<(), String>;
+
+/// Checks `value` and everything in it.
+fn check_each(field: &str, value: &Value, schema: &Value, check: Check) -> Result<(), SpecError> {
+    check(value, schema).map_err(|problem| SpecError::new(field, problem))?;
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        check_each(&format!("{field}[{index}]"), item, &schema["items"], check)?;
     }
+    for (name, member) in value.as_object().into_iter().flatten() {
+        check_each(&format!("{field}.{name}"), member, &schema["properties"][name], check)?;
+    }
+    Ok(())
 }
 
 /// `keyword` ends the names of the schema's limits, as in `minItems` and `maxItems`.

@@ -1,18 +1,18 @@
-//! From fields to settings. It repeats the CRD's ranges and rules, since a file never meets the API server.
+//! From fields to settings. It repeats the CRD's rules between fields, since a file never meets the API server.
 
 use std::{
     collections::BTreeMap,
-    fmt::Display,
     ops::{Range, RangeInclusive},
 };
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use super::{
-    ByBound, Controls, Cron, DeclaredReplica, ForecastFields, ForecastSettings, MOST_REPLICAS, Metrics, ModelRef,
-    Objective, ObjectiveFields, QueueRule, QueueRuleFields, QueueRuleKind, ReplicaFields, ScalerSpec, Schedule,
-    ScheduleFields, Settings, SpecError, TargetRef, Tiered, TieredFields, When,
+    ByBound, Controls, Cron, DeclaredReplica, ForecastFields, ForecastSettings, Metrics, ModelRef, Objective,
+    ObjectiveFields, QueueRule, QueueRuleFields, QueueRuleKind, ReplicaFields, ScalerSpec, Schedule, ScheduleFields,
+    Settings, SpecError, TargetRef, Tiered, TieredFields, When,
     pools::{pools, spot_limits},
+    schema::check_ranges,
 };
 use crate::units::{format_duration, parse_duration};
 
@@ -25,27 +25,29 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 impl Settings {
     pub fn new(spec: &ScalerSpec, annotations: &BTreeMap<String, String>) -> Checked<Self> {
-        let max_replicas = within("maxReplicas", spec.max_replicas, 1..=MOST_REPLICAS)?;
+        // First, since it has more to say of an attainment of 1 than its range does.
+        let objective = objective(&spec.objective)?;
+        check_ranges(spec)?;
+        if spec.min_replicas > spec.max_replicas {
+            return Err(refuse("minReplicas", format!("must not exceed maxReplicas, which is {}", spec.max_replicas)));
+        }
         let replica = spec.replica.as_ref().map(|it| replica("replica", it)).transpose()?.unwrap_or_default();
-        let max_starting = spec.scale_up.as_ref().and_then(|scale_up| scale_up.max_starting_replicas);
         Ok(Self {
             pools: pools(spec, replica)?,
             spot: spot_limits(spec)?,
-            min_replicas: within("minReplicas", spec.min_replicas, 1..=max_replicas)?,
-            max_replicas,
+            min_replicas: spec.min_replicas,
+            max_replicas: spec.max_replicas,
             mode: spec.mode,
             hpa: spec.hpa,
             metrics: metrics(&spec.metrics)?,
-            objective: objective(&spec.objective)?,
+            objective,
             forecast: ForecastSettings::new(&spec.forecast)?,
             lead: spec.forecast.lead,
             model: config_map("forecast.model", spec.forecast.model.as_ref())?,
             candidate: config_map("forecast.candidate", spec.forecast.candidate.as_ref())?,
             queue_rule: queue_rule(&spec.queue_rule)?,
             replica,
-            max_starting_replicas: max_starting
-                .map(|most| within("scaleUp.maxStartingReplicas", most, 1..=MOST_REPLICAS))
-                .transpose()?,
+            max_starting_replicas: spec.scale_up.as_ref().and_then(|scale_up| scale_up.max_starting_replicas),
             schedules: schedules(spec)?,
             controls: Controls::from_annotations(annotations)?,
         })
@@ -72,20 +74,22 @@ impl ForecastSettings {
 }
 
 impl Tiered {
-    pub fn new(fields: &TieredFields) -> Checked<Self> {
+    pub(super) fn new(fields: &TieredFields) -> Checked<Self> {
         let field = |name: &str| format!("queueRule.tiered.{name}");
-        let fraction = |name, percent, most| within(&field(name), percent, 1..=most).map(|it| f64::from(it) / 100.0);
-        let queue_factor = within(&field("queueFactor"), fields.queue_factor, 0.01..=1000.0)?;
+        if fields.emergency_factor < fields.queue_factor {
+            let problem = format!("must be at least queueFactor, which is {}", fields.queue_factor);
+            return Err(refuse(&field("emergencyFactor"), problem));
+        }
         Ok(Self {
-            busy: fraction("busyPercent", fields.busy_percent, 100)?,
-            busy_step: within(&field("busyStep"), fields.busy_step, 1..=MOST_REPLICAS)?,
-            queue_factor,
-            queue_step: within(&field("queueStep"), fields.queue_step, 1..=MOST_REPLICAS)?,
-            emergency_factor: within(&field("emergencyFactor"), fields.emergency_factor, queue_factor..=1000.0)?,
+            busy: share(fields.busy_percent),
+            busy_step: fields.busy_step,
+            queue_factor: fields.queue_factor,
+            queue_step: fields.queue_step,
+            emergency_factor: fields.emergency_factor,
             emergency_after: duration(&field("emergencyAfter"), &fields.emergency_after, SignedDuration::ZERO..=HOUR)?,
-            max_growth: fraction("maxGrowthPercent", fields.max_growth_percent, 10_000)?,
+            max_growth: share(fields.max_growth_percent),
             keep_for: duration(&field("keepFor"), &fields.keep_for, SignedDuration::ZERO..=DAY)?,
-            max_shrink: fraction("maxShrinkPercent", fields.max_shrink_percent, 100)?,
+            max_shrink: share(fields.max_shrink_percent),
         })
     }
 }
@@ -143,7 +147,7 @@ fn objective(fields: &ObjectiveFields) -> Checked<Objective> {
     if bounds.time_to_first_token.is_none() {
         bounds.queue_wait.get_or_insert(Objective::DEFAULT_QUEUE_WAIT);
     }
-    Ok(Objective { bounds, attainment: within("objective.attainment", fields.attainment, 0.5..=0.9999)? })
+    Ok(Objective { bounds, attainment: fields.attainment })
 }
 
 fn queue_rule(fields: &QueueRuleFields) -> Checked<QueueRule> {
@@ -157,13 +161,8 @@ fn queue_rule(fields: &QueueRuleFields) -> Checked<QueueRule> {
 
 pub(super) fn replica(at: &str, fields: &ReplicaFields) -> Checked<DeclaredReplica> {
     Ok(DeclaredReplica {
-        concurrency: fields
-            .concurrency
-            .map(|it| within(&format!("{at}.concurrency"), it, 1..=1_000_000))
-            .transpose()?,
-        max_requests_per_second: (fields.max_requests_per_second)
-            .map(|it| within(&format!("{at}.maxRequestsPerSecond"), it, 0.0001..=1e6))
-            .transpose()?,
+        concurrency: fields.concurrency,
+        max_requests_per_second: fields.max_requests_per_second,
         startup_time: (fields.startup_time.as_ref())
             .map(|it| duration(&format!("{at}.startupTime"), it, SignedDuration::ZERO..=HOUR * 2))
             .transpose()?,
@@ -178,7 +177,7 @@ fn schedules(spec: &ScalerSpec) -> Checked<Vec<Schedule>> {
         }
         Ok(Schedule {
             name: fields.name.clone(),
-            min_replicas: within(&format!("{at}.minReplicas"), fields.min_replicas, 1..=MOST_REPLICAS)?,
+            min_replicas: fields.min_replicas,
             when: when(&at, fields, &spec.forecast.time_zone)?,
         })
     };
@@ -223,11 +222,8 @@ fn duration(field: &str, text: &str, allowed: RangeInclusive<SignedDuration>) ->
     Err(refuse(field, format!("must be from {least} to {most}, not {text}")))
 }
 
-pub(super) fn within<T: PartialOrd + Display>(field: &str, value: T, allowed: RangeInclusive<T>) -> Checked<T> {
-    if allowed.contains(&value) {
-        return Ok(value);
-    }
-    Err(refuse(field, format!("must be from {} to {}, not {value}", allowed.start(), allowed.end())))
+pub(super) fn share(percent: u32) -> f64 {
+    f64::from(percent) / 100.0
 }
 
 pub(super) fn refuse(field: &str, problem: impl Into<String>) -> SpecError {
@@ -259,6 +255,12 @@ mod tests {
     fn each_refusal_names_its_field() {
         let cases = [
             (json!({"minReplicas": 9}), "spec.minReplicas"),
+            (json!({"scaleUp": {"maxStartingReplicas": 0}}), "spec.scaleUp.maxStartingReplicas"),
+            (json!({"objective": {"attainment": 0.4}}), "spec.objective.attainment"),
+            (
+                json!({"queueRule": {"type": "Tiered", "tiered": {"busyPercent": 101}}}),
+                "spec.queueRule.tiered.busyPercent",
+            ),
             (json!({"maxReplicas": "many"}), "spec.maxReplicas"),
             (json!({"objective": {"attainment": 1.0}}), "spec.objective.attainment"),
             (json!({"objective": {"queueWait": "0s"}}), "spec.objective.queueWait"),
