@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cluster::{self, NodeSigns},
-    control::{Controller, Fitter, Options},
+    control::{Background, Controller, Options},
     serve::{self, OwnCertificate, grpc, tls::Identity},
 };
 
@@ -162,7 +162,7 @@ impl Args {
             query_delay: self.query_delay,
             allow_own_queries: !self.no_own_queries,
             steer_scale_down: self.steer_scale_down,
-            fitter: Fitter::new(self.fit_threads.get()).context("cannot start the threads that fit")?,
+            background: Background::start(self.fit_threads.get()).context("cannot start threads")?,
             node_signs: NodeSigns {
                 spot_labels: self.spot_label,
                 taints: self.interruption_taint,

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     ChartPoint, Lineage, ScalerView,
     announce::{self, Announcement},
+    departures,
     hardware::Hardware,
     history::{Backfill, HistoryJob, REREAD},
     models::ModelSlot,
@@ -75,6 +76,7 @@ impl Entry {
         };
         entry.adopt_checkpoint();
         entry.note_former_targets(now);
+        entry.note_emptied_target();
         entry
     }
 
@@ -92,6 +94,7 @@ impl Entry {
             self.settings = settings;
         }
         self.note_former_targets(now);
+        self.note_emptied_target();
     }
 
     /// Takes over the margin, budget and holds of whoever last held the Lease.
@@ -117,7 +120,11 @@ impl Entry {
         });
         self.former_targets = former.rev().take(MOST_FORMER_TARGETS).collect();
         self.former_targets.reverse();
+    }
 
+    /// A plain target that Foresail took to zero while it was a pool may be woken, unlike one that its owner did.
+    fn note_emptied_target(&mut self) {
+        let status = &self.object.status;
         for pool in self.pools.iter_mut().filter(|pool| pool.name().is_none()) {
             let before = status.pools.iter().find(|before| before.target.as_ref() == Some(&pool.reference.target));
             pool.was_emptied |= before.is_some_and(|before| before.desired_replicas == 0);
@@ -141,13 +148,14 @@ impl Entry {
 
     /// The read of history that is due, if any. With `has_leisure`, its replicas' past readings are fetched too.
     pub fn begin_history(&mut self, at: Timestamp, has_leisure: bool) -> Option<HistoryJob> {
-        let lineage = Lineage { source: self.source.clone()?, former: self.former_targets.clone() };
+        let source = self.source.as_ref()?;
         let wants_readings = has_leisure && !self.backfill.has_past_readings && self.core.wants_past_readings();
         if wants_readings && !self.backfill.is_reading() {
             self.backfill.want(at - REREAD);
         }
         let from = self.backfill.begin(at, self.settings.forecast.history)?;
         let pools = wants_readings.then(|| self.pools.iter().map(|pool| pool.pod_names.clone()).collect());
+        let lineage = Lineage { source: source.clone(), former: self.former_targets.clone() };
         Some(HistoryJob { lineage, times: from..at, pools })
     }
 
@@ -196,6 +204,12 @@ impl Entry {
         let view = ScalerView::record(Arc::clone(&self.settings), &self.core, observation, decision, &mut self.chart);
         self.show(view);
         job
+    }
+
+    pub fn rank_departures(&mut self, reading: &LiveReading, hardware: &Hardware) {
+        for pool in &mut self.pools {
+            pool.departures = departures::rank(pool, &self.object.key.namespace, reading, hardware);
+        }
     }
 
     /// Makes `view` what the status, the Events and the gauges are made of.

@@ -5,10 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use jiff::SignedDuration;
 use tokio::time::Instant;
 
-use super::{
-    departures,
-    hardware::{Hardware, Interruptions, PoolHardware},
-};
+use super::hardware::{Hardware, Interruptions, PoolHardware};
 use crate::{
     cluster::{
         ClusterError, Hpa, HpaWish, Pod, Replica, ReplicaState, Scale, Store, Targets, replicas, status::DEFAULT_POOL,
@@ -131,7 +128,6 @@ impl Pool {
 
     pub fn observe(&mut self, namespace: &str, reading: &LiveReading, hardware: &Hardware) -> PoolObservation {
         self.usage = hardware.of_pool(namespace, &self.replicas);
-        self.departures = departures::rank(self, namespace, reading, hardware);
         let interrupted = self.interruptions.count_new(&self.replicas, hardware);
         let count = |state| self.in_state(state).count() as u32;
         // A rollout's surge is not part of the fleet, or holding the size would raise it.

@@ -10,6 +10,7 @@ use arc_swap::ArcSwap;
 use futures::{FutureExt, StreamExt, future::join, stream};
 use jiff::Timestamp;
 use tokio::{
+    runtime::Handle,
     sync::mpsc,
     time::{Instant, sleep_until, timeout},
 };
@@ -80,8 +81,8 @@ impl Controller {
         let targets = Arc::new(Targets::new(client.clone()));
         Self {
             publisher: Publisher::new(&client, &options, control.clone(), Arc::clone(&targets), hpas.clone()),
-            histories: WorkQueue::new(HISTORY_READS_AT_ONCE),
-            fits: WorkQueue::new(options.fitter.threads()),
+            histories: WorkQueue::new(HISTORY_READS_AT_ONCE, &options.background.reads),
+            fits: WorkQueue::new(options.background.fit_threads(), &Handle::current()),
             roster: Roster::new(options.allow_own_queries),
             options,
             control,
@@ -292,10 +293,13 @@ impl Controller {
             reading.settle(&mut entry.carry, at);
             match entry.step(at, &reading, &self.hardware) {
                 Some(job) => {
-                    self.fits.add(entry.owner(), self.options.fitter.clone().run(job, entry.object.key.clone()));
+                    self.fits.add(entry.owner(), self.options.background.clone().fit(job, entry.object.key.clone()));
                     entry.fit_queued = true;
                 }
                 None => entry.awaits_first_fit &= entry.fit_queued,
+            }
+            if self.options.steer_scale_down {
+                entry.rank_departures(&reading, &self.hardware);
             }
             let has_leisure = self.histories.waiting() + self.fits.waiting() < BACKLOG;
             if let Some(job) = entry.begin_history(at, has_leisure) {
