@@ -24,6 +24,17 @@ impl Lengths {
         Self { input: input.max(0.0), output: output.max(1.0) }
     }
 
+    /// Of groups of requests, each with its number. `None` for no requests.
+    pub fn mean(groups: impl Iterator<Item = (Self, f64)>) -> Option<Self> {
+        let (mut input, mut output, mut count) = (0.0, 0.0, 0.0);
+        for (lengths, requests) in groups {
+            input += requests * lengths.input;
+            output += requests * lengths.output;
+            count += requests;
+        }
+        (count > 0.0).then(|| Self::new(input / count, output / count))
+    }
+
     /// The tokens that a request holds in the cache, over its life.
     pub(super) fn context(self) -> f64 {
         self.input + self.output / 2.0
@@ -41,7 +52,6 @@ pub struct LengthMeter {
     /// The same two, over every request so far.
     all_input: FadingRatio,
     all_output: FadingRatio,
-    requests_seen: f64,
 }
 
 impl LengthMeter {
@@ -56,7 +66,7 @@ impl LengthMeter {
 
     /// Whether [`Self::usual`] rests on enough requests to stand for others. The first few to end are the shortest.
     pub fn is_settled(&self) -> bool {
-        self.requests_seen >= tuning::REQUESTS_FOR_USUAL_LENGTHS
+        self.all_input.count >= tuning::REQUESTS_FOR_USUAL_LENGTHS
     }
 
     pub fn record<'a>(&mut self, replicas: impl Iterator<Item = &'a ReplicaReading>, elapsed: f64, service_time: f64) {
@@ -93,7 +103,6 @@ impl LengthMeter {
             let requests = completed * elapsed;
             self.all_input.add(lengths.input * requests, requests, 0.0);
             self.all_output.add(lengths.output * requests, requests, 0.0);
-            self.requests_seen += requests;
         }
     }
 }

@@ -281,7 +281,8 @@ impl DemandModel {
 
     fn priced(&self, pricing: &Pricing) -> Series {
         let requests = self.history.series();
-        let Some(lengths) = self.lengths.along(requests).filter(|_| pricing.model.pace.counts_tokens) else {
+        let Some(lengths) = self.lengths.along(requests, self.usual).filter(|_| pricing.model.pace.counts_tokens)
+        else {
             return requests.clone();
         };
         let reference_rate = pricing.rate(self.reference());
@@ -296,14 +297,8 @@ impl DemandModel {
 
     fn mean_lengths(&self) -> Option<Lengths> {
         let requests = self.history.series();
-        let (mut input, mut output, mut count) = (0.0, 0.0, 0.0);
-        for (lengths, rate) in self.lengths.along(requests)?.zip(requests.samples()) {
-            let rate = rate.rate().unwrap_or(0.0);
-            input += rate * lengths.input;
-            output += rate * lengths.output;
-            count += rate;
-        }
-        (count > 0.0).then(|| Lengths::new(input / count, output / count))
+        let rates = requests.samples().map(|sample| sample.rate().unwrap_or(0.0));
+        Lengths::mean(self.lengths.along(requests, self.usual)?.zip(rates))
     }
 }
 

@@ -53,9 +53,11 @@ impl LengthHistory {
         }
     }
 
-    /// The lengths in each minute of `requests`. An unknown one has those of the last known, or else of the first.
-    pub fn along(&self, requests: &Series) -> Option<impl Iterator<Item = Lengths>> {
-        let mut last = self.minutes.iter().find_map(|stored| load(*stored))?;
+    /// The lengths in each minute of `requests`. An unknown one has those of the last known. Those before the first
+    /// have `usual` ones, since they may be a whole history and the first is the luck of a few requests.
+    pub fn along(&self, requests: &Series, usual: Option<Lengths>) -> Option<impl Iterator<Item = Lengths>> {
+        let first = self.minutes.iter().find_map(|stored| load(*stored))?;
+        let mut last = usual.unwrap_or(first);
         let offset = requests.start().duration_since(self.start).as_mins();
         Some((offset..offset + requests.len() as i64).map(move |index| {
             let stored = usize::try_from(index).ok().and_then(|index| self.minutes.get(index));
