@@ -14,8 +14,8 @@ use crate::{
         ScalerObject,
         status::{Adjustment, DEFAULT_POOL, DecisionStatus, PoolStatus, Sourced, Status},
     },
-    control::{READY, StatedLateness, count_of_replicas},
-    units::{format_duration, number},
+    control::{READY, StatedLateness},
+    units::{Replicas, format_duration, number},
 };
 
 /// The holder writes at least every 5 minutes, so an older decision means that nobody is deciding.
@@ -49,7 +49,7 @@ impl Args {
 fn explain(scaler: &ScalerObject, now: Timestamp) -> Result<String, fmt::Error> {
     let (status, mut text) = (&scaler.status, String::new());
     if let (Some(decision), Some(desired)) = (&status.decision, status.desired_replicas) {
-        let (desired, ready) = (count_of_replicas(desired), status.ready_replicas.unwrap_or(0));
+        let (desired, ready) = (Replicas(desired).in_words(), status.ready_replicas.unwrap_or(0));
         writeln!(text, "{} wants {desired} and has {ready} ready (as of {}).", scaler.key, ago(decision.time, now))?;
         writeln!(
             text,
@@ -105,14 +105,14 @@ fn lateness(scaler: &ScalerObject, now: Timestamp) -> String {
 
 fn terms(text: &mut String, decision: &DecisionStatus) -> fmt::Result {
     if let Some(term) = &decision.forecast {
-        let (replicas, at) = (count_of_replicas(term.replicas), term.peak_time.strftime("%H:%M UTC"));
+        let (replicas, at) = (Replicas(term.replicas).in_words(), term.peak_time.strftime("%H:%M UTC"));
         let (expected, planned) = (number(term.expected_per_second), number(term.planned_per_second));
         writeln!(text, "  Forecast  {replicas}: {expected} requests/s expected at {at}, {planned} with the margin")?;
     }
     if let Some(term) = &decision.queue {
         let known = |value: Option<f64>| value.map_or("unknown".to_owned(), number);
         let (arriving, waiting) = (known(term.arrivals_per_second), known(term.waiting));
-        let replicas = count_of_replicas(term.replicas);
+        let replicas = Replicas(term.replicas).in_words();
         writeln!(text, "  Queue     {replicas}: {arriving} requests/s arriving, {waiting} waiting")?;
     }
     Ok(())
@@ -231,7 +231,8 @@ mod tests {
     #[test]
     fn adjustments_and_doubts_are_shown() {
         let text = explained(&status(|decision| {
-            decision.adjustments = vec![scaler::Adjustment { reason: Reason::MaxReplicas, from: 11, to: 8 }];
+            decision.adjustments =
+                vec![scaler::Adjustment { reason: Reason::MaxReplicas, from: Replicas(11), to: Replicas(8) }];
             decision.doubts = vec![Doubt::RateSpike { read: Rate(5000.0), supported: Rate(32.0) }];
         }));
         assert!(text.contains("Adjusted  from 11 to 8 by MaxReplicas"), "{text}");

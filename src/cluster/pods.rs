@@ -12,7 +12,7 @@ use kube::{
 use serde_json::json;
 
 use super::{ClusterError, Store, call};
-use crate::measure::Startup;
+use crate::{measure::Startup, units::Gpus};
 
 const GROUP_SET: &str = "leaderworkerset.sigs.k8s.io/name";
 const GROUP_INDEX: &str = "leaderworkerset.sigs.k8s.io/group-index";
@@ -62,7 +62,7 @@ pub struct Pod {
     pub name: String,
     pub node: Option<String>,
     pub state: ReplicaState,
-    pub gpus: f64,
+    pub gpus: Gpus,
     pub deletion_cost: DeletionCost,
     labels: Box<[(Box<str>, Box<str>)]>,
     group_size: usize,
@@ -140,7 +140,7 @@ impl From<core::Pod> for Pod {
         Self {
             deletion_cost,
             name: metadata.name.unwrap_or_default(),
-            gpus: gpus.fold(0.0, |sum, gpus| sum + gpus),
+            gpus: gpus.map(Gpus).sum(),
             node: spec.node_name,
             state,
             labels: metadata.labels.into_iter().flatten().map(|(key, value)| (key.into(), value.into())).collect(),

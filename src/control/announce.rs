@@ -1,7 +1,11 @@
 //! What is worth an Event.
 
 use super::{READY, is_fault};
-use crate::{cluster::status::Status, scaler::CapacityChange, units::number};
+use crate::{
+    cluster::status::Status,
+    scaler::CapacityChange,
+    units::{Replicas, number},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Announcement {
@@ -34,7 +38,7 @@ fn workloads_left(before: &Status, after: &Status) -> impl Iterator<Item = Annou
     before.pools.iter().filter(|pool| pool.desired_replicas > 0).filter_map(|pool| {
         let target = pool.target.as_ref()?;
         let has_left = |status: &Status| status.former_targets.iter().any(|former| former.target == *target);
-        let (kind, name, size) = (&target.kind, &target.name, super::count_of_replicas(pool.desired_replicas));
+        let (kind, name, size) = (&target.kind, &target.name, Replicas(pool.desired_replicas).in_words());
         (has_left(after) && !has_left(before)).then(|| Announcement {
             is_warning: true,
             reason: "WorkloadLeft".to_owned(),
@@ -49,7 +53,7 @@ fn plan_change(before: &Status, after: &Status) -> Option<Announcement> {
     (from != to).then(|| Announcement {
         is_warning: false,
         reason: if to > from { "PlanRaised" } else { "PlanLowered" }.to_owned(),
-        note: format!("From {from} to {}. {why}", super::count_of_replicas(to)),
+        note: format!("From {from} to {}. {why}", Replicas(to).in_words()),
     })
 }
 

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 
 use super::{
-    ScalerView, count_of_replicas,
+    ScalerView,
     entry::{Entry, FIRST_SCRAPES},
 };
 use crate::{
     cluster::{Key, MetricsApi, Replica, ReplicaState, status::Condition},
     scaler::{Reading, Shortage},
     spec::{CapacityType, HpaOwnership, Mode, SpecError},
-    units::format_duration,
+    units::{Replicas, format_duration},
 };
 
 pub const READY: &str = "Ready";
@@ -205,12 +205,12 @@ fn capacity(view: &ScalerView) -> Finding {
             bad(CAPACITY_AVAILABLE, "AtMaxReplicas", "demand calls for more than maxReplicas")
         }
         Some(Shortage::Unschedulable(count)) => {
-            bad(CAPACITY_AVAILABLE, "NoGpus", format!("no node has room for {}", count_of_replicas(count)))
+            bad(CAPACITY_AVAILABLE, "NoGpus", format!("no node has room for {}", Replicas(count).in_words()))
         }
         Some(Shortage::NotStarting(count)) => bad(
             CAPACITY_AVAILABLE,
             "NotStarting",
-            format!("starting has failed or is long overdue for {}", count_of_replicas(count)),
+            format!("starting has failed or is long overdue for {}", Replicas(count).in_words()),
         ),
     }
 }
@@ -228,7 +228,7 @@ fn placement(entry: &Entry) -> Finding {
     match lasting.find(|pool| pool.usage.on_spot_nodes > 0) {
         None => good(POOLS_PLACED, "AsDeclared", "only Spot pools run on spot nodes"),
         Some(pool) => {
-            let (name, count) = (&pool.reference.name, count_of_replicas(pool.usage.on_spot_nodes));
+            let (name, count) = (&pool.reference.name, Replicas(pool.usage.on_spot_nodes).in_words());
             bad(
                 POOLS_PLACED,
                 "OnSpotNodes",

@@ -5,21 +5,22 @@ use std::{ops::Add, sync::Arc};
 use crate::{
     cluster::{Key, Node, Pod, Replica, ReplicaState, Store},
     measure::replica_health,
-    observe::{Gpus, PodGpus},
+    observe::{GpusByPod, PodGpus},
+    units::Gpus,
 };
 
 pub(super) struct Hardware {
     pub nodes: Store<Node>,
     /// The last reading, which is dropped once it cannot be renewed.
-    pub gpus: Gpus,
+    pub gpus: GpusByPod,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PoolHardware {
     /// Those that hold a GPU, ready or not.
     pub replicas: u32,
-    pub gpus: f64,
-    pub busy_gpus: Option<f64>,
+    pub gpus: Gpus,
+    pub busy_gpus: Option<Gpus>,
     pub watts_per_replica: Option<f64>,
     pub gpu_model: Option<String>,
     /// The sum of what ready replicas lack of full health.
@@ -47,11 +48,11 @@ impl Hardware {
     }
 
     /// A pod's limits count a time-sliced share as a whole GPU, and a claim through DRA as none.
-    fn gpus_held(&self, namespace: &str, pod: &Pod) -> f64 {
-        if pod.gpus > 0.0 {
+    fn gpus_held(&self, namespace: &str, pod: &Pod) -> Gpus {
+        if pod.gpus > Gpus::ZERO {
             return pod.gpus / self.node(pod).map_or(1.0, |node| node.shares_per_gpu);
         }
-        self.gpus.get(&(namespace.to_owned(), pod.name.clone())).map_or(0.0, |seen| seen.count)
+        self.gpus.get(&(namespace.to_owned(), pod.name.clone())).map_or(Gpus::ZERO, |seen| seen.count)
     }
 
     pub fn health(&self, namespace: &str, replica: &Replica) -> f64 {
@@ -71,8 +72,8 @@ impl Hardware {
         let labelled_model = pods().find_map(|pod| self.node(pod)?.gpu_model.clone());
         PoolHardware {
             replicas: placed.len() as u32,
-            gpus: pods().map(|pod| self.gpus_held(namespace, pod)).fold(0.0, f64::add),
-            busy_gpus: gpus.iter().filter_map(|gpus| gpus.busy).reduce(f64::add),
+            gpus: pods().map(|pod| self.gpus_held(namespace, pod)).sum(),
+            busy_gpus: gpus.iter().filter_map(|gpus| gpus.busy).reduce(Gpus::add),
             watts_per_replica: (!watts.is_empty()).then(|| watts.iter().sum::<f64>() / watts.len() as f64),
             gpu_model: labelled_model.or_else(|| gpus.iter().find_map(|gpus| gpus.model.clone())),
             lost_to_health: ready().map(|replica| 1.0 - self.health(namespace, replica)).sum(),

@@ -48,11 +48,6 @@ use crate::{
     spec::Mode,
 };
 
-/// As in "1 replica" and "3 replicas".
-pub fn count_of_replicas(count: u32) -> String {
-    format!("{count} replica{}", if count == 1 { "" } else { "s" })
-}
-
 /// The operator's choices.
 #[derive(Clone, Debug)]
 pub struct Options {

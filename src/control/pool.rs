@@ -50,7 +50,7 @@ pub(super) struct Pool {
     /// It is a plain target now, and Foresail took it to zero while it was a pool.
     pub was_emptied: bool,
     pub usage: PoolHardware,
-    /// Its ready pods, the best to lose first.
+    /// Its ready pods, the best to lose first. Empty unless scale-downs are steered.
     pub departures: Vec<Arc<Pod>>,
     interruptions: Interruptions,
     scale_read: Option<(Instant, Signs)>,

@@ -54,15 +54,15 @@ pub fn describe(view: &ScalerView) -> Status {
     let pools = pools.map(|((pool, decided), observed)| PoolStatus {
         name: super::shown_name(pool).to_owned(),
         target: Some(pool.target.clone()),
-        desired_replicas: decided.desired_replicas,
-        published_replicas: decided.desired_replicas,
+        desired_replicas: decided.desired_replicas.0,
+        published_replicas: decided.desired_replicas.0,
         ready_replicas: observed.ready,
         starting_replicas: observed.starting,
         replica: Some(replica(&decided.replica)),
         weight: decided.allocation.as_ref().map(weight),
     });
     Status {
-        desired_replicas: Some(view.decision.desired_replicas),
+        desired_replicas: Some(view.decision.desired_replicas.0),
         ready_replicas: view.observation.pools.iter().map(|pool| pool.ready).sum(),
         pools: pools.collect(),
         decision: Some(decision(&view.decision, &view.settings)),
@@ -138,20 +138,20 @@ fn replica(estimate: &ReplicaEstimate) -> ReplicaStatus {
 fn decision(decision: &Decision, settings: &Settings) -> DecisionStatus {
     let (time, lateness) = (whole_seconds(decision.at), decision.lateness);
     let adjustment =
-        |step: &scaler::Adjustment| Adjustment { reason: step.reason.name().into(), from: step.from, to: step.to };
+        |step: &scaler::Adjustment| Adjustment { reason: step.reason.name().into(), from: step.from.0, to: step.to.0 };
     let doubt = |doubt: &scaler::Doubt| Doubt { reason: doubt.name().into(), message: doubt.to_string(), time };
     DecisionStatus {
         time,
         reason: decision.reason.name().into(),
         message: decision.explain(settings),
         forecast: decision.forecast.map(|term| ForecastTerm {
-            replicas: term.replicas,
+            replicas: term.size.0,
             expected_per_second: rounded(term.expected_rate),
             planned_per_second: rounded(term.planned_rate),
             peak_time: whole_seconds(term.peak_at),
         }),
         queue: decision.queue.map(|term| QueueTerm {
-            replicas: term.replicas,
+            replicas: term.size.0,
             arrivals_per_second: term.arrivals_per_second.map(rounded),
             waiting: term.waiting.map(rounded),
         }),

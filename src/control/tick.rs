@@ -28,7 +28,7 @@ use crate::{
     cluster::{
         Election, Hpa, Hpas, Key, MetricsApi, Pod, Pods, ScalerObject, Scalers, Store, Targets, find_metrics_api,
     },
-    observe::{Gpus, Prometheus, QueryError, RecentMinutes, Source, find_engines, read_gpus, read_live},
+    observe::{GpusByPod, Prometheus, QueryError, RecentMinutes, Source, find_engines, read_gpus, read_live},
     scaler::Fitted,
     units::floor_minute,
 };
@@ -91,7 +91,7 @@ impl Controller {
             targets,
             pods,
             hpas,
-            hardware: Hardware { nodes, gpus: Gpus::new() },
+            hardware: Hardware { nodes, gpus: GpusByPod::new() },
             metrics_api: MetricsApi::Unavailable("it has not been asked yet".into()),
             was_holder: false,
             reread_until: Timestamp::MIN,

@@ -91,7 +91,7 @@ impl ChartPoint {
             p90: known(furthest.map(|step| step.p90)),
             waiting: known(observation.traffic.waiting),
             ready: known(observation.pools.iter().map(|pool| pool.ready.map(f64::from)).sum()),
-            desired: decision.desired_replicas as f32,
+            desired: decision.desired_replicas.0 as f32,
         };
         let kept = &chart[chart.len().saturating_sub(CHART_MINUTES - 1)..];
         *chart = Arc::new([kept, &[point]].concat());

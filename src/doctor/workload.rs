@@ -10,9 +10,10 @@ use kube::{
 use super::{Findings, scaler::Subject};
 use crate::{
     cluster::{Hpa, Pods, Replica, ReplicaState, Targets, call},
-    control::{FIRST_SCRAPES, count_of_replicas, find_replicas},
+    control::{FIRST_SCRAPES, find_replicas},
     observe::PodNames,
     spec::{CapacityType, Mode, Pool},
+    units::Replicas,
 };
 
 pub(super) struct Workload {
@@ -45,7 +46,7 @@ pub(super) async fn examine(
     let count = |state| replicas.iter().filter(|replica| replica.state() == state).count() as u32;
     let (ready, size) = (count(ReplicaState::Ready), scale.fleet.asked);
     findings
-        .ok("workload", format!("{} {} has {ready} of {} ready", target.kind, target.name, count_of_replicas(size)));
+        .ok("workload", format!("{} {} has {ready} of {} ready", target.kind, target.name, Replicas(size).in_words()));
 
     hpa(scaler, pool, hpas, findings);
     keda_fallback(scaler, pool, findings).await;

@@ -145,7 +145,7 @@ impl SpotStudy<'_> {
         let mut plan = Vec::new();
         for load in scenario.minutes.iter().flat_map(|minute| [minute.load; TICKS_PER_MINUTE]) {
             simulation.tick(load);
-            plan.push(simulation.rule.decision().expect("it decides at every tick").desired_replicas);
+            plan.push(simulation.rule.decision().expect("it decides at every tick").desired_replicas.0);
         }
         plan
     }

@@ -6,10 +6,6 @@ use crate::{
     units::{FadingRatio, Streak, smoothing},
 };
 
-/// A new replica's first rates, and a balancer's first requests to it, take about this many windows.
-const SETTLING_WINDOWS: f64 = 3.0;
-const EVENNESS_MEMORY_SECONDS: f64 = 6.0 * 3600.0;
-
 /// Finds replicas that get no traffic while requests queue on others.
 #[derive(Clone, Debug, Default)]
 pub struct Balance {
@@ -51,7 +47,7 @@ impl Balance {
     pub fn record(&mut self, spread: Spread) {
         let largest = spread.pools.iter().max_by_key(|replicas| replicas.len());
         if let Some(is_even) = largest.and_then(|replicas| is_even(replicas, spread.service_seconds)) {
-            self.evenness.add(f64::from(is_even), 1.0, smoothing(spread.elapsed, EVENNESS_MEMORY_SECONDS));
+            self.evenness.add(f64::from(is_even), 1.0, smoothing(spread.elapsed, tuning::EVENNESS_MEMORY));
         }
         let has_replicas = spread.pools.iter().any(|replicas| !replicas.is_empty());
         let serving = if !spread.has_backlog {
@@ -65,7 +61,7 @@ impl Balance {
         // One replica may be broken by itself, and then another does help.
         self.is_suspect = spread.ready - serving >= (spread.ready / 5).max(2);
         let lasted = self.uneven.record(self.is_suspect, spread.elapsed);
-        let has_settled = lasted >= SETTLING_WINDOWS * tuning::RATE_WINDOW.max(spread.service_seconds);
+        let has_settled = lasted >= tuning::SETTLING_WINDOWS * tuning::RATE_WINDOW.max(spread.service_seconds);
         self.finding = has_settled.then_some(Futility::Unbalanced { serving, ready: spread.ready });
     }
 
@@ -125,6 +121,6 @@ impl PoolBalance {
     pub fn record(&mut self, slow: &[ReplicaReading], fast: &[ReplicaReading], elapsed: f64) {
         let queues = |replicas: &[ReplicaReading]| replicas.iter().filter(|replica| replica.is_queueing()).count();
         let is_starved = 2 * queues(slow) > slow.len() && !fast.is_empty() && queues(fast) == 0;
-        self.is_blind |= self.starved.record(is_starved, elapsed) >= SETTLING_WINDOWS * tuning::RATE_WINDOW;
+        self.is_blind |= self.starved.record(is_starved, elapsed) >= tuning::SETTLING_WINDOWS * tuning::RATE_WINDOW;
     }
 }

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 
 use super::{LabelNames, Prometheus, QueryError, Trace, promql::tag, terms::TERM_LABEL, union::Union};
-use crate::measure::{GpuReading, replica_health};
+use crate::{
+    measure::{GpuReading, replica_health},
+    units::Gpus,
+};
 
 /// Each `$` stands for the matchers of the cluster.
 const SIGNALS: [(&str, &str); 9] = [
@@ -38,22 +41,22 @@ const SIGNALS: [(&str, &str); 9] = [
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodGpus {
     /// How many it was seen to hold.
-    pub count: f64,
+    pub count: Gpus,
     /// That of the worst, from 0 to 1.
     pub health: f64,
     /// The sum of their utilisation.
-    pub busy: Option<f64>,
+    pub busy: Option<Gpus>,
     pub watts: Option<f64>,
     pub model: Option<String>,
 }
 
 /// By namespace and pod.
-pub type Gpus = HashMap<(String, String), PodGpus>;
+pub type GpusByPod = HashMap<(String, String), PodGpus>;
 
 /// A GPU's UUID, and the number of its MIG instance if it is one.
 type GpuId<'a> = (&'a str, &'a str);
 
-pub async fn read_gpus(prometheus: &Prometheus, at: Timestamp) -> Result<Gpus, QueryError> {
+pub async fn read_gpus(prometheus: &Prometheus, at: Timestamp) -> Result<GpusByPod, QueryError> {
     let owners = owner_labels(&prometheus.label_names);
     let kept = owners.iter().flatten().copied().chain(["uuid", "UUID", "GPU_I_ID", "model", "modelName"]);
     let kept = Vec::from_iter(kept.collect::<std::collections::BTreeSet<_>>()).join(",");
@@ -116,9 +119,9 @@ fn summarise(gpus: &BTreeMap<GpuId, Vec<&Trace>>, holders: &HashMap<GpuId, f64>)
     };
     let mut models = gpus.values().flatten().flat_map(|trace| [trace.label("model"), trace.label("modelName")]);
     PodGpus {
-        count: gpus.keys().map(|id| sharers(id).recip()).sum(),
+        count: gpus.keys().map(|id| Gpus(sharers(id).recip())).sum(),
         health: replica_health(gpus.values().map(health)),
-        busy: sum("busy", 1.0),
+        busy: sum("busy", 1.0).map(Gpus),
         watts: sum("watts", 10_000.0),
         model: models.find(|model| !model.is_empty()).map(str::to_owned),
     }

@@ -29,7 +29,7 @@ mod usage;
 
 pub use client::{Prometheus, PrometheusOptions, QueryError, install_tls_provider};
 pub use engines::find_engines;
-pub use gpu::{Gpus, PodGpus, read_gpus};
+pub use gpu::{GpusByPod, PodGpus, read_gpus};
 #[cfg(not(test))]
 pub use history::read_history;
 pub use history::{RecentMinutes, read_succession};

@@ -10,8 +10,6 @@ use crate::{
 };
 
 const DAY_SECONDS: f64 = 86_400.0;
-/// A quiet service needs a few misses before they say anything.
-const SMALLEST_ALLOWANCE: f64 = 10.0;
 
 /// The one figure for lateness: the share of requests that missed the worst-kept bound.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -134,7 +132,8 @@ impl ErrorBudget {
     }
 }
 
+/// One request at least, since no fewer can be late.
 fn daily_allowance(now: &Situation, rate: f64) -> f64 {
     let usual = now.usual_rate.map_or(rate, |usual| usual.0);
-    (aim(now.objective, 0.0) * usual * DAY_SECONDS).max(SMALLEST_ALLOWANCE)
+    (aim(now.objective, 0.0) * usual * DAY_SECONDS).max(1.0)
 }

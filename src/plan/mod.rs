@@ -13,17 +13,19 @@ mod schedule;
 mod situation;
 mod sizing;
 mod supply;
+mod terms;
 mod tiered;
 
 pub use budget::{Account, ErrorBudget, Lateness};
 pub use calibration::Calibration;
 pub use outlook::{LeadTime, Outlook};
-pub use planner::{Basis, ForecastTerm, Plan, Planner, QueueTerm};
+pub use planner::Planner;
 pub use projection::{FleetState, Projection};
 pub use scale_down::Hold;
 pub use schedule::Timetable;
 pub use situation::Situation;
 pub use supply::{Limit, Supply};
+pub use terms::{Basis, ForecastTerm, Plan, QueueTerm};
 
 /// Rounds up, but not for the last bits of a division.
 pub fn whole_units(units: f64) -> u32 {

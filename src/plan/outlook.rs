@@ -9,10 +9,6 @@ use crate::{
     units::{FadingRatio, Work, smoothing},
 };
 
-const USUAL_MEMORY_MINUTES: f64 = 720.0;
-/// A third of the spread that chance alone gives a count over ten minutes, as long requests have.
-const NARROWEST_SPREAD: f64 = 0.01;
-
 /// The load in one step. It is kept as square roots, whose errors are alike at every level.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Estimate {
@@ -36,7 +32,7 @@ impl Estimate {
 
     /// From the median's root to the P90's.
     pub fn spread(self) -> f64 {
-        (self.p90_root - self.median_root).max(NARROWEST_SPREAD)
+        (self.p90_root - self.median_root).max(tuning::NARROWEST_SPREAD)
     }
 
     fn join(self, other: Self, by: impl Fn(f64, f64) -> f64) -> Self {
@@ -171,7 +167,8 @@ impl Smoother {
             self.follow_drift();
         }
         if is_new && is_settled {
-            let (weight, forgotten) = (target.to_order.median_root + 0.01, smoothing(1.0, USUAL_MEMORY_MINUTES));
+            let (weight, forgotten) =
+                (target.to_order.median_root + 0.01, smoothing(1.0, tuning::USUAL_MEMORY_MINUTES));
             self.usual.spread.add(weight * claimed.ln(), weight, forgotten);
             self.usual.drift.add(weight * self.drift.abs() / claimed, weight, forgotten);
         }

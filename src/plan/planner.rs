@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Calibration, ErrorBudget, Hold, Situation, Supply,
+    Basis, Calibration, ErrorBudget, ForecastTerm, Hold, Plan, QueueTerm, Situation, Supply,
     budget::aim,
     calibration::Terms,
     outlook::{Estimate, Smoother, Target},
@@ -19,49 +19,6 @@ use crate::{
     tuning,
     units::Work,
 };
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Plan {
-    pub units: u32,
-    pub basis: Basis,
-    /// The larger term, without any units that are only being kept.
-    pub needed: u32,
-    pub forecast: Option<ForecastTerm>,
-    pub queue: Option<QueueTerm>,
-    /// The last units of the plan, which are margin, each with the lateness that it spares.
-    pub margin: Vec<f64>,
-    /// The units that it would be worth running now to lower the share of late requests by 1.
-    pub price: Option<f64>,
-    /// The load that is on the fleet now, its backlog included.
-    pub load: Option<Work>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Basis {
-    Forecast,
-    Queue,
-    Held(Hold),
-    NoData,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ForecastTerm {
-    /// Units in a plan, and replicas in a decision.
-    pub replicas: u32,
-    /// The median forecast at its peak within the lead, in requests of today's lengths a second.
-    pub expected_rate: f64,
-    /// The rate that the replicas are sized for: the above plus the margin.
-    pub planned_rate: f64,
-    pub peak_at: Timestamp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct QueueTerm {
-    /// Units in a plan, and replicas in a decision.
-    pub replicas: u32,
-    pub arrivals_per_second: Option<f64>,
-    pub waiting: Option<f64>,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Planner {
@@ -86,8 +43,8 @@ impl Planner {
         let queue = self.queue_term(now, settings, target.is_some());
         let forecast = target.zip(now.supply).map(|(target, supply)| self.forecast_term(now, &supply, &target, price));
 
-        let for_queue = queue.map(|term| (term.replicas, Basis::Queue));
-        let for_forecast = forecast.map(|term| (term.replicas, Basis::Forecast));
+        let for_queue = queue.map(|term| (term.size, Basis::Queue));
+        let for_forecast = forecast.map(|term| (term.size, Basis::Forecast));
         let largest = [for_queue, for_forecast].into_iter().flatten().max_by_key(|(units, _)| *units);
         let (floor, held) = match largest {
             Some((needed, _)) if now.is_complete => {
@@ -101,7 +58,7 @@ impl Planner {
             _ => (floor, held),
         };
 
-        let firm = floor.max(queue.map_or(0, |term| term.replicas));
+        let firm = floor.max(queue.map_or(0, |term| term.size));
         let risk =
             target.zip(now.supply.as_ref()).map(|(target, supply)| Risk::new(supply, target.to_keep, target.peak));
         let margin = risk.map(|risk| (firm.max(risk.least)..units).map(|units| risk.spared_after(units)).collect());
@@ -170,11 +127,17 @@ impl Planner {
         Some(self.calibration.price(now.at, now.size, terms)? * self.budget.steering(now.objective))
     }
 
-    fn forecast_term(&self, now: &Situation, supply: &Supply, target: &Target, price: Option<f64>) -> ForecastTerm {
+    fn forecast_term(
+        &self,
+        now: &Situation,
+        supply: &Supply,
+        target: &Target,
+        price: Option<f64>,
+    ) -> ForecastTerm<u32> {
         let units = self.units_for(now, supply, target, price).max(self.units_for_a_step(now, supply, target));
         let planned = supply.safe_load(units, now.objective.allowed_share()).max(target.peak);
         ForecastTerm {
-            replicas: units,
+            size: units,
             expected_rate: supply.rate(target.peak).0,
             planned_rate: supply.rate(planned).0,
             peak_at: target.peak_at,
@@ -238,7 +201,7 @@ impl Planner {
         most.max(whole_units(target.peak / probable_unit)).min(one_for_each_request(now, supply))
     }
 
-    fn queue_term(&mut self, now: &Situation, settings: &Settings, has_forecast: bool) -> Option<QueueTerm> {
+    fn queue_term(&mut self, now: &Situation, settings: &Settings, has_forecast: bool) -> Option<QueueTerm<u32>> {
         // The default rule always runs: it notices hidden demand, and stands in until concurrency is known.
         let draining = self.queue.units(now);
         let by_tiers = match &settings.queue_rule {
@@ -256,7 +219,7 @@ impl Planner {
             .filter(|_| !self.queue.hides_demand())
             .map_or(u32::MAX, |supply| one_for_each_request(now, &supply));
         Some(QueueTerm {
-            replicas: by_tiers.or_else(|| draining.map(|units| units.min(most)).max(with_margin()))?,
+            size: by_tiers.or_else(|| draining.map(|units| units.min(most)).max(with_margin()))?,
             arrivals_per_second: now.traffic.arrivals_per_second,
             waiting: now.traffic.waiting,
         })

@@ -53,6 +53,10 @@ impl Supply {
         Rate(work / self.request)
     }
 
+    fn stated_limits(&self) -> impl Iterator<Item = Limit> {
+        Bound::ALL.into_iter().filter_map(|bound| self.limits[bound])
+    }
+
     /// A request outlasts several readings.
     pub(super) fn has_long_requests(&self) -> bool {
         self.service_seconds >= 2.0 * tuning::RATE_WINDOW
@@ -70,7 +74,7 @@ impl Supply {
     /// For each bound: the load at which half of the requests miss it on this many units, and the curve's steepness.
     pub(super) fn knees(&self, units: u32) -> impl Iterator<Item = (Work, f64)> {
         let units = f64::from(units);
-        Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]).map(move |limit| {
+        self.stated_limits().map(move |limit| {
             let steepness = limit.curve.steepness(limit.queueing, units * self.replicas_per_unit);
             (limit.capacity * units * limit.curve.knee, steepness)
         })
@@ -89,7 +93,7 @@ impl Supply {
     }
 
     pub(super) fn has_seen_misses(&self) -> bool {
-        Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]).any(|limit| limit.has_seen_misses)
+        self.stated_limits().any(|limit| limit.has_seen_misses)
     }
 
     pub(super) fn has_met_its_limit(&self) -> bool {
@@ -98,13 +102,12 @@ impl Supply {
 
     /// The lightest load on a unit that every bound has been tried at.
     pub(super) fn lightest_seen(&self) -> Option<Work> {
-        let limits = Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]);
-        limits.filter_map(|limit| Some(limit.capacity * limit.loads_seen?.0)).reduce(Work::min)
+        self.stated_limits().filter_map(|limit| Some(limit.capacity * limit.loads_seen?.0)).reduce(Work::min)
     }
 
     /// The heaviest load that a unit has been seen to bear. `None` until it has been watched for long enough.
     pub(super) fn heaviest_borne(&self) -> Option<Work> {
-        let limits = Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]).filter(|limit| limit.has_evidence);
+        let limits = self.stated_limits().filter(|limit| limit.has_evidence);
         limits.filter_map(|limit| Some(limit.capacity * limit.loads_seen?.1)).reduce(Work::min)
     }
 
@@ -114,7 +117,7 @@ impl Supply {
             let seen = limit.loads_seen.map_or(0.0, |(_, heaviest)| heaviest);
             limit.capacity * (seen * tuning::HEAVIER_THAN_SEEN).max(tuning::LIGHT_LOAD)
         };
-        Bound::ALL.into_iter().filter_map(|bound| self.limits[bound]).map(tried).fold(Work(f64::MAX), Work::min)
+        self.stated_limits().map(tried).fold(Work(f64::MAX), Work::min)
     }
 
     /// The inverse of [`Self::safe_load`].

@@ -14,9 +14,6 @@ use crate::{
     units::{Rate, Work},
 };
 
-/// Measurements of one GPU type differ by this much, which must not move replicas.
-const SAME_SPEED: f64 = 0.1;
-
 /// What is known of the role's replicas at one moment.
 #[derive(Clone, Debug)]
 pub(super) struct Appraisal {
@@ -74,7 +71,7 @@ impl Role {
         let request = demand.request(&pricing, lengths);
 
         let is_own_figure = |profile: &Profile| {
-            let is_unlike = (priced(profile).rate(lengths) / pricing.rate(lengths)).ln().abs() > SAME_SPEED;
+            let is_unlike = (priced(profile).rate(lengths) / pricing.rate(lengths)).ln().abs() > tuning::SAME_SPEED;
             profile.capacity == Source::Spec || is_unlike && !profile.is_unproven
         };
         let profiles: Vec<_> = own.iter().map(|profile| profile.filter(is_own_figure).or(own[leading])).collect();

@@ -15,9 +15,9 @@ use super::{
 use crate::{
     allocate::{Allocation, Allocator, Need, PoolFacts, replicas_to_hold},
     measure::Futility,
-    plan::{Basis, ForecastTerm, Lateness, QueueTerm, Timetable, whole_units},
+    plan::{Basis, Lateness, Timetable, whole_units},
     spec::{CapacityType, Mode, Schedule, Settings, SpotLimits},
-    units::{FadingRatio, Money, Work, smoothing},
+    units::{FadingRatio, Money, Replicas, Work, smoothing},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -35,7 +35,7 @@ pub(super) struct Placement {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Decided {
     pub at: Timestamp,
-    pub replicas: u32,
+    pub replicas: Replicas,
     /// The plan within the limits, without any spare, cover or stand-ins.
     pub units: u32,
 }
@@ -84,39 +84,40 @@ impl Placement {
         let (believed, appraisal) = (&sensed.believed, &sensed.appraisal);
         let facts = facts(role, appraisal, settings);
         let unit = appraisal.unit();
-        let replicas_in = |units: u32| replicas_to_hold(unit * f64::from(units), &facts, settings.max_replicas);
+        let replicas_in =
+            |units: u32| Replicas(replicas_to_hold(unit * f64::from(units), &facts, settings.max_replicas));
 
         let (units, mut count) = planned_count(tick, whole_units(granted / unit), settings, replicas_in);
         let planned = count.replicas;
+        let not_starting = || facts.iter().map(|pool| pool.ready + pool.stuck).sum();
         let standing = Standing {
             asked: self.asked(tick, role, settings, replicas_in(tick.size)),
-            not_starting: tick
-                .shadow
-                .map_or_else(|| facts.iter().map(|pool| pool.ready + pool.stuck).sum(), |fleet| fleet.ready),
+            not_starting: Replicas(tick.shadow.map_or_else(not_starting, |fleet| fleet.ready)),
             schedule: self.timetable.floor(&settings.schedules, believed.at, |schedule| {
                 tick.lead_time.ready_after() * batches_to_reach(schedule, replicas_in(plan.needed), settings)
             }),
         };
         let range = limits::apply(&mut count, standing, settings);
 
-        let need = need(tick, unit * f64::from(units.max(*range.start())), &range, role, settings);
+        // Every replica holds a unit at least.
+        let need = need(tick, unit * f64::from(units.max(range.start().0)), &range, role, settings);
         let allocation = self.allocator.allocate(&need, &facts);
         let forgotten = smoothing(believed.elapsed, 86_400.0);
         self.late_by_interruptions.add(allocation.late_share * need.load.0, need.load.0, forgotten);
-        let counts = counts(tick, &allocation, role, settings, &range);
+        let counts = counts(tick, &allocation, role, settings, *range.end());
 
         let is_capped = count.reason == Reason::MaxReplicas && replicas_in(plan.needed) > count.replicas;
         let is_uncovered = settings.mode == Mode::Active && allocation.shortfall > Work::ZERO;
         let shortage = role.pools.iter().find_map(PoolState::shortage).filter(|_| is_uncovered);
         let shortage = shortage.or(is_capped.then_some(Shortage::MaxReplicas));
-        let desired_replicas = counts.iter().sum();
+        let desired_replicas = Replicas(counts.iter().sum());
 
         // A guess made without seeing the fleet must not become the size to hold.
         if self.last.is_some() || role.pools.iter().all(|pool| pool.ready.is_some()) || believed.is_complete() {
             let bought = appraisal.units(counts.iter().copied().map(Some)).map_or(units, whole_units);
             let units = match count.replicas.cmp(&planned) {
                 Ordering::Less => units.min(bought),
-                Ordering::Greater => units.max(count.replicas),
+                Ordering::Greater => units.max(count.replicas.0),
                 Ordering::Equal => units,
             };
             self.last = Some(Decided { at: believed.at, replicas: desired_replicas, units });
@@ -128,7 +129,7 @@ impl Placement {
         count.set(desired_replicas, Reason::Placement);
 
         let pool = |index: usize| PoolDecision {
-            desired_replicas: counts[index],
+            desired_replicas: Replicas(counts[index]),
             replica: role.estimate(index, appraisal, settings),
             allocation: settings.pools[index].price_per_hour.map(|_| allocation.pools[index]),
             capacity_change: sensed.capacity_changes[index],
@@ -139,8 +140,8 @@ impl Placement {
             pools: (0..counts.len()).map(pool).collect(),
             reason: planned_reason,
             hold: if let Basis::Held(why) = plan.basis { Some(why) } else { None },
-            forecast: plan.forecast.map(|term| ForecastTerm { replicas: replicas_in(term.replicas), ..term }),
-            queue: plan.queue.map(|term| QueueTerm { replicas: replicas_in(term.replicas), ..term }),
+            forecast: plan.forecast.map(|term| term.counted(replicas_in)),
+            queue: plan.queue.map(|term| term.counted(replicas_in)),
             reading: believed.reading,
             shortage,
             adjustments: count.adjustments,
@@ -152,18 +153,23 @@ impl Placement {
     }
 
     /// The count that a pause keeps.
-    fn asked(&self, tick: &Tick, role: &Role, settings: &Settings, held: u32) -> u32 {
-        let fleet: Option<u32> = role.pools.iter().map(PoolState::size).sum();
+    fn asked(&self, tick: &Tick, role: &Role, settings: &Settings, held: Replicas) -> Replicas {
+        let fleet = Replicas(role.pools.iter().map(PoolState::size).sum::<Option<u32>>().unwrap_or(0));
         let inherited = self.inherited.filter(|_| settings.controls.paused).map(|decided| decided.replicas);
-        let at_start = || inherited.unwrap_or(if tick.shadow.is_some() { held } else { fleet.unwrap_or(0).max(held) });
+        let at_start = || inherited.unwrap_or(if tick.shadow.is_some() { held } else { fleet.max(held) });
         self.last.map_or_else(at_start, |last| last.replicas)
     }
 }
 
 /// The units to place, and their count from the larger term on, before any limit.
-fn planned_count(tick: &Tick, granted: u32, settings: &Settings, replicas_in: impl Fn(u32) -> u32) -> (u32, Count) {
+fn planned_count(
+    tick: &Tick,
+    granted: u32,
+    settings: &Settings,
+    replicas_in: impl Fn(u32) -> Replicas,
+) -> (u32, Count) {
     let plan = &tick.plan;
-    let by_forecast = plan.forecast.is_some_and(|term| term.replicas == plan.needed);
+    let by_forecast = plan.forecast.is_some_and(|term| term.size == plan.needed);
     let mut count = Count::new(replicas_in(plan.needed), if by_forecast { Reason::Forecast } else { Reason::Queue });
     match plan.basis {
         Basis::Forecast | Basis::Queue => count.replicas = replicas_in(granted),
@@ -178,8 +184,8 @@ fn planned_count(tick: &Tick, granted: u32, settings: &Settings, replicas_in: im
     (granted, count)
 }
 
-fn batches_to_reach(schedule: &Schedule, needed: u32, settings: &Settings) -> i32 {
-    let lacking = schedule.min_replicas.saturating_sub(needed);
+fn batches_to_reach(schedule: &Schedule, needed: Replicas, settings: &Settings) -> i32 {
+    let lacking = schedule.min_replicas.saturating_sub(needed.0);
     settings.max_starting_replicas.map_or(1, |most| lacking.div_ceil(most).max(1)) as i32
 }
 
@@ -209,15 +215,15 @@ fn facts<'a>(role: &Role, appraisal: &Appraisal, settings: &'a Settings) -> Vec<
     (0..role.pools.len()).map(of_pool).collect()
 }
 
-fn need(tick: &Tick, capacity: Work, range: &RangeInclusive<u32>, role: &Role, settings: &Settings) -> Need {
+fn need(tick: &Tick, capacity: Work, range: &RangeInclusive<Replicas>, role: &Role, settings: &Settings) -> Need {
     let unit = tick.sensed.appraisal.unit();
-    let for_queue = tick.plan.queue.map(|term| unit * f64::from(term.replicas));
+    let for_queue = tick.plan.queue.map(|term| unit * f64::from(term.size));
     Need {
         at: tick.sensed.believed.at,
         capacity,
         load: tick.plan.load.or(for_queue).unwrap_or_default(),
-        min_replicas: *range.start(),
-        max_replicas: *range.end(),
+        min_replicas: range.start().0,
+        max_replicas: range.end().0,
         price_of_lateness: unit * tick.plan.price.unwrap_or(0.0),
         spot: SpotLimits { protected: settings.spot.protected.max(role.interactive_share()), ..settings.spot },
     }
@@ -229,7 +235,7 @@ fn counts(
     allocation: &Allocation,
     role: &mut Role,
     settings: &Settings,
-    range: &RangeInclusive<u32>,
+    Replicas(most): Replicas,
 ) -> Vec<u32> {
     let controls = settings.controls;
     let mut counts: Vec<u32> = allocation.pools.iter().map(|pool| pool.replicas).collect();
@@ -241,7 +247,7 @@ fn counts(
         return counts;
     }
 
-    let mut room = range.end().saturating_sub(counts.iter().sum());
+    let mut room = most.saturating_sub(counts.iter().sum());
     for ((count, pool), spec) in counts.iter_mut().zip(&mut role.pools).zip(&settings.pools) {
         // Stand-ins come and go with the faults, but only on a reading that may shrink the fleet.
         if tick.sensed.believed.is_complete() {
@@ -254,10 +260,10 @@ fn counts(
     }
 
     let before: Option<Vec<u32>> = role.pools.iter().map(|pool| pool.asked.or(pool.size())).collect();
-    let Some(before) = before.filter(|before| (1..=*range.end()).contains(&before.iter().sum())) else { return counts };
+    let Some(before) = before.filter(|before| (1..=most).contains(&before.iter().sum())) else { return counts };
     let is_blind = role.pools.iter().any(|pool| pool.ready.is_none());
     if controls.paused || controls.no_scale_down || is_blind {
-        let mut room = range.end() - before.iter().sum::<u32>();
+        let mut room = most - before.iter().sum::<u32>();
         for (count, before) in counts.iter_mut().zip(before) {
             let added = count.saturating_sub(before).min(room);
             *count = before + added;

@@ -2,7 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{allocate::PoolAllocation, measure::Startup, units::Rate};
+use crate::{
+    allocate::PoolAllocation,
+    measure::Startup,
+    units::{Rate, Replicas},
+};
 pub use crate::{
     measure::{Doubt, Futility, Reading, Source, Sourced},
     plan::{FleetState, ForecastTerm, Hold, Lateness, QueueTerm},
@@ -12,7 +16,7 @@ pub use crate::{
 pub struct Decision {
     pub at: Timestamp,
     /// The sum over the pools.
-    pub desired_replicas: u32,
+    pub desired_replicas: Replicas,
     pub pools: Vec<PoolDecision>,
     pub reason: Reason,
     /// What keeps replicas that the plan does not need.
@@ -38,7 +42,7 @@ pub struct Decision {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PoolDecision {
-    pub desired_replicas: u32,
+    pub desired_replicas: Replicas,
     pub replica: ReplicaEstimate,
     /// Its weight and what that is made of. `None` for a plain target.
     pub allocation: Option<PoolAllocation>,
@@ -55,8 +59,8 @@ pub struct CapacityChange {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Adjustment {
     pub reason: Reason,
-    pub from: u32,
-    pub to: u32,
+    pub from: Replicas,
+    pub to: Replicas,
 }
 
 /// What set the count. [`Reason::name`] is a released name.

@@ -6,8 +6,8 @@ use crate::spec::{NO_SCALE_DOWN, PAUSED, PINNED_REPLICAS, QueueRule, Settings};
 impl Decision {
     /// One plain sentence that says why this many replicas.
     pub fn explain(&self, settings: &Settings) -> String {
-        let count = replicas(self.desired_replicas);
-        let needed = self.forecast.map(|term| term.replicas).max(self.queue.map(|term| term.replicas));
+        let count = self.desired_replicas.in_words();
+        let needed = self.forecast.map(|term| term.size).max(self.queue.map(|term| term.size));
         let demand = needed.map_or_else(String::new, |needed| format!("; demand needs {needed}"));
         match &self.reason {
             Reason::Forecast => format!("{count} for {}.", self.forecast.map_or("the forecast".into(), expected)),
@@ -31,10 +31,6 @@ impl Decision {
             Reason::Pinned => format!("Pinned to {count} by {PINNED_REPLICAS}{demand}."),
         }
     }
-}
-
-fn replicas(count: u32) -> String {
-    format!("{count} replica{}", if count == 1 { "" } else { "s" })
 }
 
 fn rate(per_second: f64) -> String {

@@ -279,7 +279,7 @@ impl Scaler {
         let is_recent = |decided: &Decided| now.duration_since(decided.at) < INHERITED_FOR;
         match self.placement.inherited().filter(|decided| fleet.is_none() || is_recent(decided)) {
             // Replicas beyond that decision were added by hand, or have yet to go.
-            Some(decided) => decided.units + replicas.unwrap_or(0).saturating_sub(decided.replicas),
+            Some(decided) => decided.units + replicas.unwrap_or(0).saturating_sub(decided.replicas.0),
             None => fleet.unwrap_or(0),
         }
     }

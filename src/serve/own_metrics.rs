@@ -61,13 +61,13 @@ const PER_SCALER: [(&str, &str, OfScaler); 17] = [
     }),
     ("max_replicas", "The scaler's maxReplicas", |view| Some(view.settings.max_replicas.into())),
     ("forecast_term_replicas", "Replicas that the forecast calls for", |view| {
-        Some(view.decision.forecast?.replicas.into())
+        Some(view.decision.forecast?.size.into())
     }),
     ("expected_peak_per_second", "The median forecast at its peak within the lead", |view| {
         Some(view.decision.forecast?.expected_rate)
     }),
     ("planned_per_second", "The same with the margin", |view| Some(view.decision.forecast?.planned_rate)),
-    ("queue_term_replicas", "Replicas that present load calls for", |view| Some(view.decision.queue?.replicas.into())),
+    ("queue_term_replicas", "Replicas that present load calls for", |view| Some(view.decision.queue?.size.into())),
     ("forecast_loss", "Live pinball loss over mean demand", |view| Some(view.health.live.as_ref()?.loss)),
     ("forecast_p90_coverage", "Share of minutes within the P90 forecast", |view| {
         Some(view.health.live.as_ref()?.p90_coverage)
@@ -118,8 +118,8 @@ const PER_POOL: [(&str, &str, OfPool); 10] = [
     ("replica_startup_seconds", "How long a replica takes to start", |pool| {
         Some(pool.replica().startup_time.value.as_secs_f64())
     }),
-    ("pool_gpus", "GPUs that the pool's replicas hold", |pool| Some(pool.usage().gpus)),
-    ("pool_busy_gpus", "The sum of those GPUs' utilisation", |pool| pool.usage().busy_gpus),
+    ("pool_gpus", "GPUs that the pool's replicas hold", |pool| Some(pool.usage().gpus.0)),
+    ("pool_busy_gpus", "The sum of those GPUs' utilisation", |pool| Some(pool.usage().busy_gpus?.0)),
     ("pool_reserved_replicas", "Replicas that are paid for in advance", |pool| {
         (pool.settings().capacity_type == CapacityType::Reserved).then(|| pool.settings().max_replicas.into())
     }),

@@ -10,6 +10,9 @@ pub const SPIKE_FACTOR: f64 = 3.0;
 pub const FROZEN_SERVICE_TIMES: f64 = 3.0;
 /// A replica that does this share of what queueing ones do is being passed over.
 pub const PASSED_OVER: f64 = 0.3;
+/// A new replica's first rates, and a balancer's first requests to it, take about this many windows.
+pub const SETTLING_WINDOWS: f64 = 3.0;
+pub const EVENNESS_MEMORY: f64 = 6.0 * 3600.0;
 
 // The cost model
 
@@ -26,6 +29,24 @@ pub const CHANGE: f64 = 0.15;
 pub const BATCH_REACH: f64 = 1.5;
 /// Until a queue shows, nothing is ordered for a load that batches of this size would serve.
 pub const SMALLEST_USUAL_BATCH: f64 = 8.0;
+/// A batch or a cache this near its limit is at it.
+pub const FULL: f64 = 0.85;
+/// Batches that differ by less than this are the same.
+pub const SAME_BATCH: f64 = 1.05;
+/// The batch is at its limit when the last so many looks at it found so many waiting, at most three at a look.
+pub const QUEUE_LOOKS: f64 = 24.0;
+pub const COMMON_QUEUES: f64 = 6.0;
+/// A batch's mean may be this far below its limit, at a moment when the limit holds requests back.
+pub const NEAR_THE_LIMIT: f64 = 0.75;
+/// What a probe adds to the largest batch seen.
+pub const PROBE: f64 = 1.1;
+/// Capacity is called measured once replicas have served this share of it, for this many replica-minutes in all.
+pub const NEAR_SATURATION: f64 = 0.7;
+pub const FEWEST_MINUTES: f64 = 3.0;
+/// How far one replica-minute strays from the law, as a share of the steps that an idle replica makes.
+pub const PACE_NOISE: f64 = 0.08;
+/// Measurements of one GPU type differ by this much, which must not move replicas.
+pub const SAME_SPEED: f64 = 0.1;
 
 // The lateness model
 
@@ -102,6 +123,10 @@ pub const WIDEST_SPREAD: f64 = 2.5;
 pub const BEYOND_THE_RECORD: f64 = 1.2;
 /// Without a forecast, the P90 is taken to be this times the present load.
 pub const SPREAD_WITHOUT_FORECAST: f64 = 1.1;
+/// What is usual for a service's forecasts is the mean over this long.
+pub const USUAL_MEMORY_MINUTES: f64 = 720.0;
+/// A third of the spread that chance alone gives a count over ten minutes, as long requests have.
+pub const NARROWEST_SPREAD: f64 = 0.01;
 
 // The queue
 

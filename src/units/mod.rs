@@ -13,5 +13,5 @@ pub use duration::{DURATION_PATTERN, format_duration, parse_duration};
 pub use format::{minute, number, percent};
 pub use highest::Highest;
 pub use mean::{FadingRatio, Streak, smoothing};
-pub use quantities::{Money, Rate, Work, significant};
+pub use quantities::{Gpus, Money, Rate, Replicas, Work, significant};
 pub use series::*;

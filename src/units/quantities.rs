@@ -1,9 +1,12 @@
-//! Quantities that must not be mixed up. Whole replicas are `u32`.
+//! Quantities that must not be mixed up.
 
 use std::{
+    fmt,
     iter::Sum,
     ops::{Add, Div, Mul, Sub},
 };
+
+use serde::{Deserialize, Serialize};
 
 macro_rules! quantity {
     ($(#[$doc:meta])* $name:ident) => {
@@ -81,6 +84,34 @@ impl Work {
 quantity! {
     /// In the one currency that a scaler's prices are given in.
     Money
+}
+
+quantity! {
+    /// A MIG slice, or a share of a time-sliced GPU, is a part of one.
+    Gpus
+}
+
+/// A count that is ordered. The plan counts units of capacity, which are the same only while all replicas are alike.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Replicas(pub u32);
+
+impl Replicas {
+    /// As in "1 replica" and "3 replicas".
+    pub fn in_words(self) -> String {
+        format!("{self} replica{}", if self.0 == 1 { "" } else { "s" })
+    }
+}
+
+impl fmt::Display for Replicas {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl From<Replicas> for f64 {
+    fn from(replicas: Replicas) -> Self {
+        replicas.0.into()
+    }
 }
 
 /// Rounds to this many significant digits. JSON has no NaN or infinity, so those become 0.

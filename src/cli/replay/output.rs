@@ -6,19 +6,19 @@ use serde::Serialize;
 use crate::{
     scaler::{Decision, Reading, ReplicaEstimate, Shortage, Sourced},
     spec::Settings,
-    units::significant,
+    units::{Replicas, significant},
 };
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct DecisionLine<'a> {
     timestamp: Timestamp,
-    desired_replicas: u32,
+    desired_replicas: Replicas,
     reason: &'static str,
     message: String,
     reading: &'static str,
-    forecast_replicas: Option<u32>,
-    queue_replicas: Option<u32>,
+    forecast_replicas: Option<Replicas>,
+    queue_replicas: Option<Replicas>,
     expected_requests_per_second: Option<f64>,
     late_share: Option<f64>,
     shortage: Option<&'static str>,
@@ -37,15 +37,15 @@ struct DecisionLine<'a> {
 #[serde(rename_all = "camelCase")]
 struct Pool<'a> {
     name: &'a str,
-    desired_replicas: u32,
+    desired_replicas: Replicas,
     replica: Replica,
 }
 
 #[derive(Serialize)]
 struct Adjustment {
     reason: &'static str,
-    from: u32,
-    to: u32,
+    from: Replicas,
+    to: Replicas,
 }
 
 #[derive(Serialize)]
@@ -104,8 +104,8 @@ pub fn decision(decision: &Decision, settings: &Settings) -> serde_json::Result<
             Reading::Missing => "Missing",
             Reading::Rejected(_) => "Rejected",
         },
-        forecast_replicas: decision.forecast.map(|term| term.replicas),
-        queue_replicas: decision.queue.map(|term| term.replicas),
+        forecast_replicas: decision.forecast.map(|term| term.size),
+        queue_replicas: decision.queue.map(|term| term.size),
         expected_requests_per_second: decision.forecast.map(|term| rounded(term.expected_rate)),
         late_share: decision.lateness.map(|lateness| lateness.share).map(rounded),
         shortage: decision.shortage.map(|shortage| match shortage {

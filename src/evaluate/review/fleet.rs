@@ -6,7 +6,10 @@ use super::{
     Alternative, Commitment, Curve, CurvePoint, Grid, Listing, LoadCurve, Measure, Outcome, PoolId, PoolUsage,
     PricesUsed, ReviewError, ReviewOptions, Terms, prices::is_same_gpu, usage::Totals,
 };
-use crate::spec::CapacityType::{self, OnDemand, Reserved, Spot};
+use crate::{
+    spec::CapacityType::{self, OnDemand, Reserved, Spot},
+    units::Gpus,
+};
 
 const DEMAND_MOVES: [(&str, f64); 2] = [("demand falls 20%", 0.8), ("demand rises 20%", 1.2)];
 
@@ -84,8 +87,8 @@ impl<'a> GpuFleet<'a> {
         self.options.gpus_per_node.or(self.listing.map(|listing| listing.gpus)).unwrap_or(1)
     }
 
-    pub fn gpus_in_reserved_pools(&self) -> f64 {
-        self.members.iter().map(|it| it.totals.reserved_replicas * it.totals.gpus_per_replica).sum()
+    pub fn gpus_in_reserved_pools(&self) -> Gpus {
+        self.members.iter().map(|member| Gpus(member.totals.reserved_replicas * member.totals.gpus_per_replica)).sum()
     }
 
     /// What the user says is committed, if they do.
@@ -100,12 +103,12 @@ impl<'a> GpuFleet<'a> {
     }
 
     /// The GPUs that the chosen pools hold together, for each step observed, with its place on the grid.
-    pub fn simultaneous(&self, chosen: impl Fn(&PoolId) -> bool) -> Vec<(usize, f64)> {
-        let mut sums = vec![0.0; self.grid.len];
+    pub fn simultaneous(&self, chosen: impl Fn(&PoolId) -> bool) -> Vec<(usize, Gpus)> {
+        let mut sums = vec![Gpus::ZERO; self.grid.len];
         for member in self.members.iter().filter(|member| chosen(member.id)) {
             for (sum, replicas) in sums.iter_mut().zip(self.grid.levels(member.usage.measures.get(&Measure::Replicas)))
             {
-                *sum += replicas.max(0.0) * member.totals.gpus_per_replica;
+                *sum = *sum + Gpus(replicas.max(0.0) * member.totals.gpus_per_replica);
             }
         }
         sums.into_iter().enumerate().filter(|(index, _)| self.observed[*index]).collect()
@@ -121,7 +124,9 @@ impl<'a> GpuFleet<'a> {
             reserved: 0.0,
             spot: spot.unwrap_or(on_demand) * size,
             spot_share: self.options.spot_share,
-            existing_nodes: self.stated_nodes().unwrap_or((self.gpus_in_reserved_pools() / size - 1e-4).ceil() as u32),
+            existing_nodes: self
+                .stated_nodes()
+                .unwrap_or((self.gpus_in_reserved_pools() / Gpus(size) - 1e-4).ceil() as u32),
             existing_price: self.price(Reserved)? * size,
         };
         let at_price = |price: f64| Terms { reserved: price * size, ..base };
@@ -137,7 +142,7 @@ impl<'a> GpuFleet<'a> {
             Some(alternative(name.as_ref().filter(|_| offers.len() > 1)?, &load, load.cheapest(&terms), &terms))
         };
         let moved = |(name, factor): (&str, f64)| {
-            alternative(name, &self.load(gpus.iter().map(|(_, gpus)| gpus * factor)), reserved, &terms)
+            alternative(name, &self.load(gpus.iter().map(|(_, gpus)| *gpus * factor)), reserved, &terms)
         };
         let dry = spot.map(|_| alternative("spot dries up", &load, reserved, &Terms { spot_share: 0.0, ..terms }));
         Ok(Commitment {
@@ -159,16 +164,16 @@ impl<'a> GpuFleet<'a> {
         })
     }
 
-    fn load(&self, gpus: impl Iterator<Item = f64>) -> LoadCurve {
-        LoadCurve::new(gpus, self.gpus_per_node(), self.grid.step_hours())
+    fn load(&self, gpus: impl Iterator<Item = Gpus>) -> LoadCurve {
+        LoadCurve::new(gpus.map(|gpus| gpus.0), self.gpus_per_node(), self.grid.step_hours())
     }
 
-    fn curves(&self, gpus: &[(usize, f64)], terms: &Terms) -> Vec<Curve> {
+    fn curves(&self, gpus: &[(usize, Gpus)], terms: &Terms) -> Vec<Curve> {
         let zone = self.options.time_zone.clone().unwrap_or(TimeZone::UTC);
         let day = |index: usize| zone.to_datetime(self.grid.time_at(index)).weekday();
         let (weekends, weekdays): (Vec<_>, Vec<_>) =
             gpus.iter().copied().partition(|(index, _)| matches!(day(*index), Weekday::Saturday | Weekday::Sunday));
-        let curve = |(days, gpus): (&'static str, &[(usize, f64)])| {
+        let curve = |(days, gpus): (&'static str, &[(usize, Gpus)])| {
             let load = self.load(gpus.iter().map(|(_, gpus)| *gpus));
             let point = |percentile: u32| {
                 let nodes = load.quantile(f64::from(percentile) / 100.0);

@@ -21,9 +21,10 @@ pub(super) struct Bill {
 /// Its pools share that bill by their hours.
 pub(super) fn bills(fleet: &GpuFleet, hours: f64) -> Result<Vec<Bill>, ReviewError> {
     let committed = f64::from(fleet.stated_nodes().unwrap_or(0)) * f64::from(fleet.gpus_per_node());
-    let shared = (committed - fleet.gpus_in_reserved_pools()).max(0.0);
+    let shared = (committed - fleet.gpus_in_reserved_pools().0).max(0.0);
     let untyped = fleet.simultaneous(|id| id.capacity_type.is_none());
-    let sum = |each: &dyn Fn(f64) -> f64| untyped.iter().map(|it| each(it.1)).sum::<f64>() * fleet.grid.step_hours();
+    let sum =
+        |each: &dyn Fn(f64) -> f64| untyped.iter().map(|(_, gpus)| each(gpus.0)).sum::<f64>() * fleet.grid.step_hours();
     let (used, above) = (sum(&|gpus| gpus), sum(&|gpus| (gpus - shared).max(0.0)));
     let common = SpendLine {
         name: UNASSIGNED.to_owned(),

@@ -8,18 +8,6 @@ use crate::{
     units::{FadingRatio, Streak, smoothing},
 };
 
-/// A batch or a cache this near its limit is at it.
-const FULL: f64 = 0.85;
-/// Batches that differ by less than this are the same.
-const SAME: f64 = 1.05;
-/// The batch is at its limit when the last so many looks at it found so many waiting, at most three at a look.
-const QUEUE_LOOKS: f64 = 24.0;
-const COMMON_QUEUES: f64 = 6.0;
-/// A batch's mean may be this far below its limit, at a moment when the limit holds requests back.
-const NEAR: f64 = 0.75;
-/// What a probe adds to the largest batch seen.
-const PROBE: f64 = 1.1;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BatchLimit {
@@ -85,7 +73,7 @@ impl BatchMeter {
             }
         }
 
-        let has_room = |replica: &&ReplicaReading| usage(replica).is_none_or(|usage| usage < FULL);
+        let has_room = |replica: &&ReplicaReading| usage(replica).is_none_or(|usage| usage < tuning::FULL);
         let fullest = working().map(running).fold(0.0, f64::max);
         self.raise(fullest);
         for replica in working().filter(has_room) {
@@ -94,7 +82,7 @@ impl BatchMeter {
                 .completed_per_second
                 .zip(replica.first_token_seconds)
                 .map_or(0.0, |(rate, seconds)| rate * seconds);
-            let near = if reading_prompts < 0.5 { NEAR } else { SAME.recip() };
+            let near = if reading_prompts < 0.5 { tuning::NEAR_THE_LIMIT } else { tuning::SAME_BATCH.recip() };
             if running(replica) >= near * self.limit.fullest {
                 self.watch_queue(running(replica), replica.waiting.filter(|_| replica.is_queueing()).unwrap_or(0.0));
             }
@@ -105,16 +93,16 @@ impl BatchMeter {
 
     pub fn record_totals(&mut self, running: f64, waiting: f64, has_backlog: bool, elapsed: f64) {
         self.raise(running);
-        if running * SAME >= self.limit.fullest {
+        if running * tuning::SAME_BATCH >= self.limit.fullest {
             self.watch_queue(running, waiting);
         }
         self.watch_for_lower_limit(running, has_backlog.then_some(running), elapsed);
     }
 
     fn raise(&mut self, fullest: f64) {
-        if fullest > SAME * self.watched_level {
+        if fullest > tuning::SAME_BATCH * self.watched_level {
             self.watched_level = fullest.max(self.limit.fullest).ceil();
-            if fullest > SAME * self.limit.fullest.ceil() || !self.limit.saturated {
+            if fullest > tuning::SAME_BATCH * self.limit.fullest.ceil() || !self.limit.saturated {
                 (self.limit.saturated, self.queues) = (false, FadingRatio::default());
             }
         }
@@ -123,9 +111,9 @@ impl BatchMeter {
 
     /// Any batch has a request waiting now and then, for the step under way. At the limit that is common.
     fn watch_queue(&mut self, batch: f64, waiting: f64) {
-        if batch >= NEAR {
-            self.queues.add(waiting.min(3.0), 1.0, QUEUE_LOOKS.recip());
-            self.limit.saturated |= self.queues.total >= COMMON_QUEUES;
+        if batch >= tuning::NEAR_THE_LIMIT {
+            self.queues.add(waiting.min(3.0), 1.0, tuning::QUEUE_LOOKS.recip());
+            self.limit.saturated |= self.queues.total >= tuning::COMMON_QUEUES;
         }
     }
 
@@ -134,10 +122,13 @@ impl BatchMeter {
         let limit = &mut self.limit;
         // A limit shows as a batch that stands still, with none larger, for longer than the window of its mean. Long
         // prompts and a full cache also make requests wait, but behind batches of every size.
-        let is_at = |level: &f64| blocked_at.is_some_and(|batch| batch * SAME >= *level) && fullest <= SAME * level;
+        let is_at = |level: &f64| {
+            blocked_at.is_some_and(|batch| batch * tuning::SAME_BATCH >= *level)
+                && fullest <= tuning::SAME_BATCH * level
+        };
         let level = self.blocked_at.filter(is_at);
         self.blocked_at = level.or(blocked_at);
-        if self.blocked.record(level.is_some(), elapsed) > tuning::RATE_WINDOW && fullest >= FULL {
+        if self.blocked.record(level.is_some(), elapsed) > tuning::RATE_WINDOW && fullest >= tuning::FULL {
             self.before_lowering.get_or_insert(limit.fullest);
             (limit.fullest, limit.saturated, self.watched_level) = (fullest, true, fullest);
         }
@@ -149,7 +140,7 @@ impl BatchMeter {
     pub fn concurrency(&self, stated: Option<u32>, may_probe: bool, counts_tokens: bool) -> Option<Sourced<f64>> {
         let BatchLimit { fullest, saturated, cache_tokens } = self.limit;
         if let Some(stated) = stated.map(f64::from) {
-            let is_wrong = saturated && fullest < FULL * stated || FULL * fullest > stated;
+            let is_wrong = saturated && fullest < tuning::FULL * stated || tuning::FULL * fullest > stated;
             if !is_wrong {
                 return Some(Sourced { value: stated, source: Source::Spec });
             }
@@ -165,7 +156,7 @@ impl BatchMeter {
         } else if is_batching && seen >= 4.0 {
             (tuning::BATCH_REACH * seen).floor()
         } else if may_probe {
-            (PROBE * seen).ceil()
+            (tuning::PROBE * seen).ceil()
         } else {
             seen
         };

@@ -10,9 +10,6 @@ use crate::{
     units::{FadingRatio, smoothing},
 };
 
-/// How far one replica-minute strays from the law, as a share of the steps that an idle replica makes.
-const NOISE: f64 = 0.08;
-
 /// With fewer, the requests that end are no fair sample of those that run.
 pub(super) const FEWEST_REQUESTS: f64 = 5.0;
 
@@ -216,7 +213,7 @@ impl PaceFit {
 
     fn precision(&self) -> f64 {
         let Moments { weight, replica_minutes, mean, .. } = self.moments;
-        let noise = NOISE * self.pace.map_or(mean[3], |pace| pace.step.recip());
+        let noise = tuning::PACE_NOISE * self.pace.map_or(mean[3], |pace| pace.step.recip());
         replica_minutes.min(tuning::PACE_EVIDENCE) / (weight * noise * noise)
     }
 }

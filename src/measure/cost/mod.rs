@@ -17,10 +17,6 @@ use self::{
 use super::{Lengths, ReplicaReading, Source, Sourced, Traffic};
 use crate::{spec::DeclaredReplica, tuning, units::significant};
 
-/// Capacity is called measured once replicas have served this share of it, for this many replica-minutes in all.
-const NEAR_SATURATION: f64 = 0.7;
-const FEWEST_MINUTES: f64 = 3.0;
-
 #[derive(Clone, Debug, Default)]
 pub struct CostModel {
     fit: PaceFit,
@@ -101,7 +97,7 @@ impl CostModel {
     }
 
     pub fn has_evidence(&self) -> bool {
-        self.fit.minutes() >= FEWEST_MINUTES
+        self.fit.minutes() >= tuning::FEWEST_MINUTES
     }
 
     /// What was stated holds until it is measured to be wrong. `reference` is the lengths that a stated rate is for.
@@ -141,8 +137,8 @@ impl CostModel {
         let rate = model.full_rate(reference);
         let unlimited = ReplicaModel { most_requests: 1e6, ..model }.full_rate(reference);
         let is_unproven = limit.source == Source::Cautious && (unlimited / rate).ln() > tuning::CHANGE;
-        let was_near =
-            self.batch.limit.saturated || model.rate_at(self.fit.largest_batch, reference) >= NEAR_SATURATION * rate;
+        let was_near = self.batch.limit.saturated
+            || model.rate_at(self.fit.largest_batch, reference) >= tuning::NEAR_SATURATION * rate;
         let capacity =
             if was_near && !is_unproven && self.has_evidence() { Source::Measured } else { Source::Cautious };
         let is_cache_bound = model.batch(reference) < limit.value;
@@ -177,7 +173,11 @@ impl CostModel {
             fit: saved
                 .pace
                 .map(|pace| {
-                    PaceFit::resume(pace, if saved.tentative { 0.0 } else { FEWEST_MINUTES }, saved.batch.fullest)
+                    PaceFit::resume(
+                        pace,
+                        if saved.tentative { 0.0 } else { tuning::FEWEST_MINUTES },
+                        saved.batch.fullest,
+                    )
                 })
                 .unwrap_or_default(),
             batch: BatchMeter::resume(saved.batch),

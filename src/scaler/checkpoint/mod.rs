@@ -16,7 +16,7 @@ use crate::{
     measure::{CostModel, LatenessModel, SavedCost, SavedLateness, StartupMeter},
     plan::{Account, ErrorBudget},
     spec::{Bound, MOST_REPLICAS, Mode},
-    units::significant,
+    units::{Replicas, significant},
 };
 
 /// Rises only if a field must change its meaning.
@@ -32,7 +32,7 @@ pub struct Checkpoint {
     time: Option<Timestamp>,
     /// Left out in Shadow, whose fleet is not the real one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    desired_replicas: Option<u32>,
+    desired_replicas: Option<Replicas>,
     /// The capacity behind that count, in the smallest replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     planned_units: Option<u32>,
@@ -120,10 +120,10 @@ impl Scaler {
 
     /// Anyone who may write the status can have edited it, so a part that is out of range is left out.
     pub fn restore(&mut self, saved: &Checkpoint) {
-        let desired = saved.desired_replicas.filter(|&replicas| replicas <= MOST_REPLICAS);
+        let desired = saved.desired_replicas.filter(|replicas| replicas.0 <= MOST_REPLICAS);
         let units = saved.planned_units.filter(|&units| units <= MOST_REPLICAS);
         let decided =
-            saved.time.zip(desired).map(|(at, replicas)| Decided { at, replicas, units: units.unwrap_or(replicas) });
+            saved.time.zip(desired).map(|(at, replicas)| Decided { at, replicas, units: units.unwrap_or(replicas.0) });
         self.placement.start_from_the_fleet(&mut self.role, decided);
         let is_soon = |until: &Timestamp| saved.time.is_some_and(|time| until.duration_since(time).as_hours() <= 24);
         self.planner.take_over(saved.hold_until.filter(is_soon));

@@ -44,7 +44,7 @@ impl Foresail {
         let least = if settings.has_pools() { 1 } else { settings.min_replicas };
         let second = fleet.second();
         for (index, pool) in fleet.pools.iter_mut().enumerate() {
-            let (plan, size) = (decision.pools[index].desired_replicas, size_of(pool));
+            let (plan, size) = (decision.pools[index].desired_replicas.0, size_of(pool));
             // An HPA neither takes a workload to zero nor wakes one, so `serve` does that itself.
             if plan == 0 || size.asked == 0 {
                 pool.scale_to(plan);

@@ -72,7 +72,7 @@ impl Service {
 }
 
 fn counts(decision: &Decision) -> Vec<u32> {
-    decision.pools.iter().map(|pool| pool.desired_replicas).collect()
+    decision.pools.iter().map(|pool| pool.desired_replicas.0).collect()
 }
 
 #[test]

@@ -485,11 +485,11 @@ fn dcgm_exporters_series_are_tied_to_the_workload_and_judged_as_the_agent_would(
     let gpus = block_on(read_gpus(&client(&prometheus.url()), fleet.at(0))).unwrap();
     let of = |pod: &str| &gpus[&("serving".to_owned(), pod.to_owned())];
     assert_eq!(
-        (of("busy").busy, of("busy").watts, of("busy").model.as_deref()),
+        (of("busy").busy.map(|busy| busy.0), of("busy").watts, of("busy").model.as_deref()),
         (Some(0.8), Some(500.0), Some("H100"))
     );
-    assert_eq!(of("mig").busy, Some(0.5));
-    assert_eq!((of("one").watts, of("one").count), (Some(250.0), 0.5));
+    assert_eq!(of("mig").busy.map(|busy| busy.0), Some(0.5));
+    assert_eq!((of("one").watts, of("one").count.0), (Some(250.0), 0.5));
     let health = ["busy", "stuck", "crashed", "faulty", "hot"].map(|pod| (of(pod).health * 100.0).round() as u32);
     assert_eq!(health, [100, 100, 100, 25, 60]);
     assert_near(Some(of("first").health), 0.25);

@@ -70,7 +70,7 @@ fn pods_that_are_all_still_loading_are_kept() {
 fn the_minimum_holds_with_no_reading_and_no_idea_of_capacity() {
     let mut story = Story::new(&json!({"minReplicas": 3, "replica": {}}), &history(0, |_| 0.0), 1);
     let decision = story.tick_with(0.0, no_reading);
-    assert_eq!((decision.desired_replicas, decision.reason), (3, Reason::MinReplicas));
+    assert_eq!((decision.desired_replicas.0, decision.reason), (3, Reason::MinReplicas));
 }
 
 #[test]
@@ -117,9 +117,9 @@ proptest! {
             let pools = vec![PoolObservation { ready, starting: Some(4), failing, ..Default::default() }];
             let seen = Observation { at, traffic: foresail::internal::measure::Traffic { arrivals_per_second, misses_per_second: foresail::internal::spec::ByBound { queue_wait: late_per_second, ..Default::default() }, waiting, running, interactive_per_second: None }, pools, ..Default::default() };
             let decision = driver.step(&seen);
-            prop_assert!((1..=100).contains(&decision.desired_replicas));
-            prop_assert!(decision.reading == Reading::Complete || decision.desired_replicas >= last, "{decision:?}");
-            last = if ready.is_some() || last > 0 { decision.desired_replicas } else { 0 };
+            prop_assert!((1..=100).contains(&decision.desired_replicas.0));
+            prop_assert!(decision.reading == Reading::Complete || decision.desired_replicas.0 >= last, "{decision:?}");
+            last = if ready.is_some() || last > 0 { decision.desired_replicas.0 } else { 0 };
         }
     }
 }

@@ -27,7 +27,7 @@ fn a_rate_that_nothing_else_shows_is_doubted_and_kept_out_of_history() {
 fn a_true_surge_is_not_doubted() {
     let mut story = Story::steady(&json!({}));
     let decisions = story.run(3, 4.0 * BUSY);
-    assert!(decisions.iter().all(|decision| decision.doubts.is_empty()) && decisions[0].desired_replicas >= 80);
+    assert!(decisions.iter().all(|decision| decision.doubts.is_empty()) && decisions[0].desired_replicas.0 >= 80);
 }
 
 #[test]

@@ -12,17 +12,17 @@ fn the_pin_outranks_the_pause_which_outranks_max_replicas() {
     story.reconfigure(|it| (it.controls.paused, it.max_replicas) = (true, 10));
     let debt = story.debt();
     for rate in [0.0, 3.0 * BUSY] {
-        assert!(story.run(10, rate).iter().all(|it| (it.desired_replicas, &it.reason) == (size, &Reason::Paused)));
+        assert!(story.run(10, rate).iter().all(|it| (it.desired_replicas.0, &it.reason) == (size, &Reason::Paused)));
     }
     assert!((story.debt() - debt).abs() < 1e-9, "lateness under a pause is not the margin's fault");
 
     story.reconfigure(|it| it.controls.pinned_replicas = Some(40));
     let pinned = story.tick(BUSY);
-    assert_eq!((pinned.desired_replicas, &pinned.reason), (40, &Reason::Pinned));
+    assert_eq!((pinned.desired_replicas.0, &pinned.reason), (40, &Reason::Pinned));
     assert!(pinned.explain(story.driver.scaler().settings()).starts_with("Pinned to 40 replicas by foresail.dev/"));
 
     story.reconfigure(|it| (it.controls.paused, it.controls.pinned_replicas) = (false, None));
-    assert_eq!(story.tick(BUSY).desired_replicas, 10);
+    assert_eq!(story.tick(BUSY).desired_replicas.0, 10);
 }
 
 #[test]

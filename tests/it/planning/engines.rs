@@ -121,7 +121,7 @@ impl Run {
     }
 
     fn largest(&self) -> u32 {
-        self.decisions.iter().map(|decision| decision.desired_replicas).max().unwrap()
+        self.decisions.iter().map(|decision| decision.desired_replicas.0).max().unwrap()
     }
 
     /// A fixed fleet that is a sixth smaller than that of the last hours, less one, would have missed the objective.
@@ -280,7 +280,7 @@ fn prompts_that_are_longer_at_one_hour_of_each_day_are_ordered_for_in_time() {
 
     let mut run = world.run(6);
     run.run(20, rate);
-    assert!(run.last().desired_replicas <= 7, "{:?}", run.last());
+    assert!(run.last().desired_replicas.0 <= 7, "{:?}", run.last());
     run.run(20, rate);
     let needed = rate / chat_capacity(BATCHING, Some(MeanLength { input: 3.0 * usual.input, ..usual }));
     assert!(f64::from(run.simulation.fleet.pools[0].ready()) >= needed, "{needed}: {:?}", run.last());
@@ -321,7 +321,7 @@ fn meet_a_step(has_tokens: bool) -> (u32, u32) {
 
     let mut run = world.run(2);
     run.run(150, calm);
-    let before = run.last().desired_replicas;
+    let before = run.last().desired_replicas.0;
     run.run(30, calm);
     assert_eq!(run.last().pools[0].replica.concurrency.unwrap().source, Source::Cautious);
     let ready = run.simulation.fleet.pools[0].ready();
@@ -331,11 +331,10 @@ fn meet_a_step(has_tokens: bool) -> (u32, u32) {
 
 #[test]
 fn a_foretold_step_loads_no_replica_more_than_it_has_borne_while_its_limit_is_unknown() {
-    let (before, ready) = meet_a_step(true);
-    assert!(before <= 3 && (5..=7).contains(&ready), "from {before} to {ready}");
-    // Without tokens it is as safe, and dearer than it should be: see docs/limits.md.
-    let (before, ready) = meet_a_step(false);
-    assert!(before <= 3 && ready >= 3 * before, "from {before} to {ready}");
+    for has_tokens in [true, false] {
+        let (before, ready) = meet_a_step(has_tokens);
+        assert!(before <= 3 && (5..=7).contains(&ready), "tokens {has_tokens}: from {before} to {ready}");
+    }
 }
 
 #[test]
@@ -387,7 +386,7 @@ fn an_objective_that_an_idle_replica_misses_is_named_and_not_chased() {
             matches!(last.futility, Some(Futility::Unreachable { bound, .. }) if bound == missed),
             "{objective}: {last:?}"
         );
-        assert!(run.largest() <= 24 && last.desired_replicas <= 16, "{objective}: up to {}, {last:?}", run.largest());
+        assert!(run.largest() <= 24 && last.desired_replicas.0 <= 16, "{objective}: up to {}, {last:?}", run.largest());
         assert!(last.lateness.unwrap().share > 0.05);
     }
 }
@@ -421,7 +420,7 @@ fn one_pod_whose_gauges_froze_does_not_hold_the_fleet_up() {
     let (mut run, rate) = World::new(BATCHING, &json!({})).start(4.0, 6);
     run.run(30, rate);
     run.run_with(30, rate, freeze);
-    assert!(run.last().desired_replicas <= 7, "{:?}", run.last());
+    assert!(run.last().desired_replicas.0 <= 7, "{:?}", run.last());
     assert_eq!((run.last().futility, run.last().doubts[0].name()), (Some(Futility::FrozenGauges), "FrozenGauges"));
 }
 

@@ -3,6 +3,7 @@
 use foresail::internal::{
     measure::Observation,
     scaler::{Adjustment, Reason, Shortage},
+    units::Replicas,
 };
 use serde_json::json;
 
@@ -24,7 +25,8 @@ fn a_crash_looping_pod_is_stood_in_for_and_the_fleet_still_shrinks() {
     let before = faulty.size;
     for rate in [BUSY, 8.0] {
         let last = faulty.run_with(45, rate, crashing(1)).pop().unwrap();
-        let stand_in = Adjustment { reason: Reason::Placement, from: faulty.size - 1, to: faulty.size };
+        let stand_in =
+            Adjustment { reason: Reason::Placement, from: Replicas(faulty.size - 1), to: Replicas(faulty.size) };
         assert_eq!((last.adjustments.last(), last.shortage), (Some(&stand_in), None));
     }
     assert!(faulty.size <= before * 2 / 3, "{before} became {}", faulty.size);
@@ -59,7 +61,7 @@ fn a_want_of_gpus_is_reported_and_leaves_the_margin_alone() {
         for _ in 0..240 {
             let decision = tick(&mut story);
             assert_eq!(matches!(decision.shortage.unwrap(), Shortage::Unschedulable(_)), scheduler_says_so);
-            assert!((40..=66).contains(&decision.desired_replicas), "{decision:?}");
+            assert!((40..=66).contains(&decision.desired_replicas.0), "{decision:?}");
         }
         assert!((story.debt() - debt).abs() < 1e-9);
     }

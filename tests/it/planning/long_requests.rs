@@ -54,7 +54,7 @@ fn run(usual_rate: f64, service_ticks: usize, ready: usize, arrivals: &[usize]) 
         let starting = Some((ready_at.len() - ready) as u32);
         let pools = vec![PoolObservation { ready: Some(ready as u32), starting, ..PoolObservation::default() }];
         let at = start() + SignedDuration::from_secs(15 * (tick as i64 + 1));
-        let size = driver.step(&Observation { at, traffic, pools, ..Observation::default() }).desired_replicas;
+        let size = driver.step(&Observation { at, traffic, pools, ..Observation::default() }).desired_replicas.0;
         ready_at.resize(size as usize, tick + STARTUP_TICKS);
         outcome.largest = outcome.largest.max(size);
         outcome.cut += ends.len().saturating_sub(size as usize);

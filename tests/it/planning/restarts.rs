@@ -62,7 +62,7 @@ fn a_pause_and_a_hold_outlast_the_restart() {
     restart(&mut story, &saved);
     assert_eq!(status(&story)["holdUntil"], saved["holdUntil"]);
     story.fleet.resize(size + 5, 0.0);
-    assert_eq!(story.tick(3.0 * BUSY).desired_replicas, size);
+    assert_eq!(story.tick(3.0 * BUSY).desired_replicas.0, size);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn the_first_version_stays_readable_and_later_fields_are_ignored() {
     restart(&mut story, &saved);
     let decision = story.tick_with(0.0, no_reading);
     let replica = decision.pools[0].replica;
-    assert_eq!((decision.desired_replicas, decision.lateness.map(|lateness| lateness.share)), (9, Some(0.02)));
+    assert_eq!((decision.desired_replicas.0, decision.lateness.map(|lateness| lateness.share)), (9, Some(0.02)));
     assert_eq!(replica.startup_time.value.as_secs(), 180);
     assert!((replica.max_requests_per_second.unwrap().value - 2.0).abs() < 1e-9);
 }
@@ -94,7 +94,7 @@ fn a_checkpoint_edited_into_nonsense_does_no_harm() {
         "replica": {"fullest": 1e300, "tokens": 0.0, "pace": [2.0], "startups": [[], [4_000_000_000_u32]]},
     });
     restart(&mut story, &saved);
-    assert_eq!(story.tick_with(BUSY, no_reading).desired_replicas, size);
+    assert_eq!(story.tick_with(BUSY, no_reading).desired_replicas.0, size);
     story.run(60, 0.0);
     assert_eq!(story.size, 1);
 }

@@ -19,10 +19,10 @@ fn a_daily_step_is_met_in_time_and_its_end_is_followed_promptly() {
     for (lead, earliest) in [("Horizon", 14), ("Startup", 23)] {
         let mut story = Story::new(&json!({"forecast": {"lead": lead}}), &daily_step(), 4);
         let before = story.run(30, 4.0);
-        let ordered = before.iter().position(|decision| decision.desired_replicas > 15).unwrap();
+        let ordered = before.iter().position(|decision| decision.desired_replicas.0 > 15).unwrap();
         assert!((earliest * 4..25 * 4).contains(&ordered), "{lead}: {:?}", sizes(&before));
         assert_eq!(before[ordered].reason, Reason::Forecast);
-        assert!(before[25 * 4 - 1].desired_replicas >= 20, "{lead}: {:?}", sizes(&before));
+        assert!(before[25 * 4 - 1].desired_replicas.0 >= 20, "{lead}: {:?}", sizes(&before));
         story.run(60, BUSY);
         story.tally().assert_within_objective(lead);
         let after = sizes(&story.run(4, 4.0));
@@ -62,7 +62,7 @@ fn steady_load_gives_a_steady_fleet_that_meets_the_objective() {
 fn a_surge_is_ordered_for_at_once_and_not_again_while_the_replicas_load() {
     let mut story = Story::steady(&json!({}));
     let surge = story.run(1, 2.0 * BUSY);
-    assert!(surge[1].desired_replicas >= 40 && surge[1].reason == Reason::Queue, "{:?}", surge[1]);
+    assert!(surge[1].desired_replicas.0 >= 40 && surge[1].reason == Reason::Queue, "{:?}", surge[1]);
     let loading = sizes(&story.run(5, 2.0 * BUSY));
     assert!(loading.iter().all(|size| (40..=72).contains(size)), "{loading:?}");
     // The backlog has yet to drain.
@@ -90,7 +90,7 @@ fn any_amount_of_history_will_do() {
     for minutes in [0, 1, 12, 1439] {
         let mut story = Story::new(&json!({}), &history(minutes, |_| BUSY), 2);
         let first = story.tick(BUSY);
-        assert!(first.desired_replicas >= 20 && first.forecast.is_some() == (minutes >= 12), "{minutes}: {first:?}");
+        assert!(first.desired_replicas.0 >= 20 && first.forecast.is_some() == (minutes >= 12), "{minutes}: {first:?}");
         story.run(10, BUSY);
         story.tally();
         let last = story.run(50, BUSY).pop().unwrap();
@@ -154,7 +154,7 @@ fn at_max_replicas_steering_stops_and_demand_is_a_lower_bound() {
     let debt = story.debt();
     let last = story.run(10, 2.0 * BUSY).pop().unwrap();
     assert_eq!(
-        (last.desired_replicas, last.reason, last.shortage),
+        (last.desired_replicas.0, last.reason, last.shortage),
         (24, Reason::MaxReplicas, Some(Shortage::MaxReplicas))
     );
     assert!((story.debt() - debt).abs() < 1e-9);
@@ -169,5 +169,5 @@ fn shadow_steers_on_its_own_fleet_whatever_the_real_one_suffers() {
     let (first, last) = (decisions[1].shadow.unwrap(), decisions.last().unwrap());
     assert!(first.ready == 10 && first.starting >= 10, "{first:?}");
     assert!(story.tally().share() > 0.9 && last.lateness.map(|lateness| lateness.share).unwrap() < 0.2, "{last:?}");
-    assert!((21..=25).contains(&last.desired_replicas) && last.shadow.unwrap().waiting < 1.0, "{last:?}");
+    assert!((21..=25).contains(&last.desired_replicas.0) && last.shadow.unwrap().waiting < 1.0, "{last:?}");
 }

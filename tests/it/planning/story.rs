@@ -44,7 +44,7 @@ fn counted(random: &mut impl Rng, rate: f64, seconds: f64) -> f64 {
 }
 
 pub fn sizes(decisions: &[Decision]) -> Vec<u32> {
-    decisions.iter().map(|decision| decision.desired_replicas).collect()
+    decisions.iter().map(|decision| decision.desired_replicas.0).collect()
 }
 
 pub struct Story {
@@ -101,7 +101,7 @@ impl Story {
         let mut observation = Observation { at: self.now, traffic, pools: vec![pool], ..Observation::default() };
         edit(&mut observation);
         let decision = self.driver.step(&observation);
-        self.size = decision.desired_replicas;
+        self.size = decision.desired_replicas.0;
         if self.obeyed {
             self.fleet.resize(self.size, self.fleet.startup_seconds);
         }
