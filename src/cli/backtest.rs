@@ -32,8 +32,8 @@ const MOST_FORECAST_STEPS: i64 = 50_000_000;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  foresail backtest demand.csv --model llama.safetensors --html backtest.html")]
 pub struct Args {
-    /// Demand: `timestamp,requests`, a Grafana or Prometheus export, or a request log
-    file: PathBuf,
+    #[command(flatten)]
+    demand: inputs::DemandArgs,
     /// The first time to forecast [default: where the model files' training ends, else the last third, at most 7d]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     from: Option<Timestamp>,
@@ -63,7 +63,7 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let settings = self.settings.over(ForecastSettings::default())?;
         let models = self.models_to_walk()?;
-        let demand = inputs::read_demand(&self.file, &self.reading)?;
+        let demand = self.demand.read(&self.reading)?;
         let series = &demand.series;
         let own = self.compare.iter().map(|path| {
             let forecasts = files::read_forecasts(path, &self.reading.table, &demand)?;
@@ -75,7 +75,7 @@ impl Args {
 
         let walked = models.into_par_iter().map(|(name, forecaster)| {
             let forecasts = backtest::walk(series, from, &settings, &forecaster)
-                .with_context(|| format!("cannot test {name} on {}", self.file.display()))?;
+                .with_context(|| format!("cannot test {name} on {}", self.demand.file.display()))?;
             Ok((name, forecasts))
         });
         // Collected in two goes so that the error shown is the first in order, not the first in time.
@@ -97,7 +97,7 @@ impl Args {
         let report = BacktestReport { comparison: &comparison, unit: demand.unit.0 };
         let unit = demand.unit.to_string();
         if let Some(path) = &self.html {
-            files::write_atomically(path, report.page(&self.file.display().to_string(), &unit).as_bytes())?;
+            files::write_atomically(path, report.page(&self.demand.file.display().to_string(), &unit).as_bytes())?;
         }
         match self.output {
             Format::Json => output::print_json(&json::Backtest::new(&comparison, demand.unit))?,

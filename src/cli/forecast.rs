@@ -1,6 +1,6 @@
 //! `foresail forecast`: what comes after the end of a demand file.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -21,8 +21,8 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  foresail forecast demand.csv --model llama.safetensors")]
 pub struct Args {
-    /// Demand: `timestamp,requests`, a Grafana or Prometheus export, or a request log
-    file: PathBuf,
+    #[command(flatten)]
+    demand: inputs::DemandArgs,
     /// blend, regression, network, lstm, last, yesterday, or a file from `train`
     #[arg(long, default_value = ModelKind::default().name())]
     model: String,
@@ -59,7 +59,7 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let settings = self.settings.over(ForecastSettings::default())?;
         let forecaster = inputs::forecaster(&self.model)?;
-        let demand = inputs::read_demand(&self.file, &self.reading)?;
+        let demand = self.demand.read(&self.reading)?;
         let forecast = backtest::next(&demand.series, &settings, &forecaster).with_context(|| self.model.clone())?;
         let steps = forecast.steps.iter().enumerate().map(|(lead, quantiles)| {
             let [p50, p90, p95, p99] = quantiles.to_array().map(|rate| demand.unit.express(rate) as f32);

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use jiff::SignedDuration;
 
 use crate::{
@@ -14,6 +14,7 @@ use crate::{
         ModelKind,
         backtest::{Baseline, Forecaster},
     },
+    scaler::work_of,
     spec::{ForecastFields, ForecastSettings},
 };
 
@@ -57,6 +58,34 @@ pub fn read_demand(path: &Path, options: &DemandOptions) -> anyhow::Result<Deman
         eprintln!("note: {}: {note}", path.display());
     }
     Ok(demand)
+}
+
+/// What `forecast` and `backtest` work on.
+#[derive(clap::Args)]
+pub struct DemandArgs {
+    /// Demand: `timestamp,requests`, a Grafana or Prometheus export, or a request log
+    pub file: PathBuf,
+    /// Weigh requests by their tokens, as a scaler does. Results are then in requests of the file's mean lengths
+    #[arg(long)]
+    work: bool,
+}
+
+impl DemandArgs {
+    pub fn read(&self, options: &DemandOptions) -> anyhow::Result<DemandFile> {
+        let (file, name) = (read_demand(&self.file, options)?, self.file.display());
+        if !self.work {
+            if file.tokens.is_some() {
+                eprintln!(
+                    "note: {name}: requests are counted whatever their lengths; --work weighs them by their tokens"
+                );
+            }
+            return Ok(file);
+        }
+        let work = work_of(&file.clone().into_demand());
+        let series =
+            work.with_context(|| format!("{name}: --work needs the columns input_tokens and output_tokens"))?;
+        Ok(DemandFile { series, ..file })
+    }
 }
 
 /// What `--model` names: a built-in model, a baseline, or else a file.

@@ -17,6 +17,7 @@ mod role;
 mod shadow;
 mod state;
 mod totals;
+mod work;
 
 pub use checkpoint::Checkpoint;
 pub use decision::*;
@@ -24,3 +25,4 @@ pub use demand::{FitJob, Fitted};
 pub use offline::Offline;
 pub use proposal::{Grant, Proposal, Step};
 pub use state::Scaler;
+pub use work::work_of;

@@ -15,8 +15,9 @@ use crate::{
     cluster::{self, Scalers},
     files::{DemandOptions, table::parse_time},
     forecast::retention,
+    scaler::work_of,
     spec::ForecastSettings,
-    units::{MINUTE, Series},
+    units::{Demand, MINUTE, Series},
 };
 
 /// A week of a large fleet is a heavy query.
@@ -81,10 +82,11 @@ impl Sources {
             path.exists() || self.namespace.is_none(),
             "{input}: there is no such file; to train on a scaler's demand, give --prometheus-url"
         );
-        let mut series = read_demand(path, &self.reading)?.series;
+        let mut demand = read_demand(path, &self.reading)?.into_demand();
         if let Some(until) = self.until {
-            series = series.slice(0..series.index_of(until).unwrap_or(0));
+            demand = demand.slice(0..demand.requests.index_of(until).unwrap_or(0));
         }
+        let mut series = as_a_scaler_sees_it(demand);
         if by_the_minute {
             series = series.to_minutes();
         } else if series.step() != MINUTE {
@@ -98,7 +100,8 @@ impl Sources {
     async fn live(&self, name: &str) -> anyhow::Result<Source> {
         let scaler = LiveScaler::find(name, self.namespace.as_deref()).await?;
         let settings = self.settings.over(scaler.settings.forecast.clone())?;
-        let series = scaler.demand_before(&self.prometheus, retention(&settings, MINUTE), self.until).await?.requests;
+        let demand = scaler.demand_before(&self.prometheus, retention(&settings, MINUTE), self.until).await?;
+        let series = as_a_scaler_sees_it(demand);
         let key = scaler.object.key;
         let pinned = scaler.settings.model.as_ref().map(|entry| entry.name.clone());
         Ok(Source { label: key.to_string(), name: key.name, namespace: Some(key.namespace), pinned, series, settings })
@@ -111,4 +114,9 @@ impl Sources {
         ensure!(!scalers.is_empty(), "there is no PredictiveScaler in the namespace {namespace}");
         Ok(scalers.into_iter().map(|scaler| scaler.key.name).collect())
     }
+}
+
+/// A scaler gives its model work, wherever tokens are counted.
+fn as_a_scaler_sees_it(demand: Demand) -> Series {
+    work_of(&demand).unwrap_or(demand.requests)
 }

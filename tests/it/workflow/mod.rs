@@ -11,3 +11,4 @@ mod reading_properties;
 mod reading_tokens;
 mod traffic;
 mod train;
+mod work;
