@@ -10,6 +10,8 @@ use crate::admission::{ByClass, Class, Policy, Queue, RateLimit, Request, Slot, 
 struct World {
     queue: Queue<usize>,
     now: Duration,
+    /// When a request last found the queue empty.
+    queue_began: Duration,
     /// Each request, with the number of times that it has started, been refused or been withdrawn.
     requests: Vec<(Ticket, Request, u32)>,
     slots: Vec<Slot>,
@@ -19,7 +21,7 @@ impl World {
     fn new(random: &mut Pcg64) -> Self {
         let policy = Policy {
             max_waiting: random.random_range(0..12),
-            burst: Duration::ZERO,
+            burst: Duration::from_secs(random.random_range(0..2) * 3),
             max_waiting_bytes: random.random_range(1..600),
             long_bytes: 70,
             promote_after: Duration::from_secs(5),
@@ -27,7 +29,13 @@ impl World {
             interactive_limit: random.random_bool(0.5).then_some(RateLimit { per_second: 0.1, burst: 2.0 }),
             ..Policy::new(random.random_range(1..6))
         };
-        Self { queue: Queue::new(policy), now: Duration::ZERO, requests: Vec::new(), slots: Vec::new() }
+        Self {
+            queue: Queue::new(policy),
+            now: Duration::ZERO,
+            queue_began: Duration::ZERO,
+            requests: Vec::new(),
+            slots: Vec::new(),
+        }
     }
 
     fn act(&mut self, random: &mut Pcg64) {
@@ -36,6 +44,10 @@ impl World {
                 let class = Class::ALL[random.random_range(0..3)];
                 let request =
                     Request { class, retry: random.random_bool(0.2), bytes: random.random_range(0..100), sequences: 1 };
+                self.queue.advance(self.now);
+                if self.queue.waiting() == ByClass::default() {
+                    self.queue_began = self.now;
+                }
                 let ticket = self.queue.arrive(self.now, request, self.requests.len());
                 self.requests.push((ticket, request, 0));
             }
@@ -56,7 +68,10 @@ impl World {
                 }
             }
             16 => self.queue.set_concurrency(self.now, random.random_range(1..6)),
-            _ => self.now += Duration::from_millis(random.random_range(0..6000)),
+            _ => {
+                self.now += Duration::from_millis(random.random_range(0..6000));
+                self.queue.advance(self.now);
+            }
         }
     }
 
@@ -74,7 +89,8 @@ impl World {
         let total = |counts: ByClass<usize>| counts.interactive + counts.standard + counts.batch;
         assert_eq!(total(self.queue.waiting()), open.len());
         assert_eq!(total(self.queue.running()), self.slots.len());
-        assert!(open.len() <= policy.max_waiting);
+        let is_in_a_burst = self.now < self.queue_began + policy.burst;
+        assert!(open.len() <= policy.max_waiting || is_in_a_burst);
         assert!(open.iter().map(|request| request.bytes).sum::<usize>() <= policy.max_waiting_bytes);
         assert!(open.is_empty() || self.slots.len() >= policy.concurrency, "a slot idles while a request waits");
     }

@@ -152,3 +152,20 @@ fn traffic_that_reaches_no_new_replica_is_named_by_a_condition_an_event_and_an_a
     wait_until("the alert", || rig.prometheus.query(alert), |pending| pending.len() == 1);
     assert!(cluster.replicas("llama") < 10, "it went on ordering: {}", cluster.status("llama"));
 }
+
+#[test]
+fn the_debug_log_times_each_tick_scaler_and_fit() {
+    let rig = Rig::start();
+    rig.cluster.deploy("llama", 1);
+    rig.cluster.add_scaler("llama", &with_queries(&json!({"arrivalsPerSecond": "vector(1)"})));
+    let mut serve = rig.serve(&["--log-format=json"]);
+    serve.process.restart_with("RUST_LOG", "foresail=debug");
+    let timed_spans = || {
+        let log = serve.process.log();
+        let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.filter(|line| line["time.busy"].is_string()).map(|line| line["span"].clone()).collect::<Vec<_>>()
+    };
+    let of_llama = |name: &str| json!({"name": name, "scaler": "serving/llama"});
+    let wanted = [json!({"name": "tick"}), of_llama("scaler"), of_llama("fit")];
+    wait_until("the spans", timed_spans, |spans| wanted.iter().all(|span| spans.contains(span)));
+}

@@ -2,7 +2,14 @@
 
 use std::time::Duration;
 
-use foresail::internal::observe::{QueryError, RecentMinutes, Source, read_history, read_live};
+use foresail::internal::{
+    measure::{Observation, PoolObservation},
+    observe::{LiveReading, QueryError, RecentMinutes, Source, read_history, read_live},
+    scaler::{Decision, Scaler},
+    spec::Settings,
+    units::Demand,
+};
+use jiff::Timestamp;
 use proptest::{
     collection::{btree_map, vec},
     option,
@@ -34,9 +41,20 @@ fn any_tenant() -> impl Strategy<Value = Source> {
     })
 }
 
-/// A decision is made of the spec, the pods, the reading and the history, and only the last two are shared work.
+/// What a scaler of one replica, which serves two requests a second, makes of these.
+fn decide(at: Timestamp, reading: &LiveReading, demand: &Demand) -> Decision {
+    let target = json!({"kind": "Deployment", "name": "llama"});
+    let spec = json!({"scaleTargetRef": target, "maxReplicas": 64, "replica": {"maxRequestsPerSecond": 2}});
+    let mut scaler = Scaler::new(Settings::from_json(&spec).unwrap());
+    scaler.merge_history(demand);
+    let replicas = reading.pods.keys().filter_map(|pod| reading.of_replica([pod.as_str()])).collect();
+    let pools = vec![PoolObservation { ready: Some(1), starting: Some(0), replicas, ..PoolObservation::default() }];
+    let (traffic, partial) = (reading.traffic, reading.incomplete);
+    scaler.step(&Observation { at, traffic, partial, pools, ..Observation::default() }).0
+}
+
 #[test]
-fn whatever_other_scalers_say_a_neighbour_reads_the_same() {
+fn whatever_other_scalers_say_a_neighbour_reads_and_decides_the_same() {
     let (prometheus, mut fleet) = (Prometheus::start(), Fleet::new());
     for (namespace, job) in [("serving", "pods"), ("serving", "services"), ("other", "pods")] {
         let labels = [("namespace", namespace), ("job", job), ("model_name", "llama")];
@@ -52,13 +70,17 @@ fn whatever_other_scalers_say_a_neighbour_reads_the_same() {
         let sources: Vec<&Source> = neighbours.iter().chain(tenants).collect();
         let readings = block_on(read_live(&store, &sources, fleet.at(0), DEADLINE, DEADLINE));
         let recent = block_on(RecentMinutes::read(&store, &sources, fleet.at(180)..fleet.at(0)));
-        let own = neighbours.iter().zip(readings);
-        own.map(|(source, reading)| (reading, recent.demand(source, |_| Some(1)))).collect::<Vec<_>>()
+        let outcome = |(source, reading): (&Source, LiveReading)| {
+            let demand = recent.demand(source, |_| Some(1)).unwrap();
+            (decide(fleet.at(0), &reading, &demand), reading, demand)
+        };
+        neighbours.iter().zip(readings).map(outcome).collect::<Vec<_>>()
     };
     let alone = read_beside(&[]);
-    for (reading, demand) in &alone {
+    for (decision, reading, demand) in &alone {
         assert_near(reading.traffic.arrivals_per_second, 10.0);
-        assert_near(demand.as_ref().unwrap().requests.rate(1), 10.0);
+        assert_near(demand.requests.rate(1), 10.0);
+        assert!(decision.desired_replicas.0 >= 5, "{decision:?}");
     }
     let config = Config { cases: 48, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() };
     let unchanged = |tenants: Vec<Source>| {

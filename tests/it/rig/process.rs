@@ -59,6 +59,12 @@ impl Process {
         self.running = Some((child, watchdog.spawn().unwrap()));
     }
 
+    pub fn restart_with(&mut self, variable: &str, value: &str) {
+        self.kill();
+        self.command.env(variable, value);
+        self.start();
+    }
+
     pub fn id(&self) -> u32 {
         self.running.as_ref().unwrap().0.id()
     }
