@@ -8,148 +8,17 @@ than the best peer by geometric mean.
 """
 
 import argparse
-import csv
 import json
-import tempfile
-from dataclasses import dataclass
-from datetime import datetime
-from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean
 
-from simulating import MOST_LATE, Run, cost_at, format_ratio, print_row, simulate
-
-# Qwen3-32B on two H100s, Llama-3.1-8B on one, and an image model that takes 3 s for one request at a time.
-LARGE = "--engine pass=13.3e-3,prompt-token=48.7e-6,request=33.3e-6,cached-token=42.9e-9,cache=301760"
-SMALL = "--engine pass=5.3e-3,prompt-token=19.1e-6,request=13.7e-6,cached-token=41.4e-9,cache=432960"
-SERIAL = "--engine pass=0.1 --concurrency 1"
-USUAL_START = "--startup-time 5m --node-launch-time 4m"
-CONTEXT_TOKENS = 32_768
-IMAGE_STEPS = 30
+from services import TUNED_ON, WORLDS, run_rules
+from simulating import MOST_LATE, Run, cost_at, format_ratio, print_row
 
 PEERS = {"hpa": "HPA", "token-load": "Token load", "holt-winters": "Holt-Winters", "fixed": "Fixed capacity"}
 FORESIGHT = "Perfect foresight"
 # Being less late than this earns Foresail nothing in the comparison.
 LEAST_LATE = 0.008
-
-
-@dataclass(frozen=True)
-class World:
-    demand: str
-    # The trace is cut after nine days, and the last two are scored.
-    until: str
-    # None for requests that are all alike.
-    lengths: str | None
-    objective: dict[str, str]
-    flags: str
-
-
-WORLDS = {
-    "code": World(
-        demand="tokens/azure_llm2024_code.csv",
-        until="2024-05-17",
-        lengths="requests/azure_llm2023_code.csv",
-        objective={"queueWait": "5s"},
-        flags=f"{LARGE} --balancer random --scale-to 10 {USUAL_START}",
-    ),
-    "code-first-token": World(
-        demand="tokens/azure_llm2024_code.csv",
-        until="2024-05-17",
-        lengths="requests/azure_llm2023_code.csv",
-        objective={"timeToFirstToken": "2500ms"},
-        flags=f"{LARGE} --balancer least-loaded --scale-to 10 {USUAL_START}",
-    ),
-    "chat-drifting": World(
-        demand="tokens/servegen_m_mid.csv",
-        until="2025-01-15",
-        lengths="requests/azure_llm2023_conv.csv",
-        objective={"queueWait": "5s"},
-        flags=f"{LARGE} --balancer random --scale-to 10 --scale-lengths 5,5 {USUAL_START}",
-    ),
-    "chat-streaming": World(
-        demand="demand/servegen_m_mid_client93.csv",
-        until="2025-01-15",
-        lengths="requests/azure_llm2023_conv.csv",
-        objective={"timeToFirstToken": "2500ms", "interTokenLatency": "50ms"},
-        flags=f"{LARGE} --balancer random --scale-to 8 {USUAL_START}",
-    ),
-    "long-context": World(
-        demand="demand/servegen_m_mid_client66.csv",
-        until="2025-01-15",
-        lengths="requests/mooncake_conversation.csv",
-        objective={"queueWait": "5s"},
-        flags=f"{LARGE} --balancer random --scale-to 12 {USUAL_START}",
-    ),
-    "reasoning": World(
-        demand="demand/azure_fn2019_2aec780b.csv",
-        until="2019-07-24",
-        lengths="requests/azure_llm2023_conv.csv",
-        objective={"timeToFirstToken": "5s", "interTokenLatency": "50ms"},
-        flags=f"{LARGE} --balancer least-loaded --scale-to 16 --scale-lengths 1,8"
-        " --startup-time 9m15s --node-launch-time 5m",
-    ),
-    "small-fleet": World(
-        demand="demand/azure_fn2019_9c61f960.csv",
-        until="2019-07-24",
-        lengths="requests/azure_llm2023_conv.csv",
-        objective={"queueWait": "5s"},
-        flags=f"{SMALL} --balancer random --scale-to 2.5 --startup-time 2m45s --node-launch-time 3m",
-    ),
-    "images": World(
-        demand="demand/nasa_http_1995_jul.csv",
-        until="1995-07-10T04:00:00Z",
-        lengths=None,
-        objective={"queueWait": "10s"},
-        flags=f"{SERIAL} --balancer least-loaded --scale-to 12 --startup-time 2m15s --node-launch-time 3m",
-    ),
-}
-
-
-def write_demand(world: World, data: Path, path: Path) -> None:
-    """Leaves out the steps beside a gap. Those are only partly logged, and would be played as an outage."""
-    with (data / world.demand).open() as file:
-        header, *rows = csv.reader(file)
-    times = [datetime.fromisoformat(row[0]) for row in rows]
-    step = min(later - earlier for earlier, later in pairwise(times))
-    beside_gap = {time for pair in pairwise(times) if pair[1] - pair[0] > step for time in pair}
-    whole = [row for row, time in zip(rows, times, strict=True) if time not in beside_gap]
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([header, *whole])
-
-
-def write_lengths(world: World, data: Path, path: Path) -> None:
-    """Cuts each request to the model's context."""
-    rows = [[1, IMAGE_STEPS]]
-    columns = ["input_tokens", "output_tokens"]
-    if world.lengths:
-        with (data / world.lengths).open() as file:
-            rows = [[min(int(row[column]), CONTEXT_TOKENS) for column in columns] for row in csv.DictReader(file)]
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([columns, *rows])
-
-
-def write_scaler(world: World, path: Path) -> None:
-    """Foresail is told the objective, and nothing about the engine."""
-    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "model"}, "maxReplicas": 64, "objective": world.objective}
-    head = {"apiVersion": "foresail.dev/v1alpha1", "kind": "PredictiveScaler", "metadata": {"name": "model"}}
-    path.write_text(json.dumps({**head, "spec": spec}))
-
-
-def run_rules(binary: str, data: Path, world: World, peers: list[str]) -> dict[str, list[Run]]:
-    """Foresail's one run, and every run that tuning made of each peer."""
-    with tempfile.TemporaryDirectory() as folder:
-        demand, lengths, scaler = (Path(folder, name) for name in ("demand.csv", "lengths.csv", "scaler.yaml"))
-        write_demand(world, data, demand)
-        write_lengths(world, data, lengths)
-        write_scaler(world, scaler)
-        flags = ["--demand", str(demand), "--to", world.until, *world.flags.split()]
-        flags += ["--requests", str(lengths), "--scaler", str(scaler)]
-        summary = simulate(binary, [*flags, f"--peers={','.join(peers)}" if peers else "--peers"])
-    rules = [rule for rule in summary["rules"] if rule["setup"] != "default"]
-    return {
-        rule["rule"]: [Run(trial["replicaHours"], trial["lateShare"]) for trial in rule.get("trials", [rule])]
-        for rule in rules
-    }
 
 
 def measure(binary: str, data: Path, name: str, kept: Path | None) -> dict[str, list[Run]]:
@@ -184,7 +53,7 @@ def main() -> int:
     header = ["World", "Late", "GPU-hours", *PEERS.values(), "Best peer", FORESIGHT]
     print_row(header)
     print_row("---" for _ in header)
-    names: list[str] = args.worlds or list(WORLDS)
+    names: list[str] = args.worlds or list(TUNED_ON)
     against_best, held = [], 0
     for name in names:
         runs = measure(args.binary, args.data, name, args.keep_peers)
