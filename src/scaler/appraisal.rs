@@ -25,6 +25,8 @@ pub(super) struct Appraisal {
     pub capacities: Vec<Work>,
     pub pricing: Pricing,
     pub lengths: Lengths,
+    /// The lengths of the request that work is counted in.
+    pub reference: Lengths,
     /// The work of one request a second.
     pub request: Work,
 }
@@ -82,7 +84,7 @@ impl Role {
             let slowest = capacities.iter().copied().fold(Work(f64::MAX), Work::min);
             capacities.fill(slowest);
         }
-        Appraisal { leading, profiles, capacities, pricing, lengths, request }
+        Appraisal { leading, profiles, capacities, pricing, lengths, reference: demand.reference(), request }
     }
 
     /// `None` until a replica's capacity is stated or has been seen.

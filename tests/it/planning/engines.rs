@@ -2,7 +2,7 @@
 
 use foresail::internal::{
     measure::{Futility, Observation},
-    scaler::{Decision, Scaler, Source},
+    scaler::{CapacityChange, Decision, Scaler, Source},
     simulate::{
         Balancer, Blueprint, Constant, Engine, Foresail, Length, Lengths, Load, MeanLength, Rule, SimulatedFleet,
         Simulation,
@@ -113,6 +113,10 @@ impl Run {
 
     fn last(&self) -> &Decision {
         self.decisions.last().unwrap()
+    }
+
+    fn capacity_changes(&self) -> Vec<CapacityChange> {
+        self.decisions.iter().filter_map(|decision| decision.pools[0].capacity_change).collect()
     }
 
     fn mean_size(&self) -> f64 {
@@ -360,13 +364,42 @@ fn a_change_of_engine_is_followed_within_minutes_and_announced() {
         let (mut run, rate) = World::new(BATCHING, &json!({})).start(6.0, 8);
         run.run(30, rate);
         run.run(60, rate);
-        assert!(run.decisions.iter().all(|decision| decision.pools[0].capacity_change.is_none()));
+        assert_eq!(run.capacity_changes(), []);
 
         run.simulation.fleet.pools[0].engine = changed;
         run.run(8, rate);
         run.assert_capacity_within_a_tenth_of(chat_capacity(changed, None));
-        let change = run.decisions.iter().find_map(|decision| decision.pools[0].capacity_change).unwrap();
+        let change = run.capacity_changes()[0];
         assert_eq!(change.to > change.from, chat_capacity(changed, None) > chat_capacity(BATCHING, None));
+    }
+}
+
+#[test]
+fn a_growing_guess_at_the_limit_is_no_change_of_engine() {
+    for seed in 0..4 {
+        let mut world = World::new(Engine { max_requests: 16, ..BATCHING }, &json!({}));
+        world.blueprint.seed = seed;
+        let (mut run, rate) = world.start(6.0, 16);
+        run.run(120, rate);
+        assert_eq!(run.capacity_changes(), [], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_rollout_is_announced_only_if_it_changes_the_capacity() {
+    let small_batches = Engine { max_requests: 8, ..BATCHING };
+    for max_requests in [8, 32] {
+        let mut world = World::new(small_batches, &json!({}));
+        world.blueprint.balancer = Balancer::Random;
+        let (mut run, rate) = world.start(6.0, 7);
+        run.run_with(60, rate, |seen| seen.pools[0].revision = Some("old".to_owned()));
+        assert_eq!(run.last().pools[0].replica.concurrency.unwrap().source, Source::Measured);
+
+        run.simulation.fleet.pools[0].engine.max_requests = max_requests;
+        // A higher limit only shows under a load that reaches the old one.
+        run.run_with(15, 2.0 * rate, |seen| seen.pools[0].revision = Some("new".to_owned()));
+        let rises: Vec<bool> = run.capacity_changes().iter().map(|change| change.to > change.from).collect();
+        assert_eq!(rises, if max_requests == 8 { vec![] } else { vec![true] }, "batches of {max_requests}");
     }
 }
 
