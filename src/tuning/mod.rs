@@ -58,6 +58,8 @@ pub const PRIOR_SHARPNESS: f64 = 0.6;
 pub const PRIOR_SHARPNESS_SPREAD: f64 = 0.7;
 pub const PRIOR_POOLING: f64 = 0.5;
 pub const PRIOR_POOLING_SPREAD: f64 = 0.4;
+/// A backlog at this utilisation is no matter of chance, nor of a capacity that is a little off.
+pub const PLAIN_OVERLOAD: f64 = 1.1;
 pub const TIME_TO_NOTICE_CHANGE: f64 = 300.0;
 /// A margin takes replicas down to this share of the lightest load seen, and no further until that has been seen.
 pub const LIGHTER_THAN_SEEN: f64 = 0.6;

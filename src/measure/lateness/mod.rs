@@ -145,20 +145,22 @@ impl LatenessModel {
             return;
         }
         let Spell { highest_load: utilisation, had_backlog, .. } = self.follow_spell(&sample);
-        // A plain overload would make every request late if it lasted. How many it did make late says how soon
-        // replicas came, and would pass for a curve that is flat.
+        // Far past the knee a backlog says nothing of where that is.
         if had_backlog && utilisation > self.curve.knee * (1.0 + tuning::CHANGE) {
             return;
         }
         let Some(misses) = sample.misses.filter(|_| sample.requests > 0.0 && utilisation > 0.0) else { return };
         // A replica's misses hang together for as long as its requests stay.
         let replica_minutes = sample.replicas * sample.elapsed / sample.service_seconds.max(60.0);
+        // A plain overload would make every request late if it lasted. How many it did make late says how soon
+        // replicas came, and would pass for a knee that is further out.
+        let least_missed = if had_backlog && utilisation > tuning::PLAIN_OVERLOAD { 1.0 } else { 0.0 };
         let new = Cell {
             utilisation: utilisation.min(2.0) as f32,
             replicas: sample.replicas as f32,
             trials: (tuning::TRIALS_PER_REPLICA_MINUTE * replica_minutes).min(sample.requests) as f32,
             // Misses may outnumber arrivals while a backlog drains.
-            missed_share: (misses / sample.requests).min(4.0) as f32,
+            missed_share: (misses / sample.requests).clamp(least_missed, 4.0) as f32,
         };
         if new.is_sound() {
             self.watch_for_change(&new, &sample);
@@ -307,5 +309,16 @@ mod tests {
         (0..7).for_each(|_| model.record(minute(0.5, 20.0, 0.0, false)));
         let after = model.curve().share(QUEUEING, 20.0, 0.5);
         assert!(after < 0.01, "{before} before the overload, and {after} after it");
+    }
+
+    #[test]
+    fn an_overload_that_replicas_soon_ended_does_not_move_the_knee_out() {
+        let mut model = LatenessModel::default();
+        for _ in 0..5 {
+            (0..30).for_each(|_| model.record(minute(0.8, 6.0, 0.0, false)));
+            (0..4).for_each(|_| model.record(minute(1.14, 6.0, 0.3, true)));
+        }
+        let share = model.curve().share(QUEUEING, 6.0, 1.14);
+        assert!(share > 0.8, "{share} by {:?}", model.curve());
     }
 }
