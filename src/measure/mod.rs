@@ -14,7 +14,7 @@ mod startup;
 mod validation;
 
 pub use balance::{Balance, PoolBalance, Spread};
-pub use cost::{BatchLimit, CostModel, Pace, Profile, ReplicaModel, SavedCost};
+pub use cost::{BatchLimit, CostModel, Pace, Profile, ReplicaModel, SavedCost, Savings};
 pub use findings::{Doubt, Futility};
 pub use health::{GpuReading, is_hardware_xid, replica_health};
 pub use lateness::{Curve, LatenessModel, LoadSample, Prior, Queueing, SavedLateness};

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Situation;
 use crate::{
+    measure::Savings,
     spec::{Bound, ByBound, Objective},
     tuning,
     units::smoothing,
@@ -108,12 +109,12 @@ impl ErrorBudget {
         by_debt.max((1.0 + excess.min(1.0)).powf(tuning::CHRONIC_POWER))
     }
 
-    /// Whether enough is saved for every request to be late until a mistake has been mended.
-    pub(super) fn can_afford_a_mistake(&self, now: &Situation) -> bool {
-        now.traffic.arrivals_per_second.is_some_and(|rate| {
-            let seconds = now.lead_time.ready_after().as_secs_f64() + tuning::DRAIN_TIME;
-            -self.debt(now.objective) * daily_allowance(now, rate) > rate * seconds
-        })
+    /// A probe needs enough for every request to be late until the mistake has been mended.
+    pub(super) fn savings(&self, now: &Situation) -> Savings {
+        let days = (-self.debt(now.objective)).max(0.0);
+        let seconds = now.lead_time.ready_after().as_secs_f64() + tuning::DRAIN_TIME;
+        let pays_for = |rate: f64| days * daily_allowance(now, rate) > rate * seconds;
+        Savings { days, may_probe: now.traffic.arrivals_per_second.is_some_and(pays_for) }
     }
 
     /// `None` unless every bound is known, since any of them may be the worst.

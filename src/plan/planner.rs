@@ -15,6 +15,7 @@ use super::{
     whole_units,
 };
 use crate::{
+    measure::Savings,
     spec::{self, Settings},
     tuning,
     units::Work,
@@ -24,7 +25,7 @@ use crate::{
 pub struct Planner {
     pub calibration: Calibration,
     pub budget: ErrorBudget,
-    may_probe: bool,
+    savings: Savings,
     queue: QueueRule,
     tiered: TieredRule,
     delay: ScaleDownDelay,
@@ -35,7 +36,7 @@ impl Planner {
     pub fn plan(&mut self, now: &Situation, settings: &Settings) -> Plan {
         self.budget.record(now);
         if now.is_complete {
-            self.may_probe = self.budget.can_afford_a_mistake(now);
+            self.savings = self.budget.savings(now);
             self.delay.watch(now);
         }
         let target = self.target(now);
@@ -81,9 +82,8 @@ impl Planner {
         self.queue.hides_demand()
     }
 
-    /// Whether the budget could pay for finding that a replica can do no more than it has been seen to.
-    pub fn may_probe(&self) -> bool {
-        self.may_probe
+    pub fn savings(&self) -> Savings {
+        self.savings
     }
 
     /// No replica is let go before this.
@@ -164,7 +164,7 @@ impl Planner {
     /// wait for ever.
     fn fewest_tried(&self, now: &Situation, supply: &Supply, target: &Target) -> u32 {
         let trusts_the_limit = supply.has_met_its_limit() && self.budget.debt(now.objective) <= 0.0;
-        if self.may_probe || now.is_projected || trusts_the_limit {
+        if self.savings.may_probe || now.is_projected || trusts_the_limit {
             0
         } else {
             whole_units(target.to_order.at_spreads(1.0) / supply.heaviest_tried()).min(now.size)
@@ -176,7 +176,7 @@ impl Planner {
     fn units_for_a_step(&self, now: &Situation, supply: &Supply, target: &Target) -> u32 {
         let present = now.outlook.and_then(|outlook| outlook.at(now.at));
         let is_a_step = present.is_some_and(|present| target.peak > present.median() * tuning::STEP);
-        let is_in_doubt = supply.is_unproven && !self.may_probe && !now.is_projected;
+        let is_in_doubt = supply.is_unproven && !self.savings.may_probe && !now.is_projected;
         let is_far_below_the_plan = |borne: &Work| *borne * tuning::FAR_PAST_SEEN < supply.heaviest_tried();
         let borne = supply.heaviest_borne().filter(is_far_below_the_plan);
         let Some(borne) = borne.filter(|_| is_a_step && is_in_doubt) else { return 0 };

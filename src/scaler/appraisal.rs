@@ -7,7 +7,7 @@ use super::{
     role::Role,
 };
 use crate::{
-    measure::{Expectation, Lengths, Profile, Queueing, ReplicaModel, Source, Sourced},
+    measure::{Expectation, Lengths, Profile, Queueing, ReplicaModel, Savings, Source, Sourced},
     plan::{Limit, Supply},
     spec::{Bound, ByBound, Objective, Settings},
     tuning,
@@ -49,7 +49,7 @@ impl Appraisal {
 }
 
 impl Role {
-    pub fn appraise(&self, settings: &Settings, demand: &DemandModel, may_probe: bool) -> Appraisal {
+    pub fn appraise(&self, settings: &Settings, demand: &DemandModel, savings: Savings) -> Appraisal {
         let (usual, lengths) = (demand.usual(), self.lengths().unwrap_or(demand.lengths()));
         let inter_token_seconds = settings.objective.bounds.inter_token_latency.map(|bound| bound.as_secs_f64());
         let priced = |profile: &Profile| Pricing { model: profile.model, inter_token_seconds };
@@ -57,7 +57,7 @@ impl Role {
             .pools
             .iter()
             .zip(&settings.pools)
-            .map(|(pool, spec)| pool.cost.profile(&spec.replica, usual, may_probe))
+            .map(|(pool, spec)| pool.cost.profile(&spec.replica, usual, savings))
             .collect();
 
         // Ties go by name, since the order of the pools means nothing.

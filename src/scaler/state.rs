@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     forecast::{Forecast, Health, ModelFile, Quantiles},
-    measure::{Believed, Futility, Observation, Validator},
+    measure::{Believed, Futility, Observation, Savings, Validator},
     plan::{Calibration, ErrorBudget, FleetState, Hold, LeadTime, Outlook, Plan, Planner, Situation, whole_units},
     spec::{Bound, ByBound, Mode, Settings},
     units::{Demand, MINUTE, Series, Work},
@@ -127,7 +127,7 @@ impl Scaler {
         for minute in minutes {
             role.observe_pools(minute, &self.settings, true);
             self.demand.refer_to(&role.lengths);
-            learn(&mut role, &mut validator, minute, &self.settings, &self.demand, false);
+            learn(&mut role, &mut validator, minute, &self.settings, &self.demand, Savings::default());
         }
         self.role.adopt_models(role);
     }
@@ -206,9 +206,9 @@ impl Scaler {
     }
 
     pub(super) fn sense(&mut self, observation: &Observation) -> Sensed {
-        let may_probe = self.planner.may_probe();
+        let savings = self.planner.savings();
         let (believed, capacity_changes) =
-            learn(&mut self.role, &mut self.validator, observation, &self.settings, &self.demand, may_probe);
+            learn(&mut self.role, &mut self.validator, observation, &self.settings, &self.demand, savings);
         self.role.observe_pools(observation, &self.settings, believed.is_complete());
 
         let is_short =
@@ -218,7 +218,7 @@ impl Scaler {
 
         Sensed {
             believed,
-            appraisal: self.role.appraise(&self.settings, &self.demand, may_probe),
+            appraisal: self.role.appraise(&self.settings, &self.demand, savings),
             capacity_changes,
             queueing_share: observation.queueing_share(),
             history_pending: observation.history_pending,
@@ -296,13 +296,13 @@ fn learn(
     observation: &Observation,
     settings: &Settings,
     demand: &DemandModel,
-    may_probe: bool,
+    savings: Savings,
 ) -> (Believed, Vec<Option<CapacityChange>>) {
-    let before = role.appraise(settings, demand, may_probe);
+    let before = role.appraise(settings, demand, savings);
     let believed = validator.check(observation, role.expectation(&before, settings, demand.has_history()));
     role.learn_costs(observation, &believed, &before, settings.objective);
 
-    let after = role.appraise(settings, demand, may_probe);
+    let after = role.appraise(settings, demand, savings);
     let changes = role.capacity_changes(&after);
     role.learn_lateness(observation, &believed, &after, settings);
     (believed, changes)

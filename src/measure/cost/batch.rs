@@ -26,6 +26,15 @@ impl BatchLimit {
     }
 }
 
+/// What the error budget has put by. It pays for trying larger batches than a replica has been seen to run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Savings {
+    /// In days' allowances.
+    pub days: f64,
+    /// They would pay for finding that a replica can do no more at all.
+    pub may_probe: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct BatchMeter {
     pub limit: BatchLimit,
@@ -137,7 +146,7 @@ impl BatchMeter {
         }
     }
 
-    pub fn concurrency(&self, stated: Option<u32>, may_probe: bool, counts_tokens: bool) -> Option<Sourced<f64>> {
+    pub fn concurrency(&self, stated: Option<u32>, savings: Savings, counts_tokens: bool) -> Option<Sourced<f64>> {
         let BatchLimit { fullest, saturated, cache_tokens } = self.limit;
         if let Some(stated) = stated.map(f64::from) {
             let is_wrong = saturated && fullest < tuning::FULL * stated || tuning::FULL * fullest > stated;
@@ -151,11 +160,13 @@ impl BatchMeter {
         }
         // An engine that batches token by token slows gradually as it fills, so a mistake about it is a small one.
         let is_batching = counts_tokens && seen > 1.0;
+        let reach = tuning::BATCH_REACH * seen;
         let value = if is_batching && cache_tokens.is_some() {
-            tuning::BATCH_REACH * seen
+            // Its cache is the likelier limit, and a fleet kept light for fear of another would never find that out.
+            reach + (savings.days * reach).floor()
         } else if is_batching && seen >= 4.0 {
-            (tuning::BATCH_REACH * seen).floor()
-        } else if may_probe {
+            reach.floor()
+        } else if savings.may_probe {
             (tuning::PROBE * seen).ceil()
         } else {
             seen

@@ -5,7 +5,7 @@ mod fit;
 mod model;
 mod totals;
 
-pub use batch::BatchLimit;
+pub use batch::{BatchLimit, Savings};
 pub use model::{Pace, ReplicaModel};
 use serde::{Deserialize, Serialize};
 
@@ -101,11 +101,10 @@ impl CostModel {
     }
 
     /// What was stated holds until it is measured to be wrong. `reference` is the lengths that a stated rate is for.
-    /// With `may_probe`, a replica is credited with a little more than it has been seen to run.
-    pub fn profile(&self, declared: &DeclaredReplica, reference: Lengths, may_probe: bool) -> Option<Profile> {
+    pub fn profile(&self, declared: &DeclaredReplica, reference: Lengths, savings: Savings) -> Option<Profile> {
         let limit = self.batch.concurrency(
             declared.concurrency,
-            may_probe,
+            savings,
             self.fit.pace().is_some_and(|pace| pace.counts_tokens),
         );
         let measured = self.measured(limit, reference);
@@ -152,7 +151,7 @@ impl CostModel {
 
     /// The most requests that one replica is known to run at once.
     pub fn proven_batch(&self, declared: &DeclaredReplica) -> Option<Sourced<f64>> {
-        self.batch.concurrency(declared.concurrency, false, false)
+        self.batch.concurrency(declared.concurrency, Savings::default(), false)
     }
 
     pub fn save(&self) -> SavedCost {
