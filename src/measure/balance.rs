@@ -124,3 +124,17 @@ impl PoolBalance {
         self.is_blind |= self.starved.record(is_starved, elapsed) >= tuning::SETTLING_WINDOWS * tuning::RATE_WINDOW;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn replica(running: f64, waiting: f64) -> ReplicaReading {
+        ReplicaReading { running: Some(running), waiting: Some(waiting), ..ReplicaReading::default() }
+    }
+
+    #[test]
+    fn a_replica_that_gets_a_trickle_is_passed_over_and_a_half_full_one_is_not() {
+        assert_eq!(passed_over(&[replica(16.0, 40.0), replica(1.0, 0.0), replica(8.0, 0.0)]), 1);
+    }
+}

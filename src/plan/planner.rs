@@ -211,8 +211,7 @@ impl Planner {
         let with_margin = || {
             let (supply, load) = (now.supply?, self.queue.load().filter(|_| !has_forecast)?);
             let load = now.load().map_or(load, |latest| latest.min(load));
-            let estimate = Estimate::new(load, load * tuning::SPREAD_WITHOUT_FORECAST);
-            Some(self.units_for(now, &supply, &Target::steady(estimate, now.at), None))
+            Some(self.units_for(now, &supply, &Target::steady(Estimate::new(load, load), now.at), None))
         };
         let most = now
             .supply

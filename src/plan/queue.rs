@@ -49,9 +49,7 @@ impl QueueRule {
         let backlog = supply.request * waiting / tuning::DRAIN_TIME.max(supply.service_seconds);
         let mut units = (load + backlog) / supply.unit;
         if self.hides_demand {
-            // The longer clients wait before they leave, the more of them there probably are.
-            let waited = waiting / supply.rate(supply.full_unit * now.ready).0;
-            units = units.max(now.ready * (1.0 + (waited / tuning::PATIENCE).clamp(0.2, tuning::MOST_HIDDEN)));
+            units = units.max(now.ready) + tuning::HIDDEN_DEMAND * now.ready;
         } else if !now.is_late() && units < tuning::TOLERATED_OVERLOAD * supply.headroom * f64::from(now.size) {
             units = units.min(now.size.into());
         }

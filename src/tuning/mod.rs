@@ -5,14 +5,17 @@
 /// Rates are means over this long, and arrive up to as much again late.
 pub const RATE_WINDOW: f64 = 60.0;
 /// A rate this many times what the requests in flight account for is doubted.
+/// Without it, one false reading orders replicas and enters history.
 pub const SPIKE_FACTOR: f64 = 3.0;
 /// Gauges are frozen once they have stood still for this many service times.
+/// Without it, a dead engine's last queue keeps a fleet growing.
 pub const FROZEN_SERVICE_TIMES: f64 = 3.0;
 /// A replica that does this share of what queueing ones do is being passed over.
+/// Without it, a trickle of requests would hide that.
 pub const PASSED_OVER: f64 = 0.3;
 /// A new replica's first rates, and a balancer's first requests to it, take about this many windows.
 pub const SETTLING_WINDOWS: f64 = 3.0;
-pub const EVENNESS_MEMORY: f64 = 6.0 * 3600.0;
+pub const EVENNESS_MEMORY: f64 = 21_600.0;
 
 // The cost model
 
@@ -39,13 +42,15 @@ pub const COMMON_QUEUES: f64 = 6.0;
 /// A batch's mean may be this far below its limit, at a moment when the limit holds requests back.
 pub const NEAR_THE_LIMIT: f64 = 0.75;
 /// What a probe adds to the largest batch seen.
+/// Without it, an overlarge fleet that counts no tokens stays so.
 pub const PROBE: f64 = 1.1;
 /// Capacity is called measured once replicas have served this share of it, for this many replica-minutes in all.
+/// Without the share, a light load on a stated concurrency would do.
 pub const NEAR_SATURATION: f64 = 0.7;
 pub const FEWEST_MINUTES: f64 = 3.0;
 /// How far one replica-minute strays from the law, as a share of the steps that an idle replica makes.
 pub const PACE_NOISE: f64 = 0.08;
-/// Measurements of one GPU type differ by this much, which must not move replicas.
+/// Measurements of one GPU type differ by this much, which must not move replicas between spot pools.
 pub const SAME_SPEED: f64 = 0.1;
 
 // The lateness model
@@ -123,8 +128,6 @@ pub const SLOWEST_RAMP: f64 = 0.15;
 pub const WIDEST_SPREAD: f64 = 2.5;
 /// No margin reaches further than this above the highest demand seen or expected.
 pub const BEYOND_THE_RECORD: f64 = 1.2;
-/// Without a forecast, the P90 is taken to be this times the present load.
-pub const SPREAD_WITHOUT_FORECAST: f64 = 1.1;
 /// What is usual for a service's forecasts is the mean over this long.
 pub const USUAL_MEMORY_MINUTES: f64 = 720.0;
 /// A third of the spread that chance alone gives a count over ten minutes, as long requests have.
@@ -137,9 +140,9 @@ pub const LOAD_MEMORY: f64 = 45.0;
 pub const TOLERATED_OVERLOAD: f64 = 1.05;
 /// Replicas ordered to clear a backlog any faster would mostly turn ready after it had gone.
 pub const DRAIN_TIME: f64 = 180.0;
-/// The most that a fleet grows by at once, for demand that its readings hide.
-pub const MOST_HIDDEN: f64 = 0.5;
-/// How long a client is taken to wait before it leaves.
+/// Demand that the readings hide is taken to be this share of the fleet.
+pub const HIDDEN_DEMAND: f64 = 0.25;
+/// How long a client of a projected fleet is taken to wait before it leaves.
 pub const PATIENCE: f64 = 60.0;
 
 // Letting go
@@ -152,6 +155,7 @@ pub const SURPRISE_MEMORY: f64 = 1200.0;
 /// A fall is a surprise when it is both this share below the median and this many spreads.
 pub const SURPRISING_SHARE: f64 = 0.15;
 pub const SURPRISING_SPREADS: f64 = 2.0;
+/// With no forecast the highest need of so long is kept, or a fleet warmed for a rise would go at a restart.
 pub const WINDOW_WITHOUT_FORECAST: f64 = 600.0;
 pub const MOST_SHED_A_MINUTE: f64 = 0.2;
 

@@ -121,6 +121,14 @@ fn replicas_are_not_let_go_on_a_capacity_that_was_never_seen() {
 }
 
 #[test]
+fn a_fleet_that_counts_no_tokens_tries_larger_batches_once_the_budget_can_pay() {
+    let mut story = Story::new(&json!({"replica": {}}), &history(240, |_| 8.0), 30);
+    story.run(1440, 8.0);
+    story.tally().assert_within_objective("five replicas' work");
+    assert!(story.size <= 8, "{}", story.size);
+}
+
+#[test]
 fn a_start_up_far_longer_than_assumed_is_measured_and_not_ordered_for_twice() {
     let replica = json!({"concurrency": 16, "maxRequestsPerSecond": 1.6});
     let mut story = Story::new(&json!({"replica": replica}), &history(240, |_| 16.0), 12);

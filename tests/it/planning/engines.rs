@@ -246,11 +246,15 @@ fn one_light_reading_is_not_called_measured_and_orders_nothing() {
     run.run(90, 0.04);
     assert_eq!(run.largest(), 1, "requests of 20 s");
 
-    let mut run = World::new(Engine::generic(8, 1.3, Lengths::chat().mean()), &json!({})).run(1);
-    run.run(90, 0.04);
-    assert_eq!(run.largest(), 1);
-    let capacities = || run.decisions.iter().filter_map(|decision| decision.pools[0].replica.max_requests_per_second);
-    assert!(capacities().count() > 0 && capacities().all(|capacity| capacity.source == Source::Cautious));
+    for replica in [json!({}), json!({"concurrency": 8})] {
+        let mut world = World::new(Engine::generic(8, 1.3, Lengths::chat().mean()), &json!({}));
+        world.scaler = Scaler::new(settings(&json!({"replica": replica})));
+        let mut run = world.run(1);
+        run.run(90, 0.04);
+        assert_eq!(run.largest(), 1, "{replica}");
+        let rates = || run.decisions.iter().filter_map(|decision| decision.pools[0].replica.max_requests_per_second);
+        assert!(rates().count() > 0 && rates().all(|rate| rate.source == Source::Cautious), "{replica}");
+    }
 }
 
 #[test]
