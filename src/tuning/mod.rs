@@ -42,7 +42,7 @@ pub const COMMON_QUEUES: f64 = 6.0;
 /// A batch's mean may be this far below its limit, at a moment when the limit holds requests back.
 pub const NEAR_THE_LIMIT: f64 = 0.75;
 /// What a probe adds to the largest batch seen.
-/// Without it, an overlarge fleet that counts no tokens stays so.
+/// Without it, a steady fleet that counts no tokens never tries a smaller size.
 pub const PROBE: f64 = 1.1;
 /// Capacity is called measured once replicas have served this share of it, for this many replica-minutes in all.
 /// Without the share, a light load on a stated concurrency would do.
@@ -75,6 +75,7 @@ pub const LIGHT_LOAD: f64 = 0.82;
 /// A rise to this times the load, within one horizon, is a step.
 pub const STEP: f64 = 1.5;
 /// A step is met with care where the plan could load replicas over this times the heaviest load seen.
+/// At 1, the demo's day costs 6% more.
 pub const FAR_PAST_SEEN: f64 = 1.3;
 /// Misses that the curve cannot explain for this long mean that the fleet has changed.
 pub const LONGEST_SPELL: f64 = 600.0;

@@ -122,10 +122,14 @@ fn replicas_are_not_let_go_on_a_capacity_that_was_never_seen() {
 
 #[test]
 fn a_fleet_that_counts_no_tokens_tries_larger_batches_once_the_budget_can_pay() {
-    let mut story = Story::new(&json!({"replica": {}}), &history(240, |_| 8.0), 30);
-    story.run(1440, 8.0);
-    story.tally().assert_within_objective("five replicas' work");
-    assert!(story.size <= 8, "{}", story.size);
+    // So many requests that no batch is larger by chance.
+    let mut story = Story::new(&json!({"replica": {}}), &history(240, |_| 6000.0), 30);
+    (story.fleet.slots, story.fleet.requests_per_second) = (32.0, 600.0);
+    story.run(720, 6000.0);
+    let before = story.size;
+    story.run(720, 6000.0);
+    story.tally().assert_within_objective("tiny requests");
+    assert!(story.size < before, "{before} became {}", story.size);
 }
 
 #[test]
