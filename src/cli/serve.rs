@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cluster::{self, NodeSigns},
-    control::{Background, Controller, Options},
+    control::{Controller, Fitter, Options},
     serve::{self, OwnCertificate, grpc, tls::Identity},
 };
 
@@ -162,7 +162,7 @@ impl Args {
             query_delay: self.query_delay,
             allow_own_queries: !self.no_own_queries,
             steer_scale_down: self.steer_scale_down,
-            background: Background::start(self.fit_threads.get()).context("cannot start threads")?,
+            fitter: Fitter::new(self.fit_threads.get()).context("cannot start the threads that fit")?,
             node_signs: NodeSigns {
                 spot_labels: self.spot_label,
                 taints: self.interruption_taint,

@@ -2,10 +2,10 @@
 
 mod actuation;
 mod announce;
-mod background;
 mod conditions;
 mod departures;
 mod entry;
+mod fitter;
 mod hardware;
 mod history;
 mod lateness;
@@ -28,9 +28,9 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-pub use background::Background;
 pub use conditions::{FIRST_POD, FORECAST_READY, METRICS_AVAILABLE, READY, is_fault};
 pub use entry::FIRST_SCRAPES;
+pub use fitter::Fitter;
 pub use hardware::PoolHardware;
 pub use history::Lineage;
 pub use lateness::StatedLateness;
@@ -59,7 +59,7 @@ pub struct Options {
     pub allow_own_queries: bool,
     /// Whether to say which pods go in a scale-down.
     pub steer_scale_down: bool,
-    pub background: Background,
+    pub fitter: Fitter,
     pub node_signs: NodeSigns,
 }
 

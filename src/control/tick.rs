@@ -10,7 +10,6 @@ use arc_swap::ArcSwap;
 use futures::{FutureExt, StreamExt, future::join, stream};
 use jiff::Timestamp;
 use tokio::{
-    runtime::Handle,
     sync::mpsc,
     time::{Instant, sleep_until, timeout},
 };
@@ -81,8 +80,8 @@ impl Controller {
         let targets = Arc::new(Targets::new(client.clone()));
         Self {
             publisher: Publisher::new(&client, &options, control.clone(), Arc::clone(&targets), hpas.clone()),
-            histories: WorkQueue::new(HISTORY_READS_AT_ONCE, &options.background.reads),
-            fits: WorkQueue::new(options.background.fit_threads(), &Handle::current()),
+            histories: WorkQueue::new(HISTORY_READS_AT_ONCE),
+            fits: WorkQueue::new(options.fitter.threads()),
             roster: Roster::new(options.allow_own_queries),
             options,
             control,
@@ -293,7 +292,7 @@ impl Controller {
             reading.settle(&mut entry.carry, at);
             match entry.step(at, &reading, &self.hardware) {
                 Some(job) => {
-                    self.fits.add(entry.owner(), self.options.background.clone().fit(job, entry.object.key.clone()));
+                    self.fits.add(entry.owner(), self.options.fitter.clone().run(job, entry.object.key.clone()));
                     entry.fit_queued = true;
                 }
                 None => entry.awaits_first_fit &= entry.fit_queued,

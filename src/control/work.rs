@@ -9,7 +9,6 @@ use std::{
 
 use futures::future::{AbortHandle, Abortable, BoxFuture, abortable};
 use tokio::{
-    runtime::Handle,
     sync::{Notify, mpsc},
     task::JoinSet,
 };
@@ -57,14 +56,14 @@ pub struct WorkQueue<R> {
 }
 
 impl<R: Send + 'static> WorkQueue<R> {
-    pub fn new(at_once: usize, runtime: &Handle) -> Self {
+    pub fn new(at_once: usize) -> Self {
         let jobs = Jobs { waiting: HashMap::new(), running: HashMap::new(), turns_taken: HashMap::new() };
         let (jobs, added) = (Arc::new(Mutex::new(jobs)), Arc::new(Notify::new()));
         let (results, finished) = mpsc::unbounded_channel();
         let mut workers = JoinSet::new();
         for worker in 0..at_once {
             let (jobs, added, results) = (Arc::clone(&jobs), Arc::clone(&added), results.clone());
-            let work = async move {
+            workers.spawn(async move {
                 loop {
                     let next = lock(&jobs).start_next(worker);
                     let Some((uid, job)) = next else {
@@ -75,8 +74,7 @@ impl<R: Send + 'static> WorkQueue<R> {
                         drop(results.send((uid, result)));
                     }
                 }
-            };
-            workers.spawn_on(work, runtime);
+            });
         }
         Self { jobs, added, finished, _workers: workers }
     }
@@ -130,7 +128,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_most_important_job_goes_first_and_a_newer_one_replaces_its_elder() {
-        let mut queue = WorkQueue::new(1, &Handle::current());
+        let mut queue = WorkQueue::new(1);
         for (uid, importance, result) in [("small", 1, "old"), ("large", 9, "large"), ("small", 1, "new")] {
             queue.add(owner("serving", uid, importance), async move { result });
         }
@@ -141,7 +139,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_namespace_of_large_fleets_does_not_keep_another_waiting() {
-        let mut queue = WorkQueue::new(1, &Handle::current());
+        let mut queue = WorkQueue::new(1);
         for number in 0..10 {
             queue.add(owner("greedy", &number.to_string(), 1000), async {});
         }
@@ -152,7 +150,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_deleted_scalers_jobs_end_whether_they_run_or_wait() {
-        let mut queue = WorkQueue::new(1, &Handle::current());
+        let mut queue = WorkQueue::new(1);
         for (uid, importance) in [("running", 3), ("waiting", 2)] {
             queue.add(owner("serving", uid, importance), std::future::pending());
         }
