@@ -1,7 +1,7 @@
 //! The CustomResourceDefinition, generated from the spec's and the status's types. kube's derive would also make the
 //! typed object, and one scaler that did not fit it would end the watch of all.
 
-use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
+use kube_core::schema::{OptionalEnum, StructuralSchemaRewriter};
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
 
