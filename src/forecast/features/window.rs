@@ -32,7 +32,8 @@ fn halving_every(steps: f32) -> Weights {
 }
 
 /// Sums in eight lanes: the compiler may not reorder a float sum, so a plain one is not vectorised.
-#[inline]
+/// Inlined over a whole window, it is unrolled into single floats, and takes four times as long.
+#[inline(never)]
 pub fn dot(left: &[f32], right: &[f32]) -> f32 {
     debug_assert_eq!(left.len(), right.len());
     let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
