@@ -16,6 +16,10 @@ use crate::spec::Engine;
 /// For each source, in order. `None` if its pods export no known series, or the store does not answer.
 pub async fn find_engines(prometheus: &Prometheus, sources: &[&Source], at: Timestamp) -> Vec<Option<Engine>> {
     let names = &prometheus.label_names;
+    // The query asks for every engine, so the one that a source has now must not split the batches.
+    let alike: Vec<Source> =
+        sources.iter().map(|&source| Source { engine: Engine::default(), ..source.clone() }).collect();
+    let sources: &[&Source] = &alike.iter().collect::<Vec<_>>();
     let batches = Batches::read(sources, prometheus.timeout(), |_, sources| async move {
         let pods_of = |engine: Engine| tag(engine.name(), &Query::batch(preset(engine), &sources, names).pods());
         let query: Union = Engine::ALL.into_iter().map(pods_of).collect();

@@ -165,7 +165,17 @@ impl Query {
 
     /// The fleet's demand, as a query for each term. Over days, to join them would cost more than the terms do.
     pub fn history(&self) -> Vec<Part> {
-        self.demand_parts().into_iter().map(|(term, series)| (term, format!("sum({series})"))).collect()
+        // Each operator costs about as much as reading the samples, so pods are summed first only where that matters.
+        let in_one_sum = Self { group: String::new(), ..self.clone() }.demand_parts();
+        let cheapest = |((term, by_pod), (_, whole)): (Part, Part)| {
+            (term, if self.must_tell_pods_apart(term) { format!("sum({by_pod})") } else { whole })
+        };
+        self.demand_parts().into_iter().zip(in_one_sum).map(cheapest).collect()
+    }
+
+    fn must_tell_pods_apart(&self, term: Term) -> bool {
+        let has_two_queues = term == Term::Backlog && self.held(self.preset.waiting_for_room).is_some();
+        !self.census.is_scraped_once || has_two_queues || matches!(term, Term::Unfinished | Term::ServerErrors)
     }
 
     /// A series for each pod that runs this engine.
