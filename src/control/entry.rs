@@ -5,20 +5,20 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    ChartPoint, Lineage, ScalerView,
+    ChartPoint, Fitter, Lineage, ScalerView,
     announce::{self, Announcement},
     departures,
     hardware::Hardware,
     history::{Backfill, HistoryJob, REREAD},
     models::ModelSlot,
     pool::Pool,
-    work::Owner,
+    work::{Owner, WorkQueue},
 };
 use crate::{
     cluster::{Hpa, ReplicaState, ScalerObject, status::FormerTarget},
     measure::Observation,
     observe::{Carry, LiveReading, Selection, Source},
-    scaler::{Checkpoint, FitJob, Scaler},
+    scaler::{Checkpoint, FitJob, Fitted, Scaler},
     spec::{Engine, Settings},
 };
 
@@ -175,6 +175,11 @@ impl Entry {
             namespace: self.object.key.namespace.clone(),
             importance: self.importance(),
         }
+    }
+
+    pub fn queue_fit(&mut self, job: FitJob, fits: &WorkQueue<Option<Fitted>>, fitter: &Fitter) {
+        fits.add(self.owner(), fitter.clone().run(job, self.object.key.clone()));
+        self.fit_queued = true;
     }
 
     /// A fleet that was sized by a forecast must not shrink because this replica has none yet.

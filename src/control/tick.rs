@@ -291,10 +291,7 @@ impl Controller {
             }
             reading.settle(&mut entry.carry, at);
             match entry.step(at, &reading, &self.hardware) {
-                Some(job) => {
-                    self.fits.add(entry.owner(), self.options.fitter.clone().run(job, entry.object.key.clone()));
-                    entry.fit_queued = true;
-                }
+                Some(job) => entry.queue_fit(job, &self.fits, &self.options.fitter),
                 None => entry.awaits_first_fit &= entry.fit_queued,
             }
             if self.options.steer_scale_down {
@@ -319,8 +316,14 @@ impl Controller {
                     None => {}
                 }
                 entry.backfill.has_past_readings |= readings.is_some();
-                entry.awaits_first_fit |= entry.backfill.is_first_read_pending();
                 entry.core.merge_history(demand);
+                if entry.backfill.is_first_read_pending() {
+                    entry.awaits_first_fit = true;
+                    // At once, so that reads and fits keep pace with each other between the ticks.
+                    if let Some(job) = entry.core.fit_on_history() {
+                        entry.queue_fit(job, &self.fits, &self.options.fitter);
+                    }
+                }
             }
             Err(error) => {
                 self.control.counters.failed_history_reads.fetch_add(1, Relaxed);

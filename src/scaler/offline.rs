@@ -33,11 +33,11 @@ impl Offline {
             self.scaler.install(fitted);
         }
         let sensed = self.scaler.sense(observation);
-        let mut fitted = self.scaler.update_forecast(&sensed).map(FitJob::run);
+        let mut fitted = self.scaler.update_forecast(&sensed.appraisal).map(FitJob::run);
         if let Some(first) = fitted.take_if(|_| !self.has_fitted) {
             self.has_fitted = true;
             self.scaler.install(first);
-            fitted = self.scaler.update_forecast(&sensed).map(FitJob::run);
+            fitted = self.scaler.update_forecast(&sensed.appraisal).map(FitJob::run);
         }
         self.pending.extend(fitted.map(|fitted| (observation.at + FIT_DELAY, fitted)));
         self.scaler.plan(sensed);

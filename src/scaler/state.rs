@@ -119,6 +119,11 @@ impl Scaler {
         self.demand.merge(demand);
     }
 
+    /// The fit that merged history calls for, for a caller that would rather not wait for the next observation.
+    pub fn fit_on_history(&mut self) -> Option<FitJob> {
+        self.update_forecast(&self.role.appraise(&self.settings, &self.demand, self.planner.savings()))
+    }
+
     /// Learns what replicas can do from past readings, a minute apart and oldest first.
     pub fn learn_from_past(&mut self, minutes: &[Observation]) {
         let mut role = Role::default();
@@ -146,7 +151,7 @@ impl Scaler {
     /// Never fits. A job that is returned should be run elsewhere, and its result given to [`Self::install`].
     pub fn observe(&mut self, observation: &Observation) -> Option<FitJob> {
         let sensed = self.sense(observation);
-        let job = self.update_forecast(&sensed);
+        let job = self.update_forecast(&sensed.appraisal);
         self.plan(sensed);
         job
     }
@@ -225,8 +230,8 @@ impl Scaler {
         }
     }
 
-    pub(super) fn update_forecast(&mut self, sensed: &Sensed) -> Option<FitJob> {
-        let update = self.demand.update(&sensed.appraisal.pricing, self.lead_time(&sensed.appraisal))?;
+    pub(super) fn update_forecast(&mut self, appraisal: &Appraisal) -> Option<FitJob> {
+        let update = self.demand.update(&appraisal.pricing, self.lead_time(appraisal))?;
         if let Some((start, work)) = update.last_minute {
             self.planner.calibration.close_minute(start, work);
         }
