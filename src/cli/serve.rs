@@ -175,7 +175,8 @@ impl Args {
             grpc::serve(listener, self.grpc.access(identity.clone())?, controller.control()).await?;
         }
         if let Some((listener, identity)) = metrics_api.zip(identity) {
-            serve::serve_metrics_api(listener, identity, client, controller.control()).await;
+            let serving = serve::serve_metrics_api(listener, identity, client, controller.control());
+            serving.await.context("cannot start the metrics API")?;
         }
         if let Some(listener) = status_page {
             tokio::spawn(serve::serve_http(listener, serve::page_routes(controller.control())));

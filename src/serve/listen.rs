@@ -1,6 +1,6 @@
 //! Serving routes over HTTP and HTTPS, within limits.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use axum::{Extension, Router};
 use hyper_util::service::TowerToHyperService;
@@ -35,6 +35,21 @@ pub(super) struct Peer(pub Option<Arc<str>>);
 
 pub async fn serve_http(listener: TcpListener, routes: Router) {
     accept(&listener, MOST_CONNECTIONS, |stream, _| converse(stream, routes.clone(), Peer(None))).await;
+}
+
+/// Serves on a thread of its own, where a request never waits behind the decoding of a watch or of history.
+pub fn serve_https_apart(
+    listener: TcpListener,
+    routes: Router,
+    config: impl Fn() -> Option<Arc<ServerConfig>> + Send + 'static,
+) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let listener = {
+        let _within = runtime.enter();
+        TcpListener::from_std(listener.into_std()?)?
+    };
+    let serving = move || runtime.block_on(serve_https(listener, routes, config));
+    std::thread::Builder::new().name("metrics-api".into()).spawn(serving).map(drop)
 }
 
 /// `config` is asked at each handshake. While it gives nothing, connections are closed.

@@ -1,6 +1,6 @@
 //! The external metrics API, as the aggregation layer calls it.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use axum::{
     Extension, Json, Router,
@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 
 use super::{
     authorize::{Gate, User},
-    listen::{Peer, serve_https},
+    listen::{Peer, serve_https_apart},
     tls::Identity,
 };
 use crate::{
@@ -30,7 +30,12 @@ struct Shared {
 }
 
 /// Returns once callers can be told apart, and serves on in the background.
-pub async fn serve_metrics_api(listener: TcpListener, identity: Identity, client: kube::Client, control: Control) {
+pub async fn serve_metrics_api(
+    listener: TcpListener,
+    identity: Identity,
+    client: kube::Client,
+    control: Control,
+) -> io::Result<()> {
     let shared = Arc::new(Shared { control, gate: Gate::new(client, identity).await });
     let version = format!("/apis/{METRICS_GROUP}/{METRICS_VERSION}");
     // `/apis` is left out: a 404 there sends the aggregator to the plain discovery below.
@@ -41,7 +46,7 @@ pub async fn serve_metrics_api(listener: TcpListener, identity: Identity, client
         .fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such path".into()))
         .layer(middleware::from_fn_with_state(Arc::clone(&shared), authenticate))
         .with_state(Arc::clone(&shared));
-    tokio::spawn(serve_https(listener, routes, move || Some(Arc::clone(&shared.gate.aggregator()?.tls))));
+    serve_https_apart(listener, routes, move || Some(Arc::clone(&shared.gate.aggregator()?.tls)))
 }
 
 /// A Kubernetes Status, whose message ends up in the HPA's condition.
