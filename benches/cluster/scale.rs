@@ -153,6 +153,17 @@ fn metrics_api_latency(cluster: &Cluster, serve: &Serve, scalers: usize) -> anyh
     })
 }
 
+fn show(what: &str, latency: &Latency) {
+    println!("{what:<36}median {:.2} ms, P99 {:.2} ms", latency.median_ms, latency.p99_ms);
+}
+
+fn show_metrics_api(when: &str, cluster: &Cluster, serve: &Serve, scalers: usize) -> anyhow::Result<()> {
+    let floor = std::thread::spawn(latency::floor);
+    show(&format!("metrics API, {when}"), &metrics_api_latency(cluster, serve, scalers)?);
+    show("  an empty server beside it", &floor.join().expect("it does not panic")?);
+    Ok(())
+}
+
 fn prometheus_latency(rig: &Rig, scalers: usize) -> anyhow::Result<Latency> {
     let series =
         |scaler| Samples::new("foresail_desired_replicas", &[("scaler", &format!("model{scaler}"))], [(now(), 1.0)]);
@@ -183,9 +194,8 @@ pub fn run(scalers: usize) -> anyhow::Result<()> {
     let since = || restarted.elapsed().as_secs_f64();
     wait_for_all(&serve, ANSWERING, 0..scalers, second);
     println!("{scalers} scalers\nevery scaler answers after          {:.0} s", since());
-    let show = |what: &str, it: Latency| println!("{what:<36}median {:.2} ms, P99 {:.2} ms", it.median_ms, it.p99_ms);
     let unfitted = scalers - scalers_with(&serve, TRAINED).len();
-    show(&format!("metrics API, {unfitted} yet to be fitted"), metrics_api_latency(cluster, &serve, scalers)?);
+    show_metrics_api(&format!("{unfitted} yet to be fitted"), cluster, &serve, scalers)?;
     wait_for_all(&serve, TRAINED, (0..scalers).filter(|it| replicas(*it) > 1), 3 * second);
     println!("the larger fleets forecast after    {:.0} s", since());
     wait_for_all(&serve, TRAINED, 0..scalers, 10 * second);
@@ -200,8 +210,8 @@ pub fn run(scalers: usize) -> anyhow::Result<()> {
         (cpu_seconds(&serve)? - before.1) / STEADY.as_secs_f64()
     );
     println!("instant queries a tick              {:.2}", (instant_queries(&rig) - before.2) / (ticks()? - before.0));
-    show("metrics API, steady", metrics_api_latency(cluster, &serve, scalers)?);
-    show("Prometheus, the same series", prometheus_latency(&rig, scalers)?);
+    show_metrics_api("steady", cluster, &serve, scalers)?;
+    show("Prometheus, the same series", &prometheus_latency(&rig, scalers)?);
 
     // A change of time zone retrains a scaler without reading its history again.
     for scaler in 0..scalers.min(RETRAINED) {
@@ -210,8 +220,8 @@ pub fn run(scalers: usize) -> anyhow::Result<()> {
     let fits = |what: &str| serve.own_metric(what).with_context(|| format!("no {what}"));
     wait_until("fits", || serve.own_metric("foresail_fits_waiting"), |waiting| *waiting > Some(0.0));
     let before = fits("foresail_fits_total")?;
-    let retraining = metrics_api_latency(cluster, &serve, scalers)?;
-    show(&format!("metrics API, during {} fits", fits("foresail_fits_total")? - before), retraining);
+    show_metrics_api("retraining", cluster, &serve, scalers)?;
+    println!("  fits meanwhile                    {}", fits("foresail_fits_total")? - before);
     println!("peak memory                         {:.0} MiB", peak_mib(&serve)?);
     Ok(())
 }
