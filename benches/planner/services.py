@@ -28,6 +28,7 @@ class World:
     lengths: str | None
     objective: dict[str, str]
     flags: str
+    is_disaggregated: bool = False
 
 
 # The services that the defaults were chosen on.
@@ -170,22 +171,35 @@ def write_lengths(world: World, data: Path, path: Path) -> None:
         csv.writer(file).writerows([columns, *rows])
 
 
-def write_scaler(world: World, path: Path) -> None:
-    """Foresail is told the objective, and nothing about the engine."""
-    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "model"}, "maxReplicas": 64, "objective": world.objective}
-    head = {"apiVersion": "foresail.dev/v1alpha1", "kind": "PredictiveScaler", "metadata": {"name": "model"}}
+def write_scaler(world: World, name: str, path: Path) -> None:
+    """Foresail is told the objective and the GPUs of a replica, and nothing else about the engine."""
+    spec: dict[str, object] = {"maxReplicas": 64, "objective": world.objective}
+    spec["replica"] = {"gpus": 2 if LARGE in world.flags else 1}
+    if world.is_disaggregated:
+        spec["roles"] = [
+            {"name": role.lower(), "type": role, "scaleTargetRef": {"kind": "Deployment", "name": role.lower()}}
+            for role in ("Prefill", "Decode")
+        ]
+    else:
+        spec["scaleTargetRef"] = {"kind": "Deployment", "name": name}
+    head = {"apiVersion": "foresail.dev/v1alpha1", "kind": "PredictiveScaler", "metadata": {"name": name}}
     path.write_text(json.dumps({**head, "spec": spec}))
+
+
+def write_inputs(world: World, name: str, data: Path, folder: Path) -> list[str]:
+    """Returns the flags with which `simulate` plays the world."""
+    demand, lengths, scaler = (folder / f"{name}-{file}" for file in ("demand.csv", "lengths.csv", "scaler.yaml"))
+    write_demand(world, data, demand)
+    write_lengths(world, data, lengths)
+    write_scaler(world, name, scaler)
+    files = ["--demand", str(demand), "--requests", str(lengths), "--scaler", str(scaler)]
+    return [*files, "--to", world.until, *world.flags.split()]
 
 
 def run_rules(binary: str, data: Path, world: World, peers: list[str]) -> dict[str, list[Run]]:
     """Foresail's one run, and every run that tuning made of each peer."""
     with tempfile.TemporaryDirectory() as folder:
-        demand, lengths, scaler = (Path(folder, name) for name in ("demand.csv", "lengths.csv", "scaler.yaml"))
-        write_demand(world, data, demand)
-        write_lengths(world, data, lengths)
-        write_scaler(world, scaler)
-        flags = ["--demand", str(demand), "--to", world.until, *world.flags.split()]
-        flags += ["--requests", str(lengths), "--scaler", str(scaler)]
+        flags = write_inputs(world, "model", data, Path(folder))
         summary = simulate(binary, [*flags, f"--peers={','.join(peers)}" if peers else "--peers"])
     rules = [rule for rule in summary["rules"] if rule["setup"] != "default"]
     return {
