@@ -140,7 +140,7 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
-/// A valid scaler in the cluster.
+/// A valid scaler in the cluster, or one role of it.
 pub struct LiveScaler {
     pub client: kube::Client,
     pub object: ScalerObject,
@@ -157,11 +157,14 @@ pub async fn find_scaler(name: &str, namespace: Option<&str>) -> anyhow::Result<
 }
 
 impl LiveScaler {
-    pub async fn find(name: &str, namespace: Option<&str>) -> anyhow::Result<Self> {
-        let (client, object) = find_scaler(name, namespace).await?;
-        let settings =
-            object.settings.clone().with_context(|| format!("PredictiveScaler {} is invalid", object.key))?;
-        Ok(Self { client, object, settings })
+    /// Without `role`, that of its roles at which demand enters.
+    pub async fn find(name: &str, namespace: Option<&str>, role: Option<&str>) -> anyhow::Result<Self> {
+        let (client, whole) = find_scaler(name, namespace).await?;
+        let key = whole.key.clone();
+        let part = Arc::new(whole).parts().into_iter().find(|part| role.is_none() || part.role() == role);
+        let part = part.with_context(|| format!("PredictiveScaler {key} has no role {}", role.unwrap_or_default()))?;
+        let settings = part.settings.clone().with_context(|| format!("PredictiveScaler {key} is invalid"))?;
+        Ok(Self { client, object: Arc::unwrap_or_clone(part), settings })
     }
 
     /// Where its demand is, exactly as `serve` reads it.

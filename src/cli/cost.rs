@@ -14,7 +14,7 @@ use crate::{
     files::{
         DemandOptions, ScalerFile,
         cost::{ListingChoice, UsageFiles, read_price_list, write_usage},
-        read_demand, read_scaler, write_atomically, write_atomically_with,
+        read_demand, read_scaler_without_roles, write_atomically, write_atomically_with,
     },
     report::cost as wording,
     spec::{CapacityType, MOST_REPLICAS, TEAM_LABEL},
@@ -98,7 +98,7 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let scaler = self.scaler.as_deref().map(read_scaler).transpose()?;
+        let scaler = self.scaler.as_deref().map(read_scaler_without_roles).transpose()?;
         let options = self.options(scaler.as_ref())?;
         let usage = self.read_usage(scaler.as_ref())?;
         if let Some(path) = &self.save_usage {

@@ -1,6 +1,7 @@
 use std::{
     fmt::{self, Write},
     process::ExitCode,
+    sync::Arc,
 };
 
 use jiff::{SignedDuration, Timestamp};
@@ -12,9 +13,10 @@ use super::{
 use crate::{
     cluster::{
         ScalerObject,
-        status::{Adjustment, DEFAULT_POOL, DecisionStatus, PoolStatus, Sourced, Status},
+        status::{Adjustment, DecisionStatus, PoolStatus, Sourced, Status, WholeStatus},
     },
     control::{READY, StatedLateness},
+    spec::DEFAULT_POOL,
     units::{Replicas, format_duration, number},
 };
 
@@ -39,39 +41,32 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (_, scaler) = block_on(find_scaler(&self.name, self.namespace.as_deref()))?;
         match self.output {
-            Format::Text => print(&explain(&scaler, Timestamp::now())?)?,
-            Format::Json => print_json(&Status { checkpoint: None, ..scaler.status })?,
+            Format::Text => print(&explain(&Arc::new(scaler), Timestamp::now())?)?,
+            Format::Json => {
+                let mut status =
+                    WholeStatus { service: Status { checkpoint: None, ..scaler.status }, roles: scaler.roles };
+                status.roles.iter_mut().for_each(|role| role.status.checkpoint = None);
+                print_json(&status)?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn explain(scaler: &ScalerObject, now: Timestamp) -> Result<String, fmt::Error> {
+fn explain(scaler: &Arc<ScalerObject>, now: Timestamp) -> Result<String, fmt::Error> {
     let (status, mut text) = (&scaler.status, String::new());
     if let (Some(decision), Some(desired)) = (&status.decision, status.desired_replicas) {
         let (desired, ready) = (Replicas(desired).in_words(), status.ready_replicas.unwrap_or(0));
         writeln!(text, "{} wants {desired} and has {ready} ready (as of {}).", scaler.key, ago(decision.time, now))?;
-        writeln!(
-            text,
-            "{}
-",
-            decision.message
-        )?;
-        terms(&mut text, decision)?;
-        for Adjustment { reason, from, to } in &decision.adjustments {
-            writeln!(text, "  Adjusted  from {from} to {to} by {reason}")?;
+        if !scaler.roles.is_empty() {
+            writeln!(text, "Late, over all roles: {}.", lateness(scaler, now))?;
         }
-        for doubt in &decision.doubts {
-            writeln!(text, "  Doubted   {} ({})", doubt.message, ago(doubt.time, now))?;
+        for share in &status.budgets {
+            writeln!(text, "{}.", share.describe())?;
         }
-        writeln!(text, "  Late      {}", lateness(scaler, now))?;
-        status.pools.iter().try_for_each(|status| pool(&mut text, status))?;
+        scaler.parts().iter().try_for_each(|part| reasons(&mut text, part, now))?;
         if now.duration_since(decision.time) > OVERDUE {
-            writeln!(
-                text,
-                "
-This decision is overdue, so the HPA is holding. Run `foresail doctor`."
-            )?;
+            writeln!(text, "\nThis decision is overdue, so the HPA is holding. Run `foresail doctor`.")?;
         }
     } else if status.conditions.is_empty() {
         writeln!(text, "{} has no status yet. Is `foresail serve` running?", scaler.key)?;
@@ -80,15 +75,28 @@ This decision is overdue, so the HPA is holding. Run `foresail doctor`."
     }
     for condition in &status.conditions {
         if !condition.holds() || (condition.kind == READY && condition.reason != "Scaling") {
-            write!(
-                text,
-                "
-{}: {}",
-                condition.reason, condition.message
-            )?;
+            write!(text, "\n{}: {}", condition.reason, condition.message)?;
         }
     }
     Ok(text)
+}
+
+/// Of a scaler, or of one role.
+fn reasons(text: &mut String, part: &ScalerObject, now: Timestamp) -> fmt::Result {
+    let Some(decision) = &part.status.decision else { return Ok(()) };
+    if let Some(role) = part.role() {
+        write!(text, "\nRole {role}, with {} ready: ", part.status.ready_replicas.unwrap_or(0))?;
+    }
+    writeln!(text, "{}\n", decision.message)?;
+    terms(text, decision)?;
+    for Adjustment { reason, from, to } in &decision.adjustments {
+        writeln!(text, "  Adjusted  from {from} to {to} by {reason}")?;
+    }
+    for doubt in &decision.doubts {
+        writeln!(text, "  Doubted   {} ({})", doubt.message, ago(doubt.time, now))?;
+    }
+    writeln!(text, "  Late      {}", lateness(part, now))?;
+    part.status.pools.iter().try_for_each(|status| pool(text, status))
 }
 
 fn ago(time: Timestamp, now: Timestamp) -> String {
@@ -163,8 +171,6 @@ fn pool(text: &mut String, pool: &PoolStatus) -> fmt::Result {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use serde_json::{Value, json};
 
     use super::*;
@@ -187,7 +193,7 @@ mod tests {
     fn explained(status: &Value) -> String {
         let stored = json!({"metadata": {"namespace": "serving", "name": "llama"}, "spec": spec(), "status": status});
         let object: kube::api::DynamicObject = serde_json::from_value(stored).unwrap();
-        explain(&object.into(), DECIDED + SignedDuration::from_secs(20)).unwrap()
+        explain(&Arc::new(object.into()), DECIDED + SignedDuration::from_secs(20)).unwrap()
     }
 
     /// The status of one replica with no reading, after `edit` has changed its decision.

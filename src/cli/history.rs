@@ -33,6 +33,9 @@ pub struct Args {
     /// Its namespace [default: the kubeconfig's]
     #[arg(short, long)]
     namespace: Option<String>,
+    /// The role to read, of a scaler that has roles [default: the first that requests reach]
+    #[arg(long, value_name = "NAME")]
+    role: Option<String>,
     /// How far back to go [default: the scaler's forecast.history]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     since: Option<SignedDuration>,
@@ -87,7 +90,7 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         ensure!(self.since.is_none_or(|since| since <= LONGEST), "--since is more than the limit of two years");
         let demand = block_on(async {
-            let scaler = LiveScaler::find(&self.name, self.namespace.as_deref()).await?;
+            let scaler = LiveScaler::find(&self.name, self.namespace.as_deref(), self.role.as_deref()).await?;
             let length = self.since.unwrap_or(scaler.settings.forecast.history);
             scaler.demand_before(&self.prometheus, length, self.until).await
         })?;

@@ -42,7 +42,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let mut driver = Offline::new(Scaler::new(files::read_scaler(&self.scaler)?.settings));
+        let mut driver = Offline::new(Scaler::new(files::read_scaler_without_roles(&self.scaler)?.settings));
         if let Some(path) = &self.model {
             driver.scaler_mut().set_pinned(Some(files::read_model(path)?.into()));
         } else if driver.scaler().settings().model.is_some() {

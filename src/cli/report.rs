@@ -30,6 +30,9 @@ pub struct Args {
     /// Its namespace [default: that of the kubeconfig's context]
     #[arg(short, long)]
     namespace: Option<String>,
+    /// The role to judge, of a scaler that has roles
+    #[arg(long, value_name = "NAME")]
+    role: Option<String>,
     /// The length of the window
     #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = parse_duration)]
     last: SignedDuration,
@@ -52,9 +55,12 @@ impl Args {
         let window = self.window()?;
         let (scaler, record, history) = block_on(async {
             let prometheus = self.prometheus.connect()?;
-            let scaler = LiveScaler::find(&self.name, self.namespace.as_deref()).await?;
+            let scaler = LiveScaler::find(&self.name, self.namespace.as_deref(), self.role.as_deref()).await?;
             let (key, objective) = (&scaler.object.key, scaler.settings.objective);
-            let record = read_track_record(&prometheus, &key.namespace, &key.name, objective, window.clone()).await;
+            let role = scaler.object.role();
+            ensure!(role == self.role.as_deref(), "{key} has roles, which are judged one at a time; give --role");
+            let record =
+                read_track_record(&prometheus, &key.namespace, &key.name, role, objective, window.clone()).await;
             let record = record.with_context(|| format!("cannot read the past of {key}"))?;
             let history = scaler.history(&prometheus, window.start - PEERS_HISTORY..window.start).await?;
             Ok((scaler, record, history.requests))
@@ -74,7 +80,11 @@ impl Args {
         };
         let listed = |names: &[String]| if names.is_empty() { "unknown".to_owned() } else { names.join(", ") };
         let caption = Caption {
-            title: format!("Report on {}", scaler.object.key),
+            title: format!(
+                "Report on {}{}",
+                scaler.object.key,
+                self.role.as_ref().map_or(String::new(), |role| format!(", role {role}"))
+            ),
             nature: nature.to_owned(),
             objective: settings.objective,
             facts: vec![

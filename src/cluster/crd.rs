@@ -1,4 +1,4 @@
-//! The CustomResourceDefinition, generated from the spec's and the status's types. kube's derive would also make the
+//! The CustomResourceDefinitions, generated from the spec's and the status's types. kube's derive would also make the
 //! typed object, and one scaler that did not fit it would end the watch of all.
 
 use kube_core::schema::{OptionalEnum, StructuralSchemaRewriter};
@@ -6,55 +6,92 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::Recursiv
 use serde_json::{Value, json};
 
 use super::{
-    scalers::{GROUP, KIND, PLURAL, VERSION},
-    status::Status,
+    BudgetStatus, budgets,
+    scalers::{self, GROUP, VERSION},
+    status::WholeStatus,
 };
-use crate::spec::ScalerSpec;
+use crate::spec::{BudgetSpec, ScalerSpec};
 
-pub fn definition() -> Value {
-    let column = |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
+pub fn scaler_definition() -> Value {
     let wide =
         |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path, "priority": 1});
-    let condition = |kind: &str| format!(".status.conditions[?(@.type==\"{kind}\")].reason");
+    let columns = [
+        column("Target", "string", ".spec.scaleTargetRef.name"),
+        column("Ready", "integer", ".status.readyReplicas"),
+        column("Desired", "integer", ".status.desiredReplicas"),
+        column("Max", "integer", ".spec.maxReplicas"),
+        column("Reason", "string", ".status.decision.reason"),
+        column("State", "string", &reason_of("Ready")),
+        wide("Late%", "number", ".status.decision.latePercent"),
+        wide("Metrics", "string", &reason_of("MetricsAvailable")),
+        wide("Forecast", "string", &reason_of("ForecastReady")),
+        column("Age", "date", ".metadata.creationTimestamp"),
+    ];
+    let mut definition = definition::<ScalerSpec, WholeStatus>(
+        (scalers::KIND, scalers::PLURAL),
+        "Namespaced",
+        "Scales a workload ahead of its demand.",
+        &columns,
+    );
+    definition["spec"]["names"]["shortNames"] = json!(["pscaler"]);
+    definition
+}
+
+pub fn budget_definition() -> Value {
+    let columns = [
+        column("GPUs", "integer", ".spec.gpus"),
+        column("Wanted", "number", ".status.wantedGpus"),
+        column("Granted", "number", ".status.grantedGpus"),
+        column("Idle", "number", ".status.idleGpus"),
+        column("State", "string", &reason_of("Sufficient")),
+        column("Age", "date", ".metadata.creationTimestamp"),
+    ];
+    let description = "Shares a fixed number of GPUs among PredictiveScalers.";
+    definition::<BudgetSpec, BudgetStatus>((budgets::KIND, budgets::PLURAL), "Cluster", description, &columns)
+}
+
+fn definition<Spec: JsonSchema, Status: JsonSchema>(
+    (kind, plural): (&str, &str),
+    scope: &str,
+    description: &str,
+    columns: &[Value],
+) -> Value {
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{PLURAL}.{GROUP}")},
+        "metadata": {"name": format!("{plural}.{GROUP}")},
         "spec": {
             "group": GROUP,
-            "names": {"kind": KIND, "plural": PLURAL, "singular": KIND.to_lowercase(), "shortNames": ["pscaler"]},
-            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural, "singular": kind.to_lowercase()},
+            "scope": scope,
             "versions": [{
                 "name": VERSION,
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},
-                "additionalPrinterColumns": [
-                    column("Target", "string", ".spec.scaleTargetRef.name"),
-                    column("Ready", "integer", ".status.readyReplicas"),
-                    column("Desired", "integer", ".status.desiredReplicas"),
-                    column("Max", "integer", ".spec.maxReplicas"),
-                    column("Reason", "string", ".status.decision.reason"),
-                    column("State", "string", &condition("Ready")),
-                    wide("Late%", "number", ".status.decision.latePercent"),
-                    wide("Metrics", "string", &condition("MetricsAvailable")),
-                    wide("Forecast", "string", &condition("ForecastReady")),
-                    column("Age", "date", ".metadata.creationTimestamp"),
-                ],
+                "additionalPrinterColumns": columns,
                 "schema": {"openAPIV3Schema": {
-                    "description": "Scales a workload ahead of its demand.",
+                    "description": description,
                     "type": "object",
                     "required": ["spec"],
                     "properties": {
-                        // The name is a label value in the metric's selector.
+                        // The name is a label value, in the metric's selector and in the gauges.
                         "metadata": {"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}},
-                        "spec": schema::<ScalerSpec>(),
+                        "spec": schema::<Spec>(),
                         "status": schema::<Status>(),
                     },
                 }},
             }],
         },
     })
+}
+
+fn column(name: &str, kind: &str, path: &str) -> Value {
+    json!({"name": name, "type": kind, "jsonPath": path})
+}
+
+fn reason_of(condition: &str) -> String {
+    format!(".status.conditions[?(@.type==\"{condition}\")].reason")
 }
 
 fn schema<T: JsonSchema>() -> Value {

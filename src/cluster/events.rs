@@ -1,4 +1,4 @@
-//! Events on a scaler.
+//! Events on a scaler or a budget.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
@@ -7,7 +7,7 @@ use kube::{
 };
 
 use super::{
-    MANAGER, ScalerObject, call,
+    BudgetObject, MANAGER, ScalerObject, budgets, call,
     scalers::{GROUP, KIND, VERSION},
 };
 
@@ -25,7 +25,7 @@ impl Events {
     }
 
     /// An Event that cannot be written is only logged: the status holds the same facts.
-    pub async fn publish(&self, scaler: &ScalerObject, warning: bool, reason: &str, note: &str) {
+    pub async fn publish(&self, about: &ObjectReference, warning: bool, reason: &str, note: &str) {
         let event = Event {
             type_: if warning { EventType::Warning } else { EventType::Normal },
             reason: reason.to_owned(),
@@ -33,18 +33,32 @@ impl Events {
             action: "Decide".to_owned(),
             secondary: None,
         };
-        let reference = ObjectReference {
-            api_version: Some(format!("{GROUP}/{VERSION}")),
-            kind: Some(KIND.to_owned()),
-            namespace: Some(scaler.key.namespace.clone()),
-            name: Some(scaler.key.name.clone()),
-            uid: Some(scaler.uid.clone()),
-            ..ObjectReference::default()
-        };
         // A recorder that is kept would fold Events with one reason together and lose the later notes.
         let recorder = Recorder::new(self.client.clone(), self.reporter.clone());
-        if let Err(error) = call(recorder.publish(&event, &reference)).await {
-            tracing::warn!(scaler = %scaler.key, %error, "cannot write an Event");
+        if let Err(error) = call(recorder.publish(&event, about)).await {
+            tracing::warn!(object = about.name, %error, "cannot write an Event");
         }
+    }
+}
+
+impl ScalerObject {
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference { namespace: Some(self.key.namespace.clone()), ..reference(KIND, &self.key.name, &self.uid) }
+    }
+}
+
+impl BudgetObject {
+    pub fn reference(&self) -> ObjectReference {
+        reference(budgets::KIND, &self.name, &self.uid)
+    }
+}
+
+fn reference(kind: &str, name: &str, uid: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some(format!("{GROUP}/{VERSION}")),
+        kind: Some(kind.to_owned()),
+        name: Some(name.to_owned()),
+        uid: Some(uid.to_owned()),
+        ..ObjectReference::default()
     }
 }

@@ -133,8 +133,9 @@ pub struct HpaWish {
 }
 
 impl HpaWish {
-    pub fn name_for(scaler: &str, pool: Option<&str>) -> String {
-        pool.map_or(format!("foresail-{scaler}"), |pool| format!("foresail-{scaler}.{pool}"))
+    pub fn name_for(scaler: &str, role: Option<&str>, pool: Option<&str>) -> String {
+        let parts: Vec<&str> = [Some(scaler), role, pool].into_iter().flatten().collect();
+        format!("foresail-{}", parts.join("."))
     }
 
     fn manifest(&self, scaler: &ScalerObject, with_tolerance: bool) -> Value {
@@ -151,6 +152,9 @@ impl HpaWish {
             rules
         };
         let mut selector = json!({"scaler": scaler.key.name});
+        if let Some(role) = scaler.role() {
+            selector["role"] = json!(role);
+        }
         if let Some(pool) = &self.pool {
             selector["pool"] = json!(pool);
         }

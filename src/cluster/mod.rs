@@ -1,5 +1,6 @@
 //! Kubernetes objects: what is watched, and what is written.
 
+mod budgets;
 mod crd;
 mod events;
 mod hpa;
@@ -16,7 +17,8 @@ mod targets;
 
 use std::{fmt, time::Duration};
 
-pub use crd::definition;
+pub use budgets::{BudgetObject, BudgetStatus, Budgets, MemberStatus};
+pub use crd::{budget_definition, scaler_definition};
 pub use events::Events;
 pub use hpa::{Hpa, HpaWish, Hpas};
 pub use lease::{Election, LEASE, Leadership};

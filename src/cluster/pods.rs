@@ -63,6 +63,10 @@ pub struct Pod {
     pub node: Option<String>,
     pub state: ReplicaState,
     pub gpus: Gpus,
+    /// Its containers have stopped for good, so its GPUs are free.
+    pub has_ended: bool,
+    /// How long it may take to stop.
+    pub grace_seconds: u32,
     pub deletion_cost: DeletionCost,
     labels: Box<[(Box<str>, Box<str>)]>,
     group_size: usize,
@@ -94,9 +98,8 @@ impl From<core::Pod> for Pod {
         // The node controller withdraws Ready from the pods of a node that it lost, and nothing else.
         let node_lost = since("ContainersReady").is_some() && condition("Ready").is_some_and(|it| it.reason.is_none());
 
-        let state = if metadata.deletion_timestamp.is_some()
-            || matches!(status.phase.as_deref(), Some("Failed" | "Succeeded"))
-        {
+        let has_ended = matches!(status.phase.as_deref(), Some("Failed" | "Succeeded"));
+        let state = if metadata.deletion_timestamp.is_some() || has_ended {
             ReplicaState::Leaving
         } else if ready {
             ReplicaState::Ready
@@ -141,6 +144,8 @@ impl From<core::Pod> for Pod {
             deletion_cost,
             name: metadata.name.unwrap_or_default(),
             gpus: gpus.map(Gpus).sum(),
+            has_ended,
+            grace_seconds: spec.termination_grace_period_seconds.unwrap_or(0).clamp(0, u32::MAX.into()) as u32,
             node: spec.node_name,
             state,
             labels: metadata.labels.into_iter().flatten().map(|(key, value)| (key.into(), value.into())).collect(),
@@ -192,6 +197,11 @@ pub struct Replica {
 impl Replica {
     pub fn name(&self) -> &str {
         &self.pods[0].name
+    }
+
+    /// The pods that it has once all are there.
+    pub fn size(&self) -> usize {
+        self.pods[0].group_size.max(self.pods.len())
     }
 
     pub fn state(&self) -> ReplicaState {

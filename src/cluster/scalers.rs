@@ -5,14 +5,17 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use kube::{
-    Api, Client,
+    Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
     runtime::watcher,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{ClusterError, Key, Store, call, status::Status};
+use super::{
+    ClusterError, Key, Store, call,
+    status::{RoleStatus, Status, WholeStatus},
+};
 use crate::spec::{ScalerSpec, Settings, SpecError};
 
 pub(super) const GROUP: &str = "foresail.dev";
@@ -31,6 +34,43 @@ pub struct ScalerObject {
     pub labels: BTreeMap<String, String>,
     pub settings: Result<Arc<Settings>, SpecError>,
     pub status: Status,
+    pub roles: Vec<RoleStatus>,
+}
+
+impl ScalerObject {
+    /// Each role as if it were a scaler, with its own settings and status. Without roles, this scaler alone.
+    pub fn parts(self: &Arc<Self>) -> Vec<Arc<Self>> {
+        self.settings.as_ref().map_or_else(|_| vec![Arc::clone(self)], |settings| self.parts_under(settings))
+    }
+
+    /// The same, by settings that it may no longer have.
+    pub fn parts_under(self: &Arc<Self>, settings: &Settings) -> Vec<Arc<Self>> {
+        if settings.roles.is_empty() {
+            return vec![Arc::clone(self)];
+        }
+        let part = |role: &Arc<Settings>| Self {
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            resource_version: self.resource_version.clone(),
+            labels: self.labels.clone(),
+            settings: Ok(Arc::clone(role)),
+            status: self.status_of(role).cloned().unwrap_or_default(),
+            roles: Vec::new(),
+            ..**self
+        };
+        settings.roles.iter().map(part).map(Arc::new).collect()
+    }
+
+    /// `settings` are one role's, or those of a scaler without roles.
+    pub fn status_of(&self, settings: &Settings) -> Option<&Status> {
+        let Some(name) = settings.role_name() else { return Some(&self.status) };
+        self.roles.iter().find(|role| role.name == name).map(|role| &role.status)
+    }
+
+    /// Set in one of [`Self::parts`].
+    pub fn role(&self) -> Option<&str> {
+        self.settings.as_ref().ok()?.role_name()
+    }
 }
 
 impl From<DynamicObject> for ScalerObject {
@@ -38,6 +78,8 @@ impl From<DynamicObject> for ScalerObject {
         let (key, metadata) = (Key::of(&object.metadata), object.metadata);
         let annotations = metadata.annotations.unwrap_or_default();
         let spec = ScalerSpec::from_json(&object.data["spec"]);
+        let WholeStatus { service: status, roles } =
+            WholeStatus::deserialize(&object.data["status"]).unwrap_or_default();
         Self {
             key,
             uid: metadata.uid.unwrap_or_default(),
@@ -47,7 +89,8 @@ impl From<DynamicObject> for ScalerObject {
             deleting: metadata.deletion_timestamp.is_some(),
             labels: metadata.labels.unwrap_or_default(),
             settings: spec.and_then(|spec| Settings::new(&spec, &annotations)).map(Arc::new),
-            status: Status::deserialize(&object.data["status"]).unwrap_or_default(),
+            status,
+            roles,
         }
     }
 }
@@ -81,12 +124,21 @@ impl Scalers {
         Ok(list.items.into_iter().map(ScalerObject::from).collect())
     }
 
-    /// Fails with 409 if the object has changed since it was read, which also fences off a former
-    /// Lease holder.
-    pub async fn write_status(&self, scaler: &ScalerObject, status: &Status) -> Result<(), ClusterError> {
-        let mut object = DynamicObject::new(&scaler.key.name, &Self::resource()).data(json!({"status": status}));
-        object.metadata.resource_version = Some(scaler.resource_version.clone());
-        let params = PostParams { field_manager: Some(super::MANAGER.to_owned()), ..PostParams::default() };
-        call(self.api(Some(&scaler.key.namespace)).replace_status(&scaler.key.name, &params, &object)).await.map(drop)
+    pub async fn write_status(&self, scaler: &ScalerObject, status: &WholeStatus) -> Result<(), ClusterError> {
+        let object = DynamicObject::new(&scaler.key.name, &Self::resource());
+        replace_status(self.api(Some(&scaler.key.namespace)), object, &scaler.resource_version, status).await
     }
+}
+
+/// Fails with 409 if the object has changed since it was read, which also fences off a former Lease holder.
+pub(super) async fn replace_status(
+    api: Api<DynamicObject>,
+    object: DynamicObject,
+    resource_version: &str,
+    status: &(impl Serialize + Sync),
+) -> Result<(), ClusterError> {
+    let (name, mut object) = (object.name_any(), object.data(json!({"status": status})));
+    object.metadata.resource_version = Some(resource_version.to_owned());
+    let params = PostParams { field_manager: Some(super::MANAGER.to_owned()), ..PostParams::default() };
+    call(api.replace_status(&name, &params, &object)).await.map(drop)
 }

@@ -5,12 +5,27 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::TargetRef;
-
-/// The outward name of a plain target's one pool.
-pub const DEFAULT_POOL: &str = "default";
+use crate::spec::{MOST_ROLES, TargetRef};
 
 /// What Foresail decided, and why.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WholeStatus {
+    #[serde(flatten)]
+    pub service: Status,
+    /// The status of each role. The fields beside this one then sum them up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MOST_ROLES))]
+    pub roles: Vec<RoleStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RoleStatus {
+    /// The role's name.
+    pub name: String,
+    #[serde(flatten)]
+    pub status: Status,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
@@ -37,6 +52,9 @@ pub struct Status {
     /// The model in use, and how it scores on live traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forecast: Option<ForecastStatus>,
+    /// What it has of each GpuBudget that it draws on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<BudgetShare>,
     /// Workloads that this scaler scaled before, whose traffic is still part of its history.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
@@ -117,6 +135,9 @@ pub struct PoolStatus {
     /// What one replica is taken to do, and where each figure comes from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replica: Option<ReplicaStatus>,
+    /// The GPUs that one replica is counted as, under a GpuBudget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus_per_replica: Option<f64>,
     /// What the pool is ranked by. Absent for a plain target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weight: Option<Weight>,
@@ -304,4 +325,35 @@ pub struct FormerTarget {
     /// When it stopped being a target.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub until: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BudgetShare {
+    /// The GpuBudget.
+    pub name: String,
+    #[serde(flatten)]
+    pub gpus: MemberGpus,
+}
+
+impl BudgetShare {
+    pub fn describe(&self) -> String {
+        let MemberGpus { pool, wanted_gpus, granted_gpus, held_gpus } = &self.gpus;
+        let pool = pool.as_ref().map_or(String::new(), |pool| format!(", for pool {pool}"));
+        format!("GpuBudget {}{pool}: {wanted_gpus} GPUs wanted, {granted_gpus} granted, {held_gpus} held", self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberGpus {
+    /// Set where the budget's entry names a pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+    /// Those of the replicas that it would have with no budget.
+    pub wanted_gpus: f64,
+    /// Those of the replicas that it may have.
+    pub granted_gpus: f64,
+    /// Those of its pods, Pending and terminating ones too, and of any that are about to be created.
+    pub held_gpus: f64,
 }

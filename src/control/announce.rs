@@ -2,7 +2,7 @@
 
 use super::{READY, is_fault};
 use crate::{
-    cluster::status::Status,
+    cluster::status::{Condition, Status},
     scaler::CapacityChange,
     units::{Replicas, number},
 };
@@ -16,25 +16,28 @@ pub(super) struct Announcement {
 
 /// The changes of condition, and of the plan.
 pub(super) fn changes(before: &Status, after: &Status) -> Vec<Announcement> {
-    let mut announcements = Vec::new();
-    for condition in &after.conditions {
-        let is_change = match before.condition(&condition.kind) {
-            Some(before) => before.reason != condition.reason,
-            // At first, only readiness and faults are news.
-            None => is_fault(condition) || condition.kind == READY,
-        };
-        if is_change {
-            let (reason, note) = (condition.reason.clone(), condition.message.clone());
-            announcements.push(Announcement { is_warning: is_fault(condition), reason, note });
-        }
-    }
+    let mut announcements = of_conditions(&before.conditions, &after.conditions);
     announcements.extend(plan_change(before, after));
     announcements.extend(workloads_left(before, after));
     announcements
 }
 
+pub(super) fn of_conditions(before: &[Condition], after: &[Condition]) -> Vec<Announcement> {
+    let is_change = |condition: &&Condition| match before.iter().find(|before| before.kind == condition.kind) {
+        Some(before) => before.reason != condition.reason,
+        // At first, only readiness and faults are news.
+        None => is_fault(condition) || condition.kind == READY,
+    };
+    let announcement = |condition: &Condition| Announcement {
+        is_warning: is_fault(condition),
+        reason: condition.reason.clone(),
+        note: condition.message.clone(),
+    };
+    after.iter().filter(is_change).map(announcement).collect()
+}
+
 /// A workload that the scaler no longer names is not Foresail's to shrink, and goes on costing.
-fn workloads_left(before: &Status, after: &Status) -> impl Iterator<Item = Announcement> {
+pub(super) fn workloads_left(before: &Status, after: &Status) -> impl Iterator<Item = Announcement> {
     before.pools.iter().filter(|pool| pool.desired_replicas > 0).filter_map(|pool| {
         let target = pool.target.as_ref()?;
         let has_left = |status: &Status| status.former_targets.iter().any(|former| former.target == *target);
@@ -58,8 +61,9 @@ fn plan_change(before: &Status, after: &Status) -> Option<Announcement> {
 }
 
 /// `pool` is `None` for a plain target.
-pub(super) fn capacity_change(pool: Option<&str>, change: CapacityChange) -> Announcement {
-    let replica = pool.map_or("A replica".to_owned(), |name| format!("A replica of pool {name}"));
+pub(super) fn capacity_change(role: Option<&str>, pool: Option<&str>, change: CapacityChange) -> Announcement {
+    let of = |what: &str, name: Option<&str>| name.map_or(String::new(), |name| format!(" of {what} {name}"));
+    let replica = format!("A replica{}{}", of("pool", pool), of("role", role));
     let (from, to) = (number(change.from.0), number(change.to.0));
     Announcement {
         is_warning: false,

@@ -20,18 +20,21 @@ const CAPACITY_AVAILABLE: &str = "CapacityAvailable";
 const SCALING_EFFECTIVE: &str = "ScalingEffective";
 const MODELS_LOADED: &str = "ModelsLoaded";
 const POOLS_PLACED: &str = "PoolsPlaced";
+pub(super) const BUDGET_GRANTED: &str = "BudgetGranted";
 
 pub(super) const SHADOW: &str = "Shadow";
 pub const FIRST_POD: &str = "WaitingForFirstPod";
+pub(super) const WAITING_FOR_GPUS: &str = "WaitingForGpus";
 const LOADING: &str = "Loading";
 const LITTLE_HISTORY: &str = "LittleHistory";
 
 /// Whether someone has to act. Every new scaler goes through the other states, and they pass by themselves.
 pub fn is_fault(condition: &Condition) -> bool {
-    !condition.holds() && ![FIRST_POD, LOADING, LITTLE_HISTORY].contains(&condition.reason.as_str())
+    !condition.holds() && ![FIRST_POD, LOADING, LITTLE_HISTORY, WAITING_FOR_GPUS].contains(&condition.reason.as_str())
 }
 
 /// A condition without its times.
+#[derive(Clone)]
 pub(super) struct Finding {
     pub kind: &'static str,
     pub holds: bool,
@@ -39,11 +42,11 @@ pub(super) struct Finding {
     pub message: String,
 }
 
-fn good(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Finding {
+pub(super) fn good(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Finding {
     Finding { kind, holds: true, reason, message: message.into() }
 }
 
-fn bad(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Finding {
+pub(super) fn bad(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Finding {
     Finding { kind, holds: false, reason, message: message.into() }
 }
 
@@ -74,7 +77,8 @@ pub(super) fn of(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &Metri
 fn ready(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &MetricsApi) -> Finding {
     for pool in &entry.pools {
         let workload = format!("{} {}", pool.reference.target.kind, pool.reference.target.name);
-        let field = pool.name().map_or("spec".to_owned(), |name| format!("spec.pools[{name}]"));
+        let within = |list: &str, name: Option<&str>| name.map_or(String::new(), |name| format!(".{list}[{name}]"));
+        let field = format!("spec{}{}", within("roles", entry.settings.role_name()), within("pools", pool.name()));
         match &pool.scale {
             Err(error) if error.is(404) => {
                 return bad(READY, "TargetNotFound", format!("{field}.scaleTargetRef: {error}"));
@@ -203,6 +207,9 @@ fn capacity(view: &ScalerView) -> Finding {
         None => good(CAPACITY_AVAILABLE, "Sufficient", "replicas start when asked for"),
         Some(Shortage::MaxReplicas) => {
             bad(CAPACITY_AVAILABLE, "AtMaxReplicas", "demand calls for more than maxReplicas")
+        }
+        Some(Shortage::Budget) => {
+            bad(CAPACITY_AVAILABLE, "LimitedByBudget", "its GpuBudget grants less than demand calls for")
         }
         Some(Shortage::Unschedulable(count)) => {
             bad(CAPACITY_AVAILABLE, "NoGpus", format!("no node has room for {}", Replicas(count).in_words()))

@@ -1,4 +1,4 @@
-//! Everything that a replica keeps about one valid scaler.
+//! Everything that a replica keeps about one valid scaler, or about one role of it.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -15,11 +15,15 @@ use super::{
     work::{Owner, WorkQueue},
 };
 use crate::{
-    cluster::{Hpa, ReplicaState, ScalerObject, status::FormerTarget},
-    measure::Observation,
-    observe::{Carry, LiveReading, Selection, Source},
+    allocate::Grant,
+    cluster::{
+        Hpa, ReplicaState, ScalerObject,
+        status::{FormerTarget, Status},
+    },
+    measure::{Observation, Upstream},
+    observe::{Carry, LiveReading, RecentMinutes, Selection, Source},
     scaler::{Checkpoint, FitJob, Fitted, Scaler},
-    spec::{Engine, Settings},
+    spec::{Engine, Mode, Settings},
 };
 
 /// A replica that has just turned ready needs two scrapes before it reports. That is no fault.
@@ -49,6 +53,8 @@ pub(super) struct Entry {
     pub write_problem: Option<String>,
     /// Each pool's last change of capacity, which only one decision tells of, until its Event is written.
     pub unannounced: BTreeMap<String, Announcement>,
+    /// From this tick's observation until its commit.
+    observation: Option<Observation>,
     chart: Arc<Vec<ChartPoint>>,
 }
 
@@ -72,6 +78,7 @@ impl Entry {
             reading_problem: None,
             write_problem: None,
             unannounced: BTreeMap::new(),
+            observation: None,
             chart: Arc::default(),
         };
         entry.adopt_checkpoint();
@@ -101,6 +108,7 @@ impl Entry {
     pub fn adopt_checkpoint(&mut self) {
         // What this replica saw as a follower, the holder has announced.
         self.unannounced.clear();
+        self.pools.iter_mut().for_each(|pool| pool.published = None);
         let Some(raw) = &self.object.status.checkpoint else { return };
         match serde_json::from_str::<Checkpoint>(&raw.0) {
             Ok(checkpoint) => self.core.restore(&checkpoint),
@@ -122,7 +130,7 @@ impl Entry {
         self.former_targets.reverse();
     }
 
-    /// A plain target that Foresail took to zero while it was a pool may be woken, unlike one that its owner did.
+    /// A plain target that Foresail took to zero may be woken, unlike one that its owner did.
     fn note_emptied_target(&mut self) {
         let status = &self.object.status;
         for pool in self.pools.iter_mut().filter(|pool| pool.name().is_none()) {
@@ -135,7 +143,7 @@ impl Entry {
     pub fn find_source(&mut self, now: Timestamp) {
         let names = self.pools.iter().filter_map(|pool| pool.pod_names.clone()).collect();
         let found = self.pools.iter().all(|pool| pool.scale.is_ok());
-        let mut source = Source::new(&self.object.key.namespace, &self.settings, names);
+        let mut source = Source::new(&self.object.key.namespace, self.core.settings(), names);
         if let Some(engine) = self.found_engine.filter(|_| !source.is_engine_stated) {
             source.engine = engine;
         }
@@ -159,6 +167,15 @@ impl Entry {
         Some(HistoryJob { lineage, times: from..at, pools })
     }
 
+    /// Takes the last minutes again, now that late samples are in.
+    pub fn take_recent_minutes(&mut self, recent: &RecentMinutes, at: Timestamp) {
+        let with_preset = self.source.as_ref().filter(|source| source.queries.arrivals_per_second.is_none());
+        match with_preset.map(|source| recent.demand(source, |minute| self.backfill.ready_in(minute))) {
+            Some(Ok(demand)) => self.core.merge_history(&demand),
+            _ => self.backfill.want(at - REREAD),
+        }
+    }
+
     /// Every HPA that scales one of its workloads.
     pub fn hpas(&self) -> impl Iterator<Item = &Hpa> + Clone {
         self.pools.iter().flat_map(|pool| &pool.hpas).map(Arc::as_ref)
@@ -169,12 +186,13 @@ impl Entry {
         self.pools.iter().map(Pool::asked).sum()
     }
 
+    /// What its jobs are queued under.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.object.uid, self.settings.role_name().unwrap_or_default())
+    }
+
     pub fn owner(&self) -> Owner {
-        Owner {
-            uid: self.object.uid.clone(),
-            namespace: self.object.key.namespace.clone(),
-            importance: self.importance(),
-        }
+        Owner { id: self.id(), namespace: self.object.key.namespace.clone(), importance: self.importance() }
     }
 
     pub fn queue_fit(&mut self, job: FitJob, fits: &WorkQueue<Option<Fitted>>, fitter: &Fitter) {
@@ -187,7 +205,14 @@ impl Entry {
         self.backfill.is_first_read_pending() || self.awaits_first_fit
     }
 
-    pub fn step(&mut self, at: Timestamp, reading: &LiveReading, hardware: &Hardware) -> Option<FitJob> {
+    /// [`Self::commit`] must follow.
+    pub fn observe(
+        &mut self,
+        at: Timestamp,
+        reading: &LiveReading,
+        hardware: &Hardware,
+        upstream: Option<Upstream>,
+    ) -> Option<FitJob> {
         let silent = self.silent_replicas(reading);
         let overdue: Vec<_> = silent.iter().filter(|(_, since)| *since + FIRST_SCRAPES < at).collect();
         self.reading_problem = reading.problem.clone().or(overdue
@@ -196,6 +221,7 @@ impl Entry {
         let observation = Observation {
             at,
             traffic: reading.traffic,
+            upstream,
             history_pending: self.is_warming_up(),
             partial: reading.incomplete || !silent.is_empty(),
             pools: self
@@ -205,10 +231,26 @@ impl Entry {
                 .collect(),
         };
         self.backfill.note_ready(at, observation.pools.iter().filter_map(|pool| pool.ready).sum());
-        let (decision, job) = self.core.step(&observation);
+        self.core.observe(self.observation.insert(observation))
+    }
+
+    pub fn is_observed(&self) -> bool {
+        self.observation.is_some()
+    }
+
+    pub fn commit(&mut self, grant: &Grant) {
+        let Some(observation) = self.observation.take() else { return };
+        let decision = self.core.commit(grant);
         let view = ScalerView::record(Arc::clone(&self.settings), &self.core, observation, decision, &mut self.chart);
         self.show(view);
-        job
+    }
+
+    /// It comes before the write, which may land though it seems to fail.
+    pub fn note_published(&mut self, status: &Status) {
+        let is_followed = self.settings.mode == Mode::Active && self.view.is_some();
+        for (pool, decided) in self.pools.iter_mut().zip(&status.pools) {
+            pool.published = is_followed.then_some(decided.published_replicas);
+        }
     }
 
     pub fn rank_departures(&mut self, reading: &LiveReading, hardware: &Hardware) {
@@ -221,7 +263,10 @@ impl Entry {
     pub fn show(&mut self, view: ScalerView) {
         for (pool, decided) in self.pools.iter().zip(&view.decision.pools) {
             if let Some(change) = decided.capacity_change {
-                self.unannounced.insert(pool.reference.name.clone(), announce::capacity_change(pool.name(), change));
+                self.unannounced.insert(
+                    pool.reference.name.clone(),
+                    announce::capacity_change(self.settings.role_name(), pool.name(), change),
+                );
             }
         }
         let usage = self.pools.iter().map(|pool| pool.usage.clone()).collect();

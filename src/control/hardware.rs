@@ -47,12 +47,9 @@ impl Hardware {
         replica.pods.iter().filter_map(|pod| self.gpus.get(&(namespace.to_owned(), pod.name.clone()))).collect()
     }
 
-    /// A pod's limits count a time-sliced share as a whole GPU, and a claim through DRA as none.
-    fn gpus_held(&self, namespace: &str, pod: &Pod) -> Gpus {
-        if pod.gpus > Gpus::ZERO {
-            return pod.gpus / self.node(pod).map_or(1.0, |node| node.shares_per_gpu);
-        }
-        self.gpus.get(&(namespace.to_owned(), pod.name.clone())).map_or(Gpus::ZERO, |seen| seen.count)
+    pub fn gpus_held(&self, namespace: &str, pod: &Pod) -> Gpus {
+        let seen = self.gpus.get(&(namespace.to_owned(), pod.name.clone()));
+        gpus_held(pod.gpus, self.node(pod).map(|node| node.shares_per_gpu), seen.map(|seen| seen.count))
     }
 
     pub fn health(&self, namespace: &str, replica: &Replica) -> f64 {
@@ -83,6 +80,11 @@ impl Hardware {
     }
 }
 
+/// A pod's limits count a time-sliced share as a whole GPU, and a claim through DRA as none.
+fn gpus_held(by_limits: Gpus, shares_per_gpu: Option<f64>, seen: Option<Gpus>) -> Gpus {
+    if by_limits > Gpus::ZERO { by_limits / shares_per_gpu.unwrap_or(1.0) } else { seen.unwrap_or_default() }
+}
+
 /// Counts each interrupted replica once, whether it got a notice, was drained or just lost its node.
 #[derive(Default)]
 pub(super) struct Interruptions {
@@ -111,5 +113,16 @@ impl Interruptions {
             .cloned()
             .collect();
         new as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_slice_is_part_of_a_gpu_and_a_claim_counts_as_the_agent_sees_it() {
+        assert_eq!(gpus_held(Gpus(1.0), Some(4.0), Some(Gpus(1.0))), Gpus(0.25));
+        assert_eq!(gpus_held(Gpus::ZERO, Some(1.0), Some(Gpus(2.0))), Gpus(2.0));
     }
 }

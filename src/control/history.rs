@@ -94,6 +94,10 @@ impl Backfill {
 
     /// Everything is read again when the source or the length changes.
     pub fn follow(&mut self, source: &Source, length: SignedDuration, now: Timestamp) {
+        if let Some((asked, _)) = self.asked.as_mut().filter(|(asked, _)| asked.limits != source.limits) {
+            // The limits decide what was late, and nothing about demand.
+            (asked.limits, self.has_past_readings) = (source.limits, false);
+        }
         if self.asked.as_ref().is_none_or(|(asked, asked_length)| asked != source || *asked_length < length) {
             self.has_past_readings &= self.asked.as_ref().is_some_and(|(asked, _)| asked == source);
             // What was read under another engine's names was probably nothing.

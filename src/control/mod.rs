@@ -2,19 +2,24 @@
 
 mod actuation;
 mod announce;
+mod budget_status;
 mod conditions;
 mod departures;
 mod entry;
 mod fitter;
 mod hardware;
 mod history;
+mod holding;
 mod lateness;
 mod models;
 mod news;
 mod pool;
 mod publish;
 mod roster;
+mod service;
+mod sharing;
 mod status;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod tick;
@@ -34,7 +39,7 @@ pub use fitter::Fitter;
 pub use hardware::PoolHardware;
 pub use history::Lineage;
 pub use lateness::StatedLateness;
-pub use pool::{find_replicas, shown_name};
+pub use pool::find_replicas;
 pub use status::describe;
 pub use tick::Controller;
 use tokio::{
@@ -44,7 +49,7 @@ use tokio::{
 pub use view::{ChartPoint, ScalerView};
 
 use crate::{
-    cluster::{Key, Leadership, NodeSigns, ScalerObject, Store},
+    cluster::{BudgetObject, Key, Leadership, NodeSigns, ScalerObject, Store},
     spec::Mode,
 };
 
@@ -66,10 +71,19 @@ pub struct Options {
 /// This replica's results of one tick.
 #[derive(Default)]
 pub struct Snapshot {
-    pub scalers: BTreeMap<Key, Arc<ScalerView>>,
+    /// A view of each role that has one.
+    pub scalers: BTreeMap<Key, Vec<Arc<ScalerView>>>,
     pub completed: Option<Instant>,
     pub tick_took: Duration,
     pub fits_waiting: usize,
+}
+
+impl Snapshot {
+    /// Of one of a scaler's parts. Of a whole scaler with roles, that of its first role.
+    pub fn view(&self, scaler: &ScalerObject) -> Option<&Arc<ScalerView>> {
+        let role = scaler.settings.as_ref().ok()?.of_each_role().next()?.role_name();
+        self.scalers.get(&scaler.key)?.iter().find(|view| view.settings.role_name() == role)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -94,6 +108,8 @@ pub enum NoAnswer {
     NoScaler(Key),
     #[error("PredictiveScaler {0} has no pool {1:?}")]
     NoPool(Key, String),
+    #[error("PredictiveScaler {0} has no role {1:?}")]
+    NoRole(Key, String),
     #[error("PredictiveScaler {0} is in Shadow mode")]
     Shadow(Key),
     #[error("PredictiveScaler {0} has no decision: {1}")]
@@ -115,6 +131,7 @@ pub enum RetrainRefused {
 #[derive(Clone)]
 pub struct Control {
     scalers: Store<ScalerObject>,
+    budgets: Store<BudgetObject>,
     leadership: watch::Receiver<Leadership>,
     snapshot: Arc<ArcSwap<Snapshot>>,
     retrain: mpsc::Sender<Key>,
@@ -122,9 +139,9 @@ pub struct Control {
 }
 
 impl Control {
-    /// The count for one pool, or the sum of all. It comes from the watched status, on the holder too,
+    /// The count for one role and one pool, or the sum of all. It comes from the watched status, on the holder too,
     /// so that every replica gives the same one.
-    pub fn answer(&self, key: &Key, pool: Option<&str>) -> Result<Answer, NoAnswer> {
+    pub fn answer(&self, key: &Key, role: Option<&str>, pool: Option<&str>) -> Result<Answer, NoAnswer> {
         let scaler = self.scaler(key).ok_or_else(|| NoAnswer::NoScaler(key.clone()))?;
         let undecided = |why: String| NoAnswer::Undecided(key.clone(), why);
         let settings = scaler.settings.as_ref().map_err(|error| undecided(error.to_string()))?;
@@ -133,13 +150,24 @@ impl Control {
         if settings.mode == Mode::Shadow || ready.is_some_and(|ready| ready.reason == conditions::SHADOW) {
             return Err(NoAnswer::Shadow(key.clone()));
         }
-        if scaler.status.decision.is_none() {
-            return Err(undecided(ready.map_or("it is new".to_owned(), |ready| ready.message.clone())));
+        let mut statuses = Vec::new();
+        for own in settings.of_each_role().filter(|own| role.is_none() || own.role_name() == role) {
+            let decided = scaler.status_of(own).filter(|status| status.decision.is_some());
+            statuses.push(
+                decided
+                    .ok_or_else(|| undecided(ready.map_or("it is new".to_owned(), |ready| ready.message.clone())))?,
+            );
+        }
+        if statuses.is_empty() {
+            return Err(NoAnswer::NoRole(key.clone(), role.unwrap_or_default().to_owned()));
         }
         if !self.leadership().is_fresh() {
             return Err(NoAnswer::Stale);
         }
-        let pools = scaler.status.pools.iter().filter(|status| pool.is_none_or(|name| status.name == name));
+        let pools = statuses
+            .iter()
+            .flat_map(|status| &status.pools)
+            .filter(|status| pool.is_none_or(|name| status.name == name));
         pools
             .map(|pool| Answer { desired: pool.desired_replicas, published: pool.published_replicas })
             .reduce(|a, b| Answer { desired: a.desired + b.desired, published: a.published + b.published })
@@ -155,6 +183,10 @@ impl Control {
         self.scalers.all()
     }
 
+    pub fn budgets(&self) -> Vec<Arc<BudgetObject>> {
+        self.budgets.all()
+    }
+
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
     }
@@ -166,7 +198,7 @@ impl Control {
     /// Only the holder's model decides, so only the holder takes the request.
     pub fn request_retrain(&self, key: &Key) -> Result<(), RetrainRefused> {
         let leadership = self.leadership();
-        if !self.snapshot().scalers.contains_key(key) {
+        if self.snapshot().scalers.get(key).is_none_or(Vec::is_empty) {
             Err(RetrainRefused::NoScaler(key.clone()))
         } else if leadership.is_held() {
             self.retrain.try_send(key.clone()).map_err(|_| RetrainRefused::Busy)

@@ -46,17 +46,17 @@ fn essence(status: &Status) -> impl PartialEq {
         let message = (condition.kind == READY).then_some(&condition.message);
         (&condition.kind, &condition.reason, message)
     });
-    let pools = status
-        .pools
-        .iter()
-        .map(|pool| (&pool.name, pool.desired_replicas, pool.published_replicas, pool.ready_replicas));
+    let pools = status.pools.iter().map(|pool| {
+        (&pool.name, pool.desired_replicas, pool.published_replicas, pool.ready_replicas, pool.gpus_per_replica)
+    });
     let reasons = status.decision.as_ref().map(|decision| {
         let rules: Vec<_> = decision.adjustments.iter().map(|adjustment| &adjustment.reason).collect();
         (&decision.reason, rules)
     });
     let models =
         status.forecast.as_ref().map(|forecast| (&forecast.model, forecast.trained_time, forecast.candidate.is_some()));
-    (status.observed_generation, conditions.collect::<Vec<_>>(), pools.collect::<Vec<_>>(), reasons, models)
+    let (conditions, pools): (Vec<_>, Vec<_>) = (conditions.collect(), pools.collect());
+    (status.observed_generation, conditions, pools, reasons, models, &status.budgets)
 }
 
 fn has_new_message(old: &Condition, new: &Condition, age: SignedDuration) -> bool {

@@ -5,11 +5,12 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use jiff::SignedDuration;
 use tokio::time::Instant;
 
-use super::hardware::{Hardware, Interruptions, PoolHardware};
+use super::{
+    hardware::{Hardware, Interruptions, PoolHardware},
+    holding::Holding,
+};
 use crate::{
-    cluster::{
-        ClusterError, Hpa, HpaWish, Pod, Replica, ReplicaState, Scale, Store, Targets, replicas, status::DEFAULT_POOL,
-    },
+    cluster::{ClusterError, Hpa, HpaWish, Pod, Replica, ReplicaState, Scale, Store, Targets, replicas},
     measure::PoolObservation,
     observe::{LiveReading, PodNames},
     spec::{self, TargetRef},
@@ -19,11 +20,6 @@ use crate::{
 const RESYNC: Duration = Duration::from_mins(5);
 /// A longer time from creation to readiness is a pod that lost readiness and regained it.
 const LONGEST_STARTUP: SignedDuration = SignedDuration::from_hours(2);
-
-/// A pool's name in the status and the metrics.
-pub fn shown_name(pool: &spec::Pool) -> &str {
-    if pool.name.is_empty() { DEFAULT_POOL } else { &pool.name }
-}
 
 /// A workload's replicas among `pods`, and the form of their names if it can be told.
 pub fn find_replicas(target: &TargetRef, scale: &Scale, pods: &[Arc<Pod>]) -> (Vec<Replica>, Option<PodNames>) {
@@ -47,8 +43,12 @@ pub(super) struct Pool {
     pub applied: Option<(HpaWish, u64)>,
     /// Whether it has yet to reach the size that was last published.
     pub moving: bool,
-    /// It is a plain target now, and Foresail took it to zero while it was a pool.
+    /// It is a plain target, and Foresail took it to zero: for a budget, or while it was a pool.
     pub was_emptied: bool,
+    /// The count that this process last set out to publish as the Lease holder.
+    pub published: Option<u32>,
+    /// Set while it draws on a budget.
+    pub holding: Option<Holding>,
     pub usage: PoolHardware,
     /// Its ready pods, the best to lose first. Empty unless scale-downs are steered.
     pub departures: Vec<Arc<Pod>>,
@@ -71,6 +71,8 @@ impl Pool {
             applied: None,
             moving: false,
             was_emptied: false,
+            published: None,
+            holding: None,
             usage: PoolHardware::default(),
             departures: Vec::new(),
             interruptions: Interruptions::default(),
@@ -102,7 +104,7 @@ impl Pool {
         self.pod_names = names.or(self.pod_names.take());
     }
 
-    fn nearby_pods(&self, namespace: &str, pods: &Store<Pod>) -> Vec<Arc<Pod>> {
+    pub fn nearby_pods(&self, namespace: &str, pods: &Store<Pod>) -> Vec<Arc<Pod>> {
         let target = &self.reference.target;
         let names = self.pod_names.clone().or(PodNames::of(&target.kind, &target.name, &[]));
         pods.starting_with(namespace, names.as_ref().map_or("", PodNames::prefix))

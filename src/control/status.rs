@@ -23,23 +23,28 @@ use crate::{
     units::{format_duration, significant},
 };
 
-/// Keeps what a later decision will need, and withdraws the last one.
-pub(super) fn undecided(object: &ScalerObject, findings: Vec<Finding>, now: Timestamp) -> Status {
+/// `before` are the conditions that the object has.
+pub(super) fn dated(findings: Vec<Finding>, before: &[Condition], generation: i64, now: Timestamp) -> Vec<Condition> {
     let condition = |finding: Finding| {
         let status = if finding.holds { "True" } else { "False" };
-        let same = object.status.condition(finding.kind).filter(|before| before.status == status);
+        let same = before.iter().find(|before| before.kind == finding.kind && before.status == status);
         Condition {
             kind: finding.kind.into(),
             status: status.into(),
             reason: finding.reason.into(),
             message: finding.message,
             last_transition_time: same.map_or(whole_seconds(now), |before| before.last_transition_time),
-            observed_generation: Some(object.generation),
+            observed_generation: Some(generation),
         }
     };
+    findings.into_iter().map(condition).collect()
+}
+
+/// Keeps what a later decision will need, and withdraws the last one.
+pub(super) fn undecided(object: &ScalerObject, findings: Vec<Finding>, now: Timestamp) -> Status {
     Status {
         observed_generation: Some(object.generation),
-        conditions: findings.into_iter().map(condition).collect(),
+        conditions: dated(findings, &object.status.conditions, object.generation, now),
         desired_replicas: None,
         ready_replicas: None,
         decision: None,
@@ -52,13 +57,14 @@ pub(super) fn undecided(object: &ScalerObject, findings: Vec<Finding>, now: Time
 pub fn describe(view: &ScalerView) -> Status {
     let pools = view.settings.pools.iter().zip(&view.decision.pools).zip(&view.observation.pools);
     let pools = pools.map(|((pool, decided), observed)| PoolStatus {
-        name: super::shown_name(pool).to_owned(),
+        name: pool.shown_name().to_owned(),
         target: Some(pool.target.clone()),
         desired_replicas: decided.desired_replicas.0,
         published_replicas: decided.desired_replicas.0,
         ready_replicas: observed.ready,
         starting_replicas: observed.starting,
         replica: Some(replica(&decided.replica)),
+        gpus_per_replica: None,
         weight: decided.allocation.as_ref().map(weight),
     });
     Status {
@@ -75,11 +81,12 @@ pub(super) fn of(entry: &Entry, findings: Vec<Finding>, now: Timestamp) -> Statu
     let bare = undecided(&entry.object, findings, now);
     let Some(view) = &entry.view else { return bare };
     let mut status = describe(view);
-    if entry.settings.mode == Mode::Active {
-        for (status, pool) in status.pools.iter_mut().zip(&entry.pools) {
-            if let Some(actuation) = actuation::of(pool, status.desired_replicas, entry.settings.min_replicas) {
-                status.published_replicas = actuation.metric;
-            }
+    for (status, pool) in status.pools.iter_mut().zip(&entry.pools) {
+        status.gpus_per_replica = pool.holding.and_then(|holding| holding.gpus_per_replica).map(|gpus| gpus.0);
+        // A push past an HPA's dead band would take GPUs that were not granted.
+        let may_push = entry.settings.mode == Mode::Active && pool.holding.is_none();
+        if may_push && let Some(actuation) = actuation::of(pool, status.desired_replicas, entry.settings.min_replicas) {
+            status.published_replicas = actuation.metric;
         }
     }
     if let Some(decision) = &mut status.decision {

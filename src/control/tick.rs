@@ -17,16 +17,21 @@ use tracing::{Instrument, debug_span};
 
 use super::{
     Control, Options, Snapshot,
+    budget_status::Outcome,
     hardware::Hardware,
     history::{HistoryRead, REREAD},
     publish::{CALLS_AT_ONCE, Publisher},
     roster::Roster,
+    service::Service,
+    sharing::Sharing,
     work::WorkQueue,
 };
 use crate::{
     cluster::{
-        Election, Hpa, Hpas, Key, MetricsApi, Pod, Pods, ScalerObject, Scalers, Store, Targets, find_metrics_api,
+        Budgets, Election, Hpa, Hpas, Key, MetricsApi, Pod, Pods, ScalerObject, Scalers, Store, Targets,
+        find_metrics_api,
     },
+    measure::Upstream,
     observe::{GpusByPod, Prometheus, QueryError, RecentMinutes, Source, find_engines, read_gpus, read_live},
     scaler::Fitted,
     units::floor_minute,
@@ -73,10 +78,11 @@ impl Controller {
             (Scalers(client.clone()).watch(), Pods(client.clone()).watch(), Hpas::new(client.clone()).watch());
         let nodes = options.node_signs.clone().watch(client.clone());
         tokio::join!(scalers.synced(), pods.synced(), hpas.synced(), nodes.synced());
+        let budgets = Budgets(client.clone()).watch().await;
         let (election, leadership) = Election::new(client.clone(), &options.identity);
         let (requests, retrain) = mpsc::channel(1024);
         let snapshot = Arc::new(ArcSwap::from_pointee(Snapshot::default()));
-        let control = Control { scalers, leadership, snapshot, retrain: requests, counters: Arc::default() };
+        let control = Control { scalers, budgets, leadership, snapshot, retrain: requests, counters: Arc::default() };
         let targets = Arc::new(Targets::new(client.clone()));
         Self {
             publisher: Publisher::new(&client, &options, control.clone(), Arc::clone(&targets), hpas.clone()),
@@ -137,10 +143,10 @@ impl Controller {
             loop {
                 tokio::select! {
                     biased;
-                    Some((uid, read)) = self.histories.next() => self.take_history(&uid, read),
-                    Some((uid, fitted)) = self.fits.next() => self.take_fit(&uid, fitted),
+                    Some((id, read)) = self.histories.next() => self.take_history(&id, read),
+                    Some((id, fitted)) = self.fits.next() => self.take_fit(&id, fitted),
                     Some(key) = self.retrain.recv() => {
-                        let named = self.roster.entries.values_mut().filter(|entry| entry.object.key == key);
+                        let named = self.roster.entries().filter(|entry| entry.object.key == key);
                         named.for_each(|entry| entry.core.request_retrain());
                     }
                     () = sleep_until(next) => break,
@@ -167,19 +173,21 @@ impl Controller {
         let is_holder = self.control.leadership().is_held();
         self.roster.follow(self.scalers(), is_holder && !self.was_holder, self.now());
         self.was_holder = is_holder;
-        self.histories.retain(|uid| self.roster.knows(uid));
-        self.fits.retain(|uid| self.roster.knows(uid));
+        self.histories.retain(|id| self.roster.knows(id));
+        self.fits.retain(|id| self.roster.knows(id));
         self.follow_workloads().await;
         self.follow_engines().await;
-        self.decide().await;
+        let budgets = self.decide().await;
         if is_holder {
-            let writes = self.publisher.publish(&mut self.roster.entries, &self.roster.refused, &self.metrics_api);
+            let scalers = self.publisher.publish(&mut self.roster.services, &self.roster.refused, &self.metrics_api);
+            let writes = join(scalers, self.publisher.publish_budgets(&budgets));
             if timeout(PHASE_DEADLINE, writes).await.is_err() {
                 tracing::info!("the remaining writes wait for the next tick");
             }
         }
-        let views =
-            self.roster.entries.values().filter_map(|entry| Some((entry.object.key.clone(), entry.view.clone()?)));
+        let views = self.roster.services.values().map(|service| {
+            (service.object.key.clone(), service.roles.iter().filter_map(|entry| entry.view.clone()).collect())
+        });
         self.control.snapshot.store(Arc::new(Snapshot {
             scalers: views.collect(),
             completed: Some(Instant::now()),
@@ -203,7 +211,7 @@ impl Controller {
         for hpa in self.hpas.all() {
             by_target.entry(Key::new(&hpa.key.namespace, &hpa.target_name)).or_default().push(hpa);
         }
-        for entry in self.roster.entries.values_mut() {
+        for entry in self.roster.entries() {
             for pool in &mut entry.pools {
                 let named = by_target.get(&Key::new(&entry.object.key.namespace, &pool.reference.target.name));
                 pool.hpas =
@@ -213,19 +221,18 @@ impl Controller {
 
         let (client, targets, pods) = (&self.client, &self.targets, &self.pods);
         let every = self.options.interval * SLOW_CHECK_TICKS;
-        let refresh =
-            stream::iter(self.roster.entries.values_mut()).for_each_concurrent(CALLS_AT_ONCE, async |entry| {
-                let (namespace, settings) = (&entry.object.key.namespace, &entry.settings);
-                for pool in &mut entry.pools {
-                    pool.refresh_scale(namespace, targets, pods).await;
-                }
-                if entry.pinned.refresh(client, namespace, settings.model.as_ref(), every).await {
-                    entry.core.set_pinned(entry.pinned.model.clone());
-                }
-                if entry.candidate.refresh(client, namespace, settings.candidate.as_ref(), every).await {
-                    entry.core.set_candidate(entry.candidate.model.clone());
-                }
-            });
+        let refresh = stream::iter(self.roster.entries()).for_each_concurrent(CALLS_AT_ONCE, async |entry| {
+            let (namespace, settings) = (&entry.object.key.namespace, &entry.settings);
+            for pool in &mut entry.pools {
+                pool.refresh_scale(namespace, targets, pods).await;
+            }
+            if entry.pinned.refresh(client, namespace, settings.model.as_ref(), every).await {
+                entry.core.set_pinned(entry.pinned.model.clone());
+            }
+            if entry.candidate.refresh(client, namespace, settings.candidate.as_ref(), every).await {
+                entry.core.set_candidate(entry.candidate.model.clone());
+            }
+        });
         let check_due = slow_check_due || self.metrics_api != MetricsApi::Foresail;
         let check = async { if check_due { Some(find_metrics_api(client).await) } else { None } };
         if let (_, Some(found)) = join(timeout(PHASE_DEADLINE, refresh), check).await {
@@ -233,7 +240,7 @@ impl Controller {
         }
 
         let now = self.now();
-        for entry in self.roster.entries.values_mut() {
+        for entry in self.roster.entries() {
             entry.pools.iter_mut().for_each(|pool| pool.refresh_replicas(&entry.object.key.namespace, &self.pods));
             entry.find_source(now);
         }
@@ -241,7 +248,7 @@ impl Controller {
 
     async fn follow_engines(&mut self) {
         let (now, slow_check_due) = (self.now(), self.is_slow_check_due());
-        let mut entries: Vec<_> = self.roster.entries.values_mut().collect();
+        let mut entries: Vec<_> = self.roster.entries().collect();
         entries.retain(|entry| {
             let is_due = slow_check_due || entry.found_engine.is_none();
             is_due && entry.source.as_ref().is_some_and(|source| !source.is_engine_stated)
@@ -257,11 +264,12 @@ impl Controller {
         }
     }
 
-    async fn decide(&mut self) {
-        let (at, gpus_due) = (self.now(), self.is_slow_check_due() && !self.roster.entries.is_empty());
-        let mut entries: Vec<_> = self.roster.entries.values_mut().filter(|entry| entry.source.is_some()).collect();
-        entries.sort_by_key(|entry| std::cmp::Reverse(entry.importance()));
-        let sources: Vec<&Source> = entries.iter().filter_map(|entry| entry.source.as_ref()).collect();
+    async fn decide(&mut self) -> Vec<Outcome> {
+        let (at, gpus_due) = (self.now(), self.is_slow_check_due() && !self.roster.services.is_empty());
+        let mut services: Vec<&mut Service> = self.roster.services.values_mut().collect();
+        services.sort_by_key(|service| std::cmp::Reverse(service.importance()));
+        let roles = services.iter().flat_map(|service| &service.roles);
+        let sources: Vec<&Source> = roles.filter_map(|entry| entry.source.as_ref()).collect();
 
         let reread_due = floor_minute(at) > std::mem::replace(&mut self.reread_until, floor_minute(at));
         let reread = async {
@@ -279,35 +287,46 @@ impl Controller {
             self.hardware.gpus = gpus.unwrap_or_default();
         }
 
-        for (entry, mut reading) in entries.into_iter().zip(readings) {
-            let Some(source) = &entry.source else { continue };
-            let _span = debug_span!("scaler", scaler = %entry.object.key).entered();
-            if let Some(recent) = &recent {
-                let has_preset = source.queries.arrivals_per_second.is_none();
-                match has_preset.then(|| recent.demand(source, |minute| entry.backfill.ready_in(minute))) {
-                    Some(Ok(demand)) => entry.core.merge_history(&demand),
-                    _ => entry.backfill.want(at - REREAD),
+        let sharing = Sharing::new(self.control.budgets(), &mut services, &self.pods, &self.hardware);
+        let (mut readings, mut bids) = (readings.into_iter(), Vec::new());
+        for service in &mut services {
+            let _span = debug_span!("scaler", scaler = %service.object.key).entered();
+            let mut upstream = None;
+            for entry in &mut service.roles {
+                let Some(mut reading) = entry.source.as_ref().and_then(|_| readings.next()) else {
+                    upstream = Some(Upstream::UNKNOWN);
+                    continue;
+                };
+                if let Some(recent) = &recent {
+                    entry.take_recent_minutes(recent, at);
+                }
+                reading.settle(&mut entry.carry, at);
+                match entry.observe(at, &reading, &self.hardware, upstream) {
+                    Some(job) => entry.queue_fit(job, &self.fits, &self.options.fitter),
+                    None => entry.awaits_first_fit &= entry.fit_queued,
+                }
+                upstream = Some(entry.core.passed_on());
+                if self.options.steer_scale_down {
+                    entry.rank_departures(&reading, &self.hardware);
+                }
+                let has_leisure = self.histories.waiting() + self.fits.waiting() < BACKLOG;
+                if let Some(job) = entry.begin_history(at, has_leisure) {
+                    let (room, reading) = (self.fits.shorter_than(MOST_WAITING_FITS), job.run(self.prometheus.clone()));
+                    self.histories.add(entry.owner(), room.then(|()| reading));
                 }
             }
-            reading.settle(&mut entry.carry, at);
-            match entry.step(at, &reading, &self.hardware) {
-                Some(job) => entry.queue_fit(job, &self.fits, &self.options.fitter),
-                None => entry.awaits_first_fit &= entry.fit_queued,
-            }
-            if self.options.steer_scale_down {
-                entry.rank_departures(&reading, &self.hardware);
-            }
-            let has_leisure = self.histories.waiting() + self.fits.waiting() < BACKLOG;
-            if let Some(job) = entry.begin_history(at, has_leisure) {
-                let (room, reading) = (self.fits.shorter_than(MOST_WAITING_FITS), job.run(self.prometheus.clone()));
-                self.histories.add(entry.owner(), room.then(|()| reading));
-            }
+            bids.push(service.bid());
         }
+
+        let refused: Vec<&ScalerObject> = self.roster.refused.iter().map(|(object, _)| &**object).collect();
+        let budgets = sharing.arbitrate(&mut services, &mut bids, &refused);
+        services.iter_mut().zip(bids).for_each(|(service, bid)| service.commit(&bid.grants));
+        budgets
     }
 
-    fn take_history(&mut self, uid: &str, read: Result<HistoryRead, QueryError>) {
+    fn take_history(&mut self, id: &str, read: Result<HistoryRead, QueryError>) {
         let now = self.now();
-        let Some(entry) = self.roster.working_or_set_aside(uid) else { return };
+        let Some(entry) = self.roster.working_or_set_aside(id) else { return };
         match &read {
             Ok(HistoryRead { demand, readings }) => {
                 match readings {
@@ -335,9 +354,9 @@ impl Controller {
         entry.backfill.finish(read.err(), now);
     }
 
-    fn take_fit(&mut self, uid: &str, fitted: Option<Fitted>) {
+    fn take_fit(&mut self, id: &str, fitted: Option<Fitted>) {
         self.control.counters.fits.fetch_add(1, Relaxed);
-        let Some(entry) = self.roster.working_or_set_aside(uid) else { return };
+        let Some(entry) = self.roster.working_or_set_aside(id) else { return };
         entry.fit_queued = false;
         if let Some(fitted) = fitted {
             entry.core.install(fitted);

@@ -13,18 +13,18 @@ use tokio::{
     task::JoinSet,
 };
 
-/// The scaler that a job is for.
+/// The scaler, or the role of one, that a job is for.
 #[derive(Clone)]
 pub struct Owner {
-    pub uid: String,
+    pub id: String,
     pub namespace: String,
     pub importance: u32,
 }
 
 struct Jobs<R> {
-    /// By UID.
+    /// By owner.
     waiting: HashMap<String, (Owner, BoxFuture<'static, R>)>,
-    /// By worker, with the UID.
+    /// By worker, with the owner's ID.
     running: HashMap<usize, (String, AbortHandle)>,
     /// By namespace, since the queue was last empty.
     turns_taken: HashMap<String, usize>,
@@ -37,12 +37,12 @@ impl<R> Jobs<R> {
             self.turns_taken.clear();
         }
         let rank = |owner: &&Owner| (self.turns_taken.get(&owner.namespace), Reverse(owner.importance));
-        let uid = self.waiting.values().map(|(owner, _)| owner).min_by_key(rank)?.uid.clone();
-        let (owner, job) = self.waiting.remove(&uid)?;
+        let id = self.waiting.values().map(|(owner, _)| owner).min_by_key(rank)?.id.clone();
+        let (owner, job) = self.waiting.remove(&id)?;
         *self.turns_taken.entry(owner.namespace).or_default() += 1;
         let (job, handle) = abortable(job);
-        self.running.insert(worker, (owner.uid, handle));
-        Some((uid, job))
+        self.running.insert(worker, (owner.id, handle));
+        Some((id, job))
     }
 }
 
@@ -66,12 +66,12 @@ impl<R: Send + 'static> WorkQueue<R> {
             workers.spawn(async move {
                 loop {
                     let next = lock(&jobs).start_next(worker);
-                    let Some((uid, job)) = next else {
+                    let Some((id, job)) = next else {
                         added.notified().await;
                         continue;
                     };
                     if let Ok(result) = job.await {
-                        drop(results.send((uid, result)));
+                        drop(results.send((id, result)));
                     }
                 }
             });
@@ -81,15 +81,15 @@ impl<R: Send + 'static> WorkQueue<R> {
 
     /// Replaces the scaler's waiting job, if it has one.
     pub fn add(&self, owner: Owner, job: impl Future<Output = R> + Send + 'static) {
-        lock(&self.jobs).waiting.insert(owner.uid.clone(), (owner, Box::pin(job)));
+        lock(&self.jobs).waiting.insert(owner.id.clone(), (owner, Box::pin(job)));
         self.added.notify_one();
     }
 
-    /// Drops the jobs, waiting or running, of every UID that is not wanted.
+    /// Drops the jobs, waiting or running, of every owner that is not wanted.
     pub fn retain(&self, is_wanted: impl Fn(&str) -> bool) {
         let mut jobs = lock(&self.jobs);
-        jobs.waiting.retain(|uid, _| is_wanted(uid));
-        for (_, handle) in jobs.running.values().filter(|(uid, _)| !is_wanted(uid)) {
+        jobs.waiting.retain(|id, _| is_wanted(id));
+        for (_, handle) in jobs.running.values().filter(|(id, _)| !is_wanted(id)) {
             handle.abort();
         }
     }
@@ -108,7 +108,7 @@ impl<R: Send + 'static> WorkQueue<R> {
         }
     }
 
-    /// A result, with the UID.
+    /// A result, with its owner's ID.
     pub async fn next(&mut self) -> Option<(String, R)> {
         self.finished.recv().await
     }
@@ -122,15 +122,15 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 mod tests {
     use super::*;
 
-    fn owner(namespace: &str, uid: &str, importance: u32) -> Owner {
-        Owner { uid: uid.to_owned(), namespace: namespace.to_owned(), importance }
+    fn owner(namespace: &str, id: &str, importance: u32) -> Owner {
+        Owner { id: id.to_owned(), namespace: namespace.to_owned(), importance }
     }
 
     #[tokio::test]
     async fn the_most_important_job_goes_first_and_a_newer_one_replaces_its_elder() {
         let mut queue = WorkQueue::new(1);
-        for (uid, importance, result) in [("small", 1, "old"), ("large", 9, "large"), ("small", 1, "new")] {
-            queue.add(owner("serving", uid, importance), async move { result });
+        for (id, importance, result) in [("small", 1, "old"), ("large", 9, "large"), ("small", 1, "new")] {
+            queue.add(owner("serving", id, importance), async move { result });
         }
         assert_eq!(queue.next().await.unwrap().1, "large");
         assert_eq!(queue.next().await.unwrap().1, "new");
@@ -151,13 +151,13 @@ mod tests {
     #[tokio::test]
     async fn a_deleted_scalers_jobs_end_whether_they_run_or_wait() {
         let mut queue = WorkQueue::new(1);
-        for (uid, importance) in [("running", 3), ("waiting", 2)] {
-            queue.add(owner("serving", uid, importance), std::future::pending());
+        for (id, importance) in [("running", 3), ("waiting", 2)] {
+            queue.add(owner("serving", id, importance), std::future::pending());
         }
         queue.add(owner("serving", "kept", 1), async {});
         tokio::task::yield_now().await;
         assert_eq!(queue.waiting(), 2);
-        queue.retain(|uid| uid == "kept");
+        queue.retain(|id| id == "kept");
         assert_eq!(queue.next().await.unwrap().0, "kept");
     }
 }

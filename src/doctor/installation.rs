@@ -9,7 +9,7 @@ use kube::{Api, Client, api::PostParams};
 
 use super::Findings;
 use crate::{
-    cluster::{ClusterError, Key, LEASE, MetricsApi, ScalerObject, Scalers, call, find_metrics_api},
+    cluster::{Budgets, ClusterError, Key, LEASE, MetricsApi, ScalerObject, Scalers, call, find_metrics_api},
     control::is_fault,
     observe::Prometheus,
 };
@@ -33,6 +33,7 @@ pub async fn examine_installation(client: &Client, account: &Key, prometheus: Op
     let api = metrics_api(client, scalers.iter().any(needs_api), &mut findings).await;
     rights(client, account, api == MetricsApi::Foresail, &mut findings).await;
     lease(client, &account.namespace, &mut findings).await;
+    budgets(client, account, &mut findings).await;
     if let Some(prometheus) = prometheus {
         match prometheus.instant("1", Timestamp::now()).await {
             Ok(_) => findings.ok("Prometheus", "it answers"),
@@ -60,6 +61,27 @@ async fn list_scalers(client: &Client, findings: &mut Findings) -> Vec<ScalerObj
     let Some(scalers) = findings.read("CRD", listed) else { return Vec::new() };
     findings.ok("CRD", format!("{} scaler{}", scalers.len(), if scalers.len() == 1 { "" } else { "s" }));
     scalers
+}
+
+/// `serve` takes a budget that it may not read for none, so that an installation from before there were any works.
+async fn budgets(client: &Client, account: &Key, findings: &mut Findings) {
+    let Ok(budgets) = Budgets(client.clone()).list().await else { return };
+    for budget in budgets {
+        let name = &budget.name;
+        if budget.status.observed_generation != Some(budget.generation) {
+            let remedy = format!(
+                "apply the chart's roles again: {account} must list and watch gpubudgets, and update their status"
+            );
+            findings.fault("budget", format!("`serve` has not acted on the present spec of {name}"), remedy);
+        } else if let Some(unmet) = budget.status.conditions.iter().find(|condition| !condition.holds()) {
+            findings.warn("budget", format!("{name}: {}", unmet.reason), &unmet.message);
+        } else {
+            findings.ok(
+                "budget",
+                format!("{name} has granted {} of its {} GPUs", budget.status.granted_gpus, budget.spec.gpus),
+            );
+        }
+    }
 }
 
 pub(super) async fn metrics_api(client: &Client, needed: bool, findings: &mut Findings) -> MetricsApi {

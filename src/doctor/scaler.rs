@@ -1,5 +1,7 @@
 //! One scaler: its status first, then its workloads, then its readings.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use kube::Client;
 
@@ -20,18 +22,27 @@ pub(super) struct Subject<'a> {
 
 pub async fn examine_scaler(client: &Client, object: &ScalerObject, prometheus: Option<&Prometheus>) -> Findings {
     let mut findings = Findings::default();
-    match &object.settings {
-        Ok(settings) => examine(&Subject { client, object, settings }, prometheus, &mut findings).await,
-        Err(error) => findings.fault("spec", error.to_string(), format!("correct {}", error.field)),
+    let whole = match &object.settings {
+        Ok(settings) => Subject { client, object, settings },
+        Err(error) => {
+            findings.fault("spec", error.to_string(), format!("correct {}", error.field));
+            return findings;
+        }
+    };
+    status(&whole, &mut findings);
+    lateness(&whole, &mut findings);
+    schedules(&whole, &mut findings);
+    installation::metrics_api(client, whole.settings.manages_hpa(), &mut findings).await;
+    for (part, settings) in Arc::new(object.clone()).parts().iter().zip(whole.settings.of_each_role()) {
+        if let Some(role) = settings.role_name() {
+            findings.ok("role", format!("the checks that follow are of {role}"));
+        }
+        examine_workloads(&Subject { client, object: part, settings }, prometheus, &mut findings).await;
     }
     findings
 }
 
-async fn examine(scaler: &Subject<'_>, prometheus: Option<&Prometheus>, findings: &mut Findings) {
-    status(scaler, findings);
-    lateness(scaler, findings);
-    schedules(scaler, findings);
-    installation::metrics_api(scaler.client, scaler.settings.manages_hpa(), findings).await;
+async fn examine_workloads(scaler: &Subject<'_>, prometheus: Option<&Prometheus>, findings: &mut Findings) {
     let hpas = hpas_of(scaler, findings).await;
     let mut workloads = Vec::new();
     for pool in &scaler.settings.pools {

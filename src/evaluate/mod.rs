@@ -4,6 +4,8 @@ mod acceptance;
 pub mod backtest;
 mod drill;
 pub mod review;
+mod roles;
+pub mod sharing;
 pub mod spot;
 mod study;
 mod timeline;

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{
-    Acceptance, Drill, Judgement, Moment, Setup, Standing, Timeline,
+    Acceptance, Drill, Judgement, Moment, Setup, Standing, Timeline, roles,
     tuning::{self, Trial},
 };
 use crate::{
     forecast::ModelFile,
     scaler::Decision,
-    simulate::{Blueprint, Conditions, MinuteRecord, Peer, PeerSettings, Rule, Scenario, Simulation, WARM_UP_MINUTES},
-    spec::{ByBound, CapacityType, Mode, Pool, Settings},
+    simulate::{
+        Blueprint, Conditions, MinuteRecord, Peer, PeerSettings, Rule, Scenario, Service, Simulation, WARM_UP_MINUTES,
+        keep_first_pool,
+    },
+    spec::{ByBound, Mode, Objective, Settings},
     units::MINUTE,
 };
 
@@ -30,6 +33,11 @@ pub struct Study {
 impl Study {
     /// `progress` is called after each run, from any thread.
     pub fn compare(&self, scenario: &Scenario, progress: &(impl Fn() + Sync)) -> Acceptance {
+        if !self.settings.roles.is_empty() {
+            let service =
+                Service::new(scenario.clone(), self.settings.clone(), self.blueprint.clone(), self.model.clone());
+            return roles::compare(&service, &self.peers, self.tune, progress);
+        }
         let (mut acceptance, (peers, rival)) =
             rayon::join(|| self.run_foresail(scenario), || self.run_peers(scenario, progress));
         acceptance.standings.extend(peers);
@@ -51,16 +59,10 @@ impl Study {
         (standings.concat(), timelines.into_iter().next())
     }
 
-    /// For the peers, which can scale only one: the first pool's replicas, on demand and at any size.
+    /// For the peers, which can scale only one.
     pub(super) fn on_one_workload(&self) -> Self {
         let mut plain = self.clone();
-        plain.settings.pools = vec![Pool {
-            name: String::new(),
-            capacity_type: CapacityType::OnDemand,
-            max_replicas: self.settings.max_replicas,
-            ..self.settings.pools[0].clone()
-        }];
-        plain.blueprint.pools.truncate(1);
+        keep_first_pool(&mut plain.settings, &mut plain.blueprint);
         plain
     }
 
@@ -114,17 +116,22 @@ impl Study {
 
     /// Runs the whole scenario, and returns the window's record.
     fn record<R: Rule>(&self, scenario: &Scenario, simulation: &mut Simulation<R>) -> Timeline {
-        let mut moments = Vec::with_capacity(scenario.minutes.len());
-        for minute in &scenario.minutes {
-            let record = simulation.run_minute(minute);
-            moments.push(if minute.known { moment(&record, simulation.rule.decision()) } else { Moment::default() });
-        }
-        moments.drain(..WARM_UP_MINUTES);
-        Timeline { start: scenario.window().start, step: MINUTE, objective: self.settings.objective, moments }
+        let run = |minute| moment(&simulation.run_minute(minute), simulation.rule.decision().as_slice());
+        timeline(scenario, self.settings.objective, scenario.minutes.iter().map(run).collect())
     }
 }
 
-fn moment(record: &MinuteRecord, decision: Option<&Decision>) -> Moment {
+/// From a moment for each minute that was run. The warm-up and the trace's gaps are not scored.
+pub(super) fn timeline(scenario: &Scenario, objective: Objective, moments: Vec<Moment>) -> Timeline {
+    let scored = moments.into_iter().zip(&scenario.minutes).skip(WARM_UP_MINUTES);
+    let moments = scored.map(|(moment, minute)| if minute.known { moment } else { Moment::default() }).collect();
+    Timeline { start: scenario.window().start, step: MINUTE, objective, moments }
+}
+
+/// `decisions` has one for each role, from a rule that gives its reasons.
+pub(super) fn moment(record: &MinuteRecord, decisions: &[&Decision]) -> Moment {
+    let decision = decisions.first();
+    let desired = decision.map(|_| decisions.iter().map(|decision| f64::from(decision.desired_replicas)).sum());
     let per_second = |count: u64| Some(count as f64 / 60.0);
     let forecast = decision.and_then(|decision| decision.forecast);
     Moment {
@@ -133,9 +140,9 @@ fn moment(record: &MinuteRecord, decision: Option<&Decision>) -> Moment {
         waiting: Some(record.waiting),
         expected: forecast.map(|term| term.expected_rate),
         planned: forecast.map(|term| term.planned_rate),
-        desired: Some(decision.map_or(record.ready + record.starting, |decision| decision.desired_replicas.into())),
+        desired: Some(desired.unwrap_or(record.ready + record.starting)),
         reason: decision.map(|decision| decision.reason.name().to_owned()),
-        shortage: decision.is_some_and(|decision| decision.shortage.is_some()),
+        shortage: decisions.iter().any(|decision| decision.shortage.is_some()),
         ready: Some(record.ready),
         starting: Some(record.starting),
         billed: per_second(record.totals.replica_seconds),

@@ -56,7 +56,7 @@ impl TrackRecord {
 
     /// A fleet of the replicas that Foresail took these to be. `None` if it knew too little of them.
     pub fn blueprint(&self, settings: &Settings) -> Option<Blueprint> {
-        let DeclaredReplica { concurrency, max_requests_per_second, startup_time } = self.replica;
+        let DeclaredReplica { concurrency, max_requests_per_second, startup_time, .. } = self.replica;
         let is_known = concurrency.is_some() && max_requests_per_second.is_some() && startup_time.is_some();
         is_known.then(|| Blueprint::new(settings, &Overrides { replica: self.replica, ..Overrides::default() }))
     }

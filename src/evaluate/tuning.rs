@@ -1,6 +1,6 @@
 //! Tuning a peer with hindsight: the cheapest settings that meet the objective on the very window it is scored on.
 
-use std::ops::RangeInclusive;
+use std::{cmp::Ordering, ops::RangeInclusive};
 
 use super::Outcome;
 use crate::simulate::PeerSettings;
@@ -51,11 +51,13 @@ pub(super) fn search(
 
 /// The cheapest run that met the objective, or else the least late.
 pub(super) fn best(trials: &[Trial], allowed: f64) -> Trial {
-    let miss = |trial: &Trial| trial.outcome.late_share().unwrap_or(0.0).max(allowed);
-    let order = |a: &&Trial, b: &&Trial| {
-        miss(a).total_cmp(&miss(b)).then(a.outcome.replica_hours.total_cmp(&b.outcome.replica_hours))
-    };
-    *trials.iter().min_by(order).expect("a search starts from one run")
+    *trials.iter().min_by(|a, b| order(a.outcome, b.outcome, allowed)).expect("a search starts from one run")
+}
+
+/// The better one is the lesser.
+pub(super) fn order(a: Outcome, b: Outcome, allowed: f64) -> Ordering {
+    let miss = |outcome: Outcome| outcome.late_share().unwrap_or(0.0).max(allowed);
+    miss(a).total_cmp(&miss(b)).then(a.replica_hours.total_cmp(&b.replica_hours))
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
 //! Users' files.
 
+mod budget;
 pub mod cost;
 mod demand;
 mod forecasts;
+mod manifest;
 mod model;
 mod requests;
 mod scaler;
@@ -13,11 +15,12 @@ mod write;
 
 use std::path::{Path, PathBuf};
 
+pub use budget::{read_budget, read_flag_lists};
 pub use demand::{DemandFile, DemandOptions, Duplicates, LONGEST_STEP, Unit, Values, read_demand, read_demand_if_any};
 pub use forecasts::{read_forecasts, write_forecasts};
 pub use model::read_model;
 pub use requests::read_lengths;
-pub use scaler::{ScalerFile, read_scaler};
+pub use scaler::{ScalerFile, read_scaler, read_scaler_without_roles};
 pub use text::{read_bytes, read_text};
 pub use write::{write_atomically, write_atomically_with};
 

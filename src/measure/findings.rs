@@ -16,6 +16,8 @@ pub enum Doubt {
     RateSpike { read: Rate, supported: Rate },
     /// Requests are shown in flight, though none has come or gone for far longer than one takes.
     FrozenGauges { running: f64, waiting: f64 },
+    /// An earlier role is holding requests back, so fewer arrive than this role has to be ready for.
+    HeldBack { read: Rate, demand: Rate },
 }
 
 impl Doubt {
@@ -24,6 +26,7 @@ impl Doubt {
             Self::Impossible { .. } => "Impossible",
             Self::RateSpike { .. } => "RateSpike",
             Self::FrozenGauges { .. } => "FrozenGauges",
+            Self::HeldBack { .. } => "HeldBack",
         }
     }
 }
@@ -41,6 +44,12 @@ impl fmt::Display for Doubt {
             Self::FrozenGauges { running, waiting } => {
                 write!(formatter, "{running:.0} running and {waiting:.0} waiting were read, but nothing comes or goes")
             }
+            Self::HeldBack { read, demand } => write!(
+                formatter,
+                "{} requests a second arrived, but {} would if an earlier role kept up",
+                significant(read.0, 3),
+                significant(demand.0, 3)
+            ),
         }
     }
 }

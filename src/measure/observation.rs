@@ -15,6 +15,21 @@ pub struct Observation {
     pub history_pending: bool,
     /// A plain target is one pool.
     pub pools: Vec<PoolObservation>,
+    /// Set for a role that gets its requests from another.
+    pub upstream: Option<Upstream>,
+}
+
+/// What the roles before one role pass on to it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Upstream {
+    /// The requests that arrive at the first role.
+    pub entering_per_second: Option<f64>,
+    /// One of them takes in more than it passes on, or cannot be read.
+    pub is_holding_back: bool,
+}
+
+impl Upstream {
+    pub const UNKNOWN: Self = Self { entering_per_second: None, is_holding_back: true };
 }
 
 /// The whole service, with rates over about the last minute.

@@ -61,6 +61,10 @@ impl Believed {
         self.doubts.iter().any(|doubt| matches!(doubt, Doubt::RateSpike { .. }))
     }
 
+    pub fn is_held_back(&self) -> bool {
+        self.doubts.iter().any(|doubt| matches!(doubt, Doubt::HeldBack { .. }))
+    }
+
     pub fn has_frozen_gauges(&self) -> bool {
         self.doubts.iter().any(|doubt| matches!(doubt, Doubt::FrozenGauges { .. }))
     }

@@ -16,11 +16,13 @@ pub async fn read_track_record(
     prometheus: &Prometheus,
     namespace: &str,
     scaler: &str,
+    role: Option<&str>,
     objective: Objective,
     window: Range<Timestamp>,
 ) -> Result<TrackRecord, QueryError> {
     let in_cluster = prometheus.label_names.in_cluster();
-    let labels = format!("{in_cluster}scaler_namespace={},scaler={}", quote(namespace), quote(scaler));
+    let of_role = role.map_or(String::new(), |role| format!(",role={}", quote(role)));
+    let labels = format!("{in_cluster}scaler_namespace={},scaler={}{of_role}", quote(namespace), quote(scaler));
     let gauges = Gauges { prometheus, labels, window };
     let decisions = gauges.decisions().await?;
     let traffic = gauges.traffic(&decisions).await?;
@@ -142,6 +144,7 @@ impl Gauges<'_> {
             concurrency: concurrency.map(|concurrency| (concurrency.round() as u32).max(1)),
             max_requests_per_second: capacity.filter(|capacity| *capacity > 0.0),
             startup_time: startup.and_then(|seconds| SignedDuration::try_from_secs_f64(seconds).ok()),
+            ..DeclaredReplica::default()
         })
     }
 

@@ -49,7 +49,7 @@ pub async fn read_usage(prometheus: &Prometheus, since: SignedDuration) -> Resul
     let mut pools = Pools::new();
     for measure in Measure::ALL {
         // Every replica of serve reports the same.
-        let labels = "scaler_namespace, scaler, pool, capacity_type, team, gpu_model";
+        let labels = "scaler_namespace, scaler, role, pool, capacity_type, team, gpu_model";
         let series = format!("{}{{{}}}", gauge(measure), prometheus.label_names.in_cluster());
         let query = format!("max by ({labels}) (avg_over_time({series}[{}]))", format_duration(STEP));
         let mut from = start;
@@ -75,7 +75,11 @@ fn add(pools: &mut Pools, measure: Measure, start: Timestamp, column: &Column) {
     let scaler = format!("{}/{}", column.label("scaler_namespace"), column.label("scaler"));
     // Requests are the scaler's, and are kept with its first pool.
     let first_pool = pools.keys().find(|key| measure == Measure::RequestsPerSecond && key.0 == scaler).cloned();
-    let key = first_pool.unwrap_or_else(|| (scaler, column.label("pool").to_owned()));
+    let pool = match [column.label("role"), column.label("pool")] {
+        ["", pool] => pool.to_owned(),
+        [role, pool] => format!("{role}.{pool}"),
+    };
+    let key = first_pool.unwrap_or((scaler, pool));
     let (id, usage) = pools.entry(key.clone()).or_default();
     (id.scaler, id.pool) = key;
     id.capacity_type = CapacityType::from_label(column.label("capacity_type")).or(id.capacity_type);

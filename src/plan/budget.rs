@@ -117,12 +117,18 @@ impl ErrorBudget {
         Savings { days, may_probe: now.traffic.arrivals_per_second.is_some_and(pays_for) }
     }
 
+    /// The share of requests that have missed one bound, if that is known.
+    pub fn missed_share(&self, bound: Bound) -> Option<f64> {
+        let account = self.accounts[bound];
+        (account.requests >= 1.0).then(|| (account.misses / account.requests).min(1.0))
+    }
+
     /// `None` unless every bound is known, since any of them may be the worst.
     pub fn lateness(&self, objective: Objective) -> Option<Lateness> {
         let of_bound = |(bound, _)| {
             let account: Account = self.accounts[bound];
             Some(Lateness {
-                share: (account.requests >= 1.0).then(|| (account.misses / account.requests).min(1.0))?,
+                share: self.missed_share(bound)?,
                 bound,
                 window: SignedDuration::from_secs(account.seconds as i64),
                 measured_at: account.measured_at?,

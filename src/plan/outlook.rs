@@ -35,6 +35,11 @@ impl Estimate {
         (self.p90_root - self.median_root).max(tuning::NARROWEST_SPREAD)
     }
 
+    /// With this much more on its roots.
+    pub fn raised(self, rise: f64) -> Self {
+        Self { median_root: self.median_root + rise, p90_root: self.p90_root + rise }
+    }
+
     fn join(self, other: Self, by: impl Fn(f64, f64) -> f64) -> Self {
         Self { median_root: by(self.median_root, other.median_root), p90_root: by(self.p90_root, other.p90_root) }
     }
@@ -82,6 +87,12 @@ impl Target {
         let median = estimate.median();
         Self { to_order: estimate, to_keep: estimate, peak: median, peak_at: now }
     }
+
+    pub fn raised(self, rise: f64) -> Self {
+        let to_order = self.to_order.raised(rise);
+        let peak = if rise > 0.0 { self.peak.max(to_order.median()) } else { self.peak };
+        Self { to_order, to_keep: self.to_keep.join(to_order, f64::max), peak, ..self }
+    }
 }
 
 impl Outlook {
@@ -98,6 +109,16 @@ impl Outlook {
     /// `None` once the forecast has run out.
     pub(super) fn at(&self, time: Timestamp) -> Option<Estimate> {
         self.steps.get(self.index_of(time)).copied()
+    }
+
+    /// By how much the root of the median's peak is higher when `further`, or else all the rest, is looked at beyond `ahead`.
+    pub(super) fn rise(&self, now: Timestamp, ahead: SignedDuration, further: Option<SignedDuration>) -> f64 {
+        let peak_until = |last: usize| {
+            let steps = self.steps.iter().take(last.saturating_add(1)).skip(self.index_of(now));
+            steps.map(|step| step.median_root).fold(0.0, f64::max)
+        };
+        let last = further.map_or(usize::MAX, |further| self.index_of(now + ahead + further));
+        peak_until(last) - peak_until(self.index_of(now + ahead))
     }
 
     fn target(&self, now: Timestamp, lead_time: LeadTime) -> Option<Target> {

@@ -1,9 +1,9 @@
 //! Puts the terms together.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Basis, Calibration, ErrorBudget, ForecastTerm, Hold, Plan, QueueTerm, Situation, Supply,
+    Basis, Calibration, ErrorBudget, ForecastTerm, Hold, Plan, Prospect, QueueTerm, Situation, Supply,
     budget::aim,
     calibration::Terms,
     outlook::{Estimate, Smoother, Target},
@@ -59,21 +59,20 @@ impl Planner {
             _ => (floor, held),
         };
 
-        let firm = floor.max(queue.map_or(0, |term| term.size));
         let risk =
             target.zip(now.supply.as_ref()).map(|(target, supply)| Risk::new(supply, target.to_keep, target.peak));
-        let margin = risk.map(|risk| (firm.max(risk.least)..units).map(|units| risk.spared_after(units)).collect());
         let backlog =
             now.supply.zip(now.traffic.waiting).map(|(supply, waiting)| supply.request * waiting / tuning::DRAIN_TIME);
+        let load = self.queue.load().map(|load| load + backlog.unwrap_or_default());
         Plan {
             units,
             basis,
             needed: largest.map_or(0, |(needed, _)| needed),
             forecast,
             queue,
-            margin: margin.unwrap_or_default(),
+            prospect: self.prospect(now, target, price),
             price: price.zip(risk).map(|(price, risk)| price * risk.weight),
-            load: self.queue.load().map(|load| load + backlog.unwrap_or_default()),
+            load,
         }
     }
 
@@ -142,6 +141,29 @@ impl Planner {
             planned_rate: supply.rate(planned).0,
             peak_at: target.peak_at,
         }
+    }
+
+    fn prospect(&self, now: &Situation, target: Option<Target>, price: Option<f64>) -> Option<Prospect> {
+        let (notice, supply) = now.notice.zip(now.supply)?;
+        let present = self.queue.load().or(now.load()).unwrap_or_default();
+        let Some((target, outlook)) = target.zip(now.outlook) else {
+            return Some(Prospect {
+                units_soon: 0,
+                units_in_horizon: 0,
+                load: Estimate::new(present, present),
+                supply,
+            });
+        };
+        let after =
+            |wait: Option<SignedDuration>| target.raised(outlook.rise(now.at, now.lead_time.ready_after(), wait));
+        let [soon, in_horizon] = [Some(notice), None].map(after);
+        let unforeseen = (present.0.sqrt() - soon.to_order.median_root).max(0.0);
+        Some(Prospect {
+            units_soon: self.forecast_term(now, &supply, &soon, price).size,
+            units_in_horizon: self.forecast_term(now, &supply, &in_horizon, price).size,
+            load: soon.to_order.raised(unforeseen),
+            supply,
+        })
     }
 
     fn units_for(&self, now: &Situation, supply: &Supply, target: &Target, price: Option<f64>) -> u32 {

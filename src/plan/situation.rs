@@ -1,6 +1,6 @@
 //! Everything that one plan is made from.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{LeadTime, Outlook, Supply};
 use crate::{
@@ -33,6 +33,8 @@ pub struct Situation<'a> {
     pub slots: Option<f64>,
     pub objective: Objective,
     pub lead_time: LeadTime,
+    /// Set where GPUs are shared: how long those who have them may take to give them up.
+    pub notice: Option<SignedDuration>,
     pub outlook: Option<&'a Outlook>,
     /// The highest load in the history, and its mean rate.
     pub record: Work,

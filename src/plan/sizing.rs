@@ -44,11 +44,6 @@ impl<'a> Risk<'a> {
         self.supply.knees(units).map(share).fold(0.0, f64::max)
     }
 
-    /// The lateness that one more unit spares, in units' worth of requests.
-    pub fn spared_after(&self, units: u32) -> f64 {
-        self.weight * (self.late_share(units) - self.late_share(units + 1))
-    }
-
     fn is_enough(&self, units: u32, price: f64) -> bool {
         let share = self.late_share(units);
         share < 0.5 && price * self.weight * (share - self.late_share(units + 1)) < 1.0

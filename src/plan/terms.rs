@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Hold;
+use super::{Hold, Prospect};
 use crate::units::{Replicas, Work};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -13,8 +13,8 @@ pub struct Plan {
     pub needed: u32,
     pub forecast: Option<ForecastTerm<u32>>,
     pub queue: Option<QueueTerm<u32>>,
-    /// The last units of the plan, which are margin, each with the lateness that it spares.
-    pub margin: Vec<f64>,
+    /// `None` unless the situation has a notice, and a replica's capacity is known.
+    pub prospect: Option<Prospect>,
     /// The units that it would be worth running now to lower the share of late requests by 1.
     pub price: Option<f64>,
     /// The load that is on the fleet now, its backlog included.

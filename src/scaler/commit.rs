@@ -13,7 +13,7 @@ use super::{
     state::Tick,
 };
 use crate::{
-    allocate::{Allocation, Allocator, Need, PoolFacts, replicas_to_hold},
+    allocate::{Allocation, Allocator, Cut, Grant, Need, PoolFacts, replicas_to_hold},
     measure::Futility,
     plan::{Basis, Lateness, Timetable, whole_units},
     spec::{CapacityType, Mode, Schedule, Settings, SpotLimits},
@@ -23,6 +23,8 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub(super) struct Placement {
     pub allocator: Allocator,
+    /// The replicas that the last decision had to have whatever the load.
+    pub floor: Replicas,
     timetable: Timetable,
     /// `None` makes the next plan start from the fleet as it is.
     last: Option<Decided>,
@@ -75,7 +77,8 @@ impl Placement {
     pub fn decide(
         &mut self,
         tick: &Tick,
-        granted: Work,
+        planned_units: u32,
+        grant: &Grant,
         role: &mut Role,
         settings: &Settings,
         lateness: Option<Lateness>,
@@ -87,7 +90,7 @@ impl Placement {
         let replicas_in =
             |units: u32| Replicas(replicas_to_hold(unit * f64::from(units), &facts, settings.max_replicas));
 
-        let (units, mut count) = planned_count(tick, whole_units(granted / unit), settings, replicas_in);
+        let (units, mut count) = planned_count(tick, planned_units, settings, replicas_in);
         let planned = count.replicas;
         let not_starting = || facts.iter().map(|pool| pool.ready + pool.stuck).sum();
         let standing = Standing {
@@ -98,19 +101,29 @@ impl Placement {
             }),
         };
         let range = limits::apply(&mut count, standing, settings);
+        let kept = if settings.controls.no_scale_down { standing.asked } else { Replicas(0) };
+        self.floor = kept.max(*range.start());
 
         // Every replica holds a unit at least.
         let need = need(tick, unit * f64::from(units.max(range.start().0)), &range, role, settings);
-        let allocation = self.allocator.allocate(&need, &facts);
+        let allocation = self.allocator.allocate(&need, &as_granted(&facts, grant));
         let forgotten = smoothing(believed.elapsed, 86_400.0);
         self.late_by_interruptions.add(allocation.late_share * need.load.0, need.load.0, forgotten);
-        let counts = counts(tick, &allocation, role, settings, *range.end());
+        let mut counts = counts(tick, &allocation, role, settings, *range.end());
+        counts.iter_mut().enumerate().for_each(|(pool, count)| *count = grant.most_replicas(pool).min(*count));
+        let desired_replicas = Replicas(counts.iter().sum());
+        // A pause goes on asking for what a budget has taken from it.
+        let to_keep = if settings.controls.paused && grant.cut().is_some() { count.replicas } else { desired_replicas };
 
         let is_capped = count.reason == Reason::MaxReplicas && replicas_in(plan.needed) > count.replicas;
         let is_uncovered = settings.mode == Mode::Active && allocation.shortfall > Work::ZERO;
         let shortage = role.pools.iter().find_map(PoolState::shortage).filter(|_| is_uncovered);
-        let shortage = shortage.or(is_capped.then_some(Shortage::MaxReplicas));
-        let desired_replicas = Replicas(counts.iter().sum());
+        let is_cut = grant.cut() == Some(Cut::Budget) && desired_replicas < count.replicas;
+        let shortage = shortage.or(is_cut.then_some(Shortage::Budget)).or(is_capped.then_some(Shortage::MaxReplicas));
+        if let Some(cut) = grant.cut() {
+            let reason = if cut == Cut::Budget { Reason::Budget } else { Reason::OtherRole };
+            count.set(desired_replicas.min(count.replicas), reason);
+        }
 
         // A guess made without seeing the fleet must not become the size to hold.
         if self.last.is_some() || role.pools.iter().all(|pool| pool.ready.is_some()) || believed.is_complete() {
@@ -120,7 +133,7 @@ impl Placement {
                 Ordering::Greater => units.max(count.replicas.0),
                 Ordering::Equal => units,
             };
-            self.last = Some(Decided { at: believed.at, replicas: desired_replicas, units });
+            self.last = Some(Decided { at: believed.at, replicas: to_keep, units });
             self.shortage = shortage;
             role.pools.iter_mut().zip(&counts).for_each(|(pool, count)| pool.asked = Some(*count));
         }
@@ -162,26 +175,21 @@ impl Placement {
 }
 
 /// The units to place, and their count from the larger term on, before any limit.
-fn planned_count(
-    tick: &Tick,
-    granted: u32,
-    settings: &Settings,
-    replicas_in: impl Fn(u32) -> Replicas,
-) -> (u32, Count) {
+fn planned_count(tick: &Tick, units: u32, settings: &Settings, replicas_in: impl Fn(u32) -> Replicas) -> (u32, Count) {
     let plan = &tick.plan;
     let by_forecast = plan.forecast.is_some_and(|term| term.size == plan.needed);
     let mut count = Count::new(replicas_in(plan.needed), if by_forecast { Reason::Forecast } else { Reason::Queue });
     match plan.basis {
-        Basis::Forecast | Basis::Queue => count.replicas = replicas_in(granted),
-        Basis::Held(_) => count.set(replicas_in(granted), Reason::ScaleDownDelay),
-        Basis::NoData => count.set(replicas_in(granted), Reason::NoData),
+        Basis::Forecast | Basis::Queue => count.replicas = replicas_in(units),
+        Basis::Held(_) => count.set(replicas_in(units), Reason::ScaleDownDelay),
+        Basis::NoData => count.set(replicas_in(units), Reason::NoData),
     }
     let is_unbalanced = settings.mode == Mode::Active && matches!(tick.futility, Some(Futility::Unbalanced { .. }));
-    if is_unbalanced && granted > tick.size {
+    if is_unbalanced && units > tick.size {
         count.set(replicas_in(tick.size), Reason::ScalingIneffective);
         return (tick.size, count);
     }
-    (granted, count)
+    (units, count)
 }
 
 fn batches_to_reach(schedule: &Schedule, needed: Replicas, settings: &Settings) -> i32 {
@@ -213,6 +221,15 @@ fn facts<'a>(role: &Role, appraisal: &Appraisal, settings: &'a Settings) -> Vec<
         }
     };
     (0..role.pools.len()).map(of_pool).collect()
+}
+
+/// What one pool is refused then goes to the others.
+fn as_granted<'a>(facts: &[PoolFacts<'a>], grant: &Grant) -> Vec<PoolFacts<'a>> {
+    let limited = |(index, pool): (usize, &PoolFacts<'a>)| PoolFacts {
+        max_replicas: pool.max_replicas.min(grant.most_replicas(index)),
+        ..*pool
+    };
+    facts.iter().enumerate().map(limited).collect()
 }
 
 fn need(tick: &Tick, capacity: Work, range: &RangeInclusive<Replicas>, role: &Role, settings: &Settings) -> Need {

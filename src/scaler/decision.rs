@@ -81,6 +81,10 @@ pub enum Reason {
     Pinned,
     /// More replicas would not help, so none is ordered.
     ScalingIneffective,
+    /// A `GpuBudget` grants less than it wants.
+    Budget,
+    /// Another role is short of replicas, so more of this one would serve no more requests.
+    OtherRole,
     /// Only in an adjustment: a spot spare, cover for a move between pools, or stand-ins for sick and broken replicas.
     Placement,
 }
@@ -100,6 +104,8 @@ impl Reason {
             Self::Paused => "Paused",
             Self::Pinned => "Pinned",
             Self::ScalingIneffective => "ScalingIneffective",
+            Self::Budget => "Budget",
+            Self::OtherRole => "OtherRole",
             Self::Placement => "Placement",
         }
     }
@@ -108,6 +114,7 @@ impl Reason {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortage {
     MaxReplicas,
+    Budget,
     /// This many replicas find no GPU.
     Unschedulable(u32),
     /// This many replicas fail to start, or are far overdue.

@@ -129,7 +129,7 @@ impl DemandModel {
 
     /// With `is_lower_bound`, capacity was the limit on what could be counted.
     pub fn record(&mut self, believed: &Believed, is_lower_bound: bool, meter: &LengthMeter) {
-        if believed.doubts_the_rate() {
+        if believed.doubts_the_rate() || believed.is_held_back() {
             self.history.doubt(believed.at);
         }
         let rate =
@@ -146,11 +146,11 @@ impl DemandModel {
     }
 
     /// Forecasts again if there is anything new to forecast from.
-    pub fn update(&mut self, pricing: &Pricing, lead_time: LeadTime) -> Option<Update> {
+    pub fn update(&mut self, pricing: &Pricing, lead_time: LeadTime, notice: Option<SignedDuration>) -> Option<Update> {
         if !std::mem::take(&mut self.is_due) {
             return None;
         }
-        self.stretch_horizon(lead_time);
+        self.stretch_horizon(LeadTime { startup: lead_time.startup + notice.unwrap_or_default(), ..lead_time });
         let window = self.service_minutes(pricing);
         let work = trailing_mean(self.priced(pricing), window);
         self.record = Work(work.highest());

@@ -26,6 +26,8 @@ impl Decision {
             }
             Reason::NoScaleDown => format!("Keeping {count} because of {NO_SCALE_DOWN}{demand}."),
             Reason::ScalingIneffective => format!("Holding {count}, since more would get no traffic{demand}."),
+            Reason::Budget => format!("Limited to {count} by its GpuBudget{demand}."),
+            Reason::OtherRole => format!("Limited to {count}, since another role could not keep up with more{demand}."),
             Reason::Placement => format!("{count}, with those that cover for others{demand}."),
             Reason::Paused => format!("Paused at {count} by {PAUSED}{demand}."),
             Reason::Pinned => format!("Pinned to {count} by {PINNED_REPLICAS}{demand}."),

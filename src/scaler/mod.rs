@@ -2,6 +2,7 @@
 
 mod appraisal;
 mod capacity_watch;
+mod chain;
 mod checkpoint;
 mod commit;
 mod decision;
@@ -19,10 +20,10 @@ mod state;
 mod totals;
 mod work;
 
+pub use chain::share_objective;
 pub use checkpoint::Checkpoint;
 pub use decision::*;
 pub use demand::{FitJob, Fitted};
 pub use offline::Offline;
-pub use proposal::{Grant, Proposal, Step};
 pub use state::Scaler;
 pub use work::work_of;

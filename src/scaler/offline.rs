@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Decision, FitJob, Fitted, Grant, Scaler};
-use crate::measure::Observation;
+use super::{Decision, FitJob, Fitted, Scaler};
+use crate::{allocate::Grant, measure::Observation};
 
 /// About what a fit takes to come back in `serve`.
 const FIT_DELAY: SignedDuration = SignedDuration::from_secs(60);
@@ -27,8 +27,14 @@ impl Offline {
         &mut self.scaler
     }
 
-    /// The first fit counts at once, and each later one a minute after it was asked for.
+    /// A whole tick of a scaler that gets all that it wants.
     pub fn step(&mut self, observation: &Observation) -> Decision {
+        self.observe(observation);
+        self.scaler.commit(&Grant::default())
+    }
+
+    /// The first fit counts at once, and each later one a minute after it was asked for.
+    pub fn observe(&mut self, observation: &Observation) {
         for (_, fitted) in self.pending.extract_if(.., |(due, _)| *due <= observation.at) {
             self.scaler.install(fitted);
         }
@@ -40,7 +46,6 @@ impl Offline {
             fitted = self.scaler.update_forecast(&sensed.appraisal).map(FitJob::run);
         }
         self.pending.extend(fitted.map(|fitted| (observation.at + FIT_DELAY, fitted)));
-        self.scaler.plan(sensed);
-        self.scaler.commit(&Grant::in_full(&self.scaler.propose()))
+        self.scaler.plan(sensed, observation);
     }
 }

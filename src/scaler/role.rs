@@ -82,10 +82,10 @@ impl Role {
         observation: &Observation,
         believed: &Believed,
         appraisal: &Appraisal,
-        objective: Objective,
+        settings: &Settings,
     ) {
         let elapsed = believed.elapsed;
-        let supply = self.supply(appraisal, objective);
+        let supply = self.supply(appraisal, settings.objective);
         let service_seconds = supply.map_or(0.0, |supply| supply.service_seconds);
         if elapsed <= 0.0 {
             return;
@@ -94,11 +94,11 @@ impl Role {
         let lengths = self.lengths();
         let counts_tokens = observation.replicas().any(|replica| replica.output_tokens_per_second > Some(0.0));
         let is_read_by_replica = observation.replicas().any(|replica| replica.completed_per_second.is_some());
-        for (pool, seen) in self.pools.iter_mut().zip(&observation.pools) {
+        for ((pool, seen), spec) in self.pools.iter_mut().zip(&observation.pools).zip(&settings.pools) {
             pool.cost.follow_revision(seen.revision.as_ref());
             // Lengths are not known until a request has ended.
             if is_read_by_replica && (lengths.is_some() || !counts_tokens) {
-                pool.cost.record_replicas(&seen.replicas, lengths, elapsed);
+                pool.cost.record_replicas(&seen.replicas, &spec.replica, lengths, elapsed);
             }
         }
         let Some(ready) = observation.ready().filter(|_| believed.is_complete()) else { return };

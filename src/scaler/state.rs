@@ -5,8 +5,9 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    CapacityChange, Decision, FitJob, Fitted, Grant, Proposal, Step,
+    CapacityChange, Decision, FitJob, Fitted, Shortage,
     appraisal::Appraisal,
+    chain::Link,
     commit::{Decided, Placement},
     demand::DemandModel,
     pool::PoolState,
@@ -14,24 +15,30 @@ use super::{
     shadow::Shadow,
 };
 use crate::{
+    allocate::Grant,
     forecast::{Forecast, Health, ModelFile, Quantiles},
     measure::{Believed, Futility, Observation, Savings, Validator},
     plan::{Calibration, ErrorBudget, FleetState, Hold, LeadTime, Outlook, Plan, Planner, Situation, whole_units},
-    spec::{Bound, ByBound, Mode, Settings},
-    units::{Demand, MINUTE, Series, Work},
+    spec::{Bound, ByBound, Mode, Objective, Settings},
+    units::{Demand, Gpus, MINUTE, Series, Work},
 };
 
 /// A decision of another process that is older than this has had time to show in the fleet.
 const INHERITED_FOR: SignedDuration = SignedDuration::from_mins(15);
 
 pub struct Scaler {
+    /// As they were given, except that a role's objective follows its part of the service's.
     pub(super) settings: Settings,
+    stated_objective: Objective,
     demand: DemandModel,
     pub(super) planner: Planner,
     pub(super) role: Role,
     pub(super) placement: Placement,
     validator: Validator,
     shadow: Shadow,
+    pub(super) link: Link,
+    pub(super) gpus_per_replica: f64,
+    notice: Option<SignedDuration>,
     /// The last observation's plan, until the next.
     pub(super) tick: Option<Tick>,
 }
@@ -66,13 +73,20 @@ impl Scaler {
             placement: Placement::default(),
             validator: Validator::default(),
             shadow: Shadow::default(),
+            link: Link::default(),
+            gpus_per_replica: settings.pools[0].replica.gpus.unwrap_or(1.0),
+            notice: settings.role.as_ref().map(|_| SignedDuration::ZERO),
             tick: None,
+            stated_objective: settings.objective,
             settings,
         }
     }
 
     /// Keeps all that the new settings leave valid. Cheap when nothing has changed.
-    pub fn configure(&mut self, settings: Settings) {
+    pub fn configure(&mut self, mut settings: Settings) {
+        if std::mem::replace(&mut self.stated_objective, settings.objective) == settings.objective {
+            settings.objective = self.settings.objective;
+        }
         if settings == self.settings {
             return;
         }
@@ -114,6 +128,16 @@ impl Scaler {
         &self.settings
     }
 
+    /// Says whether its GPUs are shared, and if so how long others may take to give them up.
+    pub fn set_notice(&mut self, notice: Option<SignedDuration>) {
+        // Roles share with each other, at no notice.
+        self.notice = notice.or(self.settings.role.as_ref().map(|_| SignedDuration::ZERO));
+    }
+
+    pub fn set_gpus_per_replica(&mut self, gpus: Gpus) {
+        self.gpus_per_replica = gpus.0;
+    }
+
     /// Takes demand from the store: days of it at the start, then the last minutes again for late samples.
     pub fn merge_history(&mut self, demand: &Demand) {
         self.demand.merge(demand);
@@ -152,31 +176,21 @@ impl Scaler {
     pub fn observe(&mut self, observation: &Observation) -> Option<FitJob> {
         let sensed = self.sense(observation);
         let job = self.update_forecast(&sensed.appraisal);
-        self.plan(sensed);
+        self.plan(sensed, observation);
         job
     }
 
-    /// The capacity that the last observation calls for.
-    pub fn propose(&self) -> Proposal {
-        let Some(Tick { sensed, plan, .. }) = &self.tick else { return Proposal::default() };
-        let unit = sensed.appraisal.unit();
-        Proposal {
-            floor: unit * f64::from(plan.units - plan.margin.len() as u32),
-            steps: plan.margin.iter().map(|spared| Step { capacity: unit, spares: unit * *spared }).collect(),
-        }
-    }
-
-    /// Places the capacity granted on the pools. It must follow [`Self::observe`].
+    /// Places the plan on the pools, as far as `grant` allows. It must follow [`Self::observe`].
     pub fn commit(&mut self, grant: &Grant) -> Decision {
         let tick = self.tick.as_ref().expect("a commit follows an observation");
         let lateness = self.planner.budget.lateness(self.settings.objective);
-        self.placement.decide(tick, grant.capacity, &mut self.role, &self.settings, lateness)
+        self.placement.decide(tick, tick.plan.units, grant, &mut self.role, &self.settings, lateness)
     }
 
     /// A whole tick of a scaler that gets all that it wants.
     pub fn step(&mut self, observation: &Observation) -> (Decision, Option<FitJob>) {
         let job = self.observe(observation);
-        (self.commit(&Grant::in_full(&self.propose())), job)
+        (self.commit(&Grant::default()), job)
     }
 
     /// What was fitted for history or settings that have since changed is dropped.
@@ -212,9 +226,13 @@ impl Scaler {
 
     pub(super) fn sense(&mut self, observation: &Observation) -> Sensed {
         let savings = self.planner.savings();
-        let (believed, capacity_changes) =
+        let (mut believed, capacity_changes) =
             learn(&mut self.role, &mut self.validator, observation, &self.settings, &self.demand, savings);
         self.role.observe_pools(observation, &self.settings, believed.is_complete());
+        // Only now, since the models must learn from the load that the replicas really had.
+        if let Some(upstream) = observation.upstream {
+            self.link.inflow.correct(upstream, &mut believed);
+        }
 
         let is_short =
             self.placement.shortage().is_some() && believed.traffic.waiting.is_some_and(|waiting| waiting >= 1.0);
@@ -231,23 +249,29 @@ impl Scaler {
     }
 
     pub(super) fn update_forecast(&mut self, appraisal: &Appraisal) -> Option<FitJob> {
-        let update = self.demand.update(&appraisal.pricing, self.lead_time(appraisal))?;
+        let update = self.demand.update(&appraisal.pricing, self.lead_time(appraisal), self.notice)?;
         if let Some((start, work)) = update.last_minute {
             self.planner.calibration.close_minute(start, work);
         }
         update.job
     }
 
-    pub(super) fn plan(&mut self, sensed: Sensed) {
+    pub(super) fn is_loading(&self, sensed: &Sensed) -> bool {
+        sensed.history_pending || self.demand.awaits_first_fit(sensed.believed.at)
+    }
+
+    pub(super) fn plan(&mut self, sensed: Sensed, observation: &Observation) {
         let Sensed { believed, appraisal, .. } = &sensed;
         let (settings, at) = (&self.settings, believed.at);
-        if sensed.history_pending || self.demand.awaits_first_fit(at) {
+        if self.is_loading(&sensed) {
             self.planner.hold(at + MINUTE, Hold::Loading);
         }
         let is_active = settings.mode == Mode::Active;
         let futility = self.role.futility(believed, settings.objective);
         let is_by_hand = settings.controls.paused || settings.controls.pinned_replicas.is_some();
         let is_unbalanced = is_active && matches!(futility, Some(Futility::Unbalanced { .. }));
+        // What is missed while a budget is short can be made up for with a wider margin while it is not.
+        let can_grow = self.placement.shortage().is_none_or(|shortage| shortage == Shortage::Budget);
         let outlook = self.demand.forecast().map(Outlook::of).filter(|outlook| outlook.covers(at));
         let size = self.placement.held_units().unwrap_or_else(|| self.units_to_start_from(appraisal, at));
 
@@ -256,7 +280,7 @@ impl Scaler {
             elapsed: believed.elapsed,
             traffic: believed.traffic,
             is_complete: believed.is_complete(),
-            is_steered: !is_by_hand && !is_unbalanced && self.placement.shortage().is_none(),
+            is_steered: !is_by_hand && !is_unbalanced && can_grow,
             is_projected: false,
             queueing_share: sensed.queueing_share,
             ready: appraisal.units(self.role.pools.iter().map(|pool| pool.ready)).unwrap_or(size.into()),
@@ -265,6 +289,7 @@ impl Scaler {
             slots: self.role.slots(appraisal, settings),
             objective: settings.objective,
             lead_time: self.lead_time(appraisal),
+            notice: self.notice,
             outlook: outlook.as_ref(),
             record: self.demand.record_load(),
             usual_rate: self.demand.usual_rate(),
@@ -274,6 +299,7 @@ impl Scaler {
         let plan = self.planner.plan(projected.as_ref().map_or(&real, |(situation, _)| situation), settings);
         let shadow = projected.map(|(_, state)| state);
         self.tick = Some(Tick { plan, size, lead_time: real.lead_time, futility, shadow, sensed });
+        self.follow_link(observation);
     }
 
     /// The fleet as it is, or a recent decision that it may not have caught up with.
@@ -305,7 +331,7 @@ fn learn(
 ) -> (Believed, Vec<Option<CapacityChange>>) {
     let before = role.appraise(settings, demand, savings);
     let believed = validator.check(observation, role.expectation(&before, settings, demand.has_history()));
-    role.learn_costs(observation, &believed, &before, settings.objective);
+    role.learn_costs(observation, &believed, &before, settings);
 
     let after = role.appraise(settings, demand, savings);
     let changes = role.capacity_changes(&after);

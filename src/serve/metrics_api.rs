@@ -116,17 +116,20 @@ async fn metric(
         }
         Err(error) => return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("cannot check access: {error}"))),
     }
-    let Some((scaler, pool)) = selected(&parameters.label_selector) else {
-        let message = "the selector must be scaler=NAME, or scaler=NAME,pool=POOL";
+    let Some(Selected { scaler, role, pool }) = selected(&parameters.label_selector) else {
+        let message = "the selector must be scaler=NAME, with role=ROLE and pool=POOL if wanted";
         return Err(Refusal(StatusCode::BAD_REQUEST, message.into()));
     };
-    let answer = shared.control.answer(&Key::new(&namespace, &scaler), pool.as_deref()).map_err(|error| {
-        let absent = matches!(error, NoAnswer::NoScaler(_) | NoAnswer::NoPool(..));
-        Refusal(if absent { StatusCode::NOT_FOUND } else { StatusCode::SERVICE_UNAVAILABLE }, error.to_string())
-    })?;
+    let answer =
+        shared.control.answer(&Key::new(&namespace, &scaler), role.as_deref(), pool.as_deref()).map_err(|error| {
+            let absent = matches!(error, NoAnswer::NoScaler(_) | NoAnswer::NoPool(..) | NoAnswer::NoRole(..));
+            Refusal(if absent { StatusCode::NOT_FOUND } else { StatusCode::SERVICE_UNAVAILABLE }, error.to_string())
+        })?;
     let mut labels = json!({"scaler": scaler});
-    if let Some(pool) = pool {
-        labels["pool"] = pool.into();
+    for (name, value) in [("role", role), ("pool", pool)] {
+        if let Some(value) = value {
+            labels[name] = value.into();
+        }
     }
     let now = format!("{:.0}", jiff::Timestamp::now());
     Ok(Json(json!({
@@ -137,13 +140,20 @@ async fn metric(
     })))
 }
 
+struct Selected {
+    scaler: String,
+    role: Option<String>,
+    pool: Option<String>,
+}
+
 /// An HPA adds up whatever it is given, so a selector that could mean two things means none.
-fn selected(selector: &str) -> Option<(String, Option<String>)> {
-    let (mut scaler, mut pool) = (None, None);
+fn selected(selector: &str) -> Option<Selected> {
+    let (mut scaler, mut role, mut pool) = (None, None, None);
     for requirement in Selector::parse(selector)?.0 {
         let [value] = <[String; 1]>::try_from(requirement.values?).ok()?;
         let slot = match requirement.key.as_str() {
             "scaler" => &mut scaler,
+            "role" => &mut role,
             "pool" => &mut pool,
             _ => return None,
         };
@@ -151,5 +161,5 @@ fn selected(selector: &str) -> Option<(String, Option<String>)> {
             return None;
         }
     }
-    Some((scaler?, pool))
+    Some(Selected { scaler: scaler?, role, pool })
 }

@@ -1,6 +1,7 @@
 //! What `serve` listens on. Every answer comes from memory.
 
 mod authorize;
+mod budget_metrics;
 pub mod grpc;
 mod listen;
 mod metrics_api;

@@ -47,7 +47,7 @@ pub fn own_metrics_routes(control: Control) -> Router {
     Router::new().route("/metrics", get(metrics)).route("/healthz", get(live)).route("/readyz", get(async || "ok\n"))
 }
 
-type Labels = Vec<(&'static str, String)>;
+pub(super) type Labels = Vec<(&'static str, String)>;
 type OfScaler = fn(&ScalerView) -> Option<f64>;
 type OfPool = fn(&PoolView) -> Option<f64>;
 
@@ -140,11 +140,17 @@ impl fmt::Debug for Gauges {
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let scalers = self.0.scalers();
-        let scalers: Vec<_> = scalers.iter().map(AsRef::as_ref).collect();
+        let parts: Vec<_> = scalers.iter().flat_map(ScalerObject::parts).collect();
+        let parts: Vec<&ScalerObject> = parts.iter().map(AsRef::as_ref).collect();
+        let roles = parts.iter().copied().filter(|part| part.role().is_some());
+        let with_roles: Vec<&ScalerObject> = scalers.iter().map(AsRef::as_ref).chain(roles).collect();
         self.process(&mut encoder)?;
-        self.statuses(&mut encoder, &scalers)?;
-        self.lateness(&mut encoder, &scalers)?;
-        self.views(&mut encoder, &scalers)
+        self.statuses(&mut encoder, &parts)?;
+        conditions(&mut encoder, &with_roles)?;
+        self.lateness(&mut encoder, &with_roles)?;
+        self.views(&mut encoder, &parts)?;
+        let budgets = if self.0.leadership().is_fresh() { self.0.budgets() } else { Vec::new() };
+        super::budget_metrics::encode(&mut encoder, &budgets)
     }
 }
 
@@ -184,7 +190,7 @@ impl Gauges {
             |scaler: &ScalerObject| scaler.settings.as_ref().is_ok_and(|settings| settings.mode == Mode::Shadow);
         let pools = || decided().flat_map(|scaler| scaler.status.pools.iter().map(move |pool| (*scaler, pool)));
         let desired = pools().filter_map(|(scaler, pool)| {
-            let answer = self.0.answer(&scaler.key, Some(&pool.name)).ok()?;
+            let answer = self.0.answer(&scaler.key, scaler.role(), Some(&pool.name)).ok()?;
             Some((labels(scaler, &[("pool", &pool.name)]), answer.desired.into()))
         });
         gauge(encoder, "desired_replicas", "The plan. Absent whenever an HPA would get an error", desired)?;
@@ -196,15 +202,7 @@ impl Gauges {
             let (decision, forecast) = (scaler.status.decision.as_ref()?, scaler.status.forecast.as_ref()?);
             Some((labels(scaler, &[("reason", &decision.reason), ("model", &forecast.model)]), 1.0))
         });
-        gauge(encoder, "decision_info", "What set the count, and the model in use", reasons)?;
-        let conditions = scalers.iter().flat_map(|scaler| {
-            let conditions = scaler.status.conditions.iter();
-            conditions.map(|condition| {
-                let labels = labels(scaler, &[("condition", &condition.kind), ("reason", &condition.reason)]);
-                (labels, f64::from(condition.holds()))
-            })
-        });
-        gauge(encoder, "condition", "Whether each condition of the status is True", conditions)
+        gauge(encoder, "decision_info", "What set the count, and the model in use", reasons)
     }
 
     /// The status's figure, so it too is the same on every replica.
@@ -226,8 +224,7 @@ impl Gauges {
     /// What this replica measured and forecast.
     fn views(&self, encoder: &mut DescriptorEncoder, scalers: &[&ScalerObject]) -> fmt::Result {
         let snapshot = self.0.snapshot();
-        let views: Vec<_> =
-            scalers.iter().filter_map(|scaler| Some((*scaler, &**snapshot.scalers.get(&scaler.key)?))).collect();
+        let views: Vec<_> = scalers.iter().filter_map(|scaler| Some((*scaler, &**snapshot.view(scaler)?))).collect();
         for (name, help, read) in PER_SCALER {
             gauge(
                 encoder,
@@ -262,9 +259,7 @@ impl Gauges {
             let each = views.iter().flat_map(|(object, scaler)| {
                 (0..scaler.usage.len()).map(move |index| (*object, PoolView { scaler, index }))
             });
-            each.map(|(object, pool)| {
-                (object, labels(object, &[("pool", crate::control::shown_name(pool.settings()))]), pool)
-            })
+            each.map(|(object, pool)| (object, labels(object, &[("pool", pool.settings().shown_name())]), pool))
         };
         for (name, help, read) in PER_POOL {
             gauge(encoder, name, help, pools().filter_map(|(_, labels, pool)| Some((labels, read(&pool)?))))?;
@@ -279,17 +274,28 @@ impl Gauges {
     }
 }
 
+fn conditions(encoder: &mut DescriptorEncoder, scalers: &[&ScalerObject]) -> fmt::Result {
+    let conditions = scalers.iter().flat_map(|scaler| {
+        scaler.status.conditions.iter().map(|condition| {
+            let labels = labels(scaler, &[("condition", &condition.kind), ("reason", &condition.reason)]);
+            (labels, f64::from(condition.holds()))
+        })
+    });
+    gauge(encoder, "condition", "Whether each condition of the status is True", conditions)
+}
+
 fn labels(scaler: &ScalerObject, more: &[(&'static str, &str)]) -> Labels {
     let own = [("scaler_namespace", scaler.key.namespace.as_str()), ("scaler", scaler.key.name.as_str())];
-    own.iter().chain(more).map(|(name, value)| (*name, escaped(value))).collect()
+    let role = scaler.role().map(|role| ("role", role));
+    own.iter().chain(&role).chain(more).map(|(name, value)| (*name, escaped(value))).collect()
 }
 
 /// The library writes label values as they are, and one stray quote would spoil the whole scrape.
-fn escaped(value: &str) -> String {
+pub(super) fn escaped(value: &str) -> String {
     value.replace(['"', '\\', '\n'], "_")
 }
 
-fn gauge(
+pub(super) fn gauge(
     encoder: &mut DescriptorEncoder,
     name: &str,
     help: &str,

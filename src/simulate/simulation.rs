@@ -21,6 +21,22 @@ pub struct MinuteRecord {
     pub last_observation: Observation,
 }
 
+impl MinuteRecord {
+    /// To be called after each tick.
+    pub(super) fn add_levels(&mut self, fleet: &SimulatedFleet) {
+        let weight = (TICKS_PER_MINUTE as f64).recip();
+        self.waiting += weight * fleet.waiting() as f64;
+        self.ready += weight * f64::from(fleet.ready());
+        self.starting += weight * f64::from(fleet.asked() - fleet.ready());
+    }
+}
+
+impl SimulatedFleet {
+    pub(super) fn follow_supply(&mut self, minute: &Minute) {
+        self.pools.iter_mut().for_each(|pool| pool.gpus_available = minute.gpus_available);
+    }
+}
+
 #[derive(Debug)]
 pub struct Simulation<R> {
     pub fleet: SimulatedFleet,
@@ -46,19 +62,14 @@ impl<R: Rule> Simulation<R> {
     }
 
     pub fn run_minute(&mut self, minute: &Minute) -> MinuteRecord {
-        for pool in &mut self.fleet.pools {
-            pool.gpus_available = minute.gpus_available;
-        }
+        self.fleet.follow_supply(minute);
         let pools_before: Vec<Totals> = self.fleet.pools.iter().map(SimulatedPool::totals).collect();
         let mut record = MinuteRecord::default();
-        let weight = (TICKS_PER_MINUTE as f64).recip();
         for _ in 0..TICKS_PER_MINUTE {
             let tick = self.tick(minute.load);
             record.totals = record.totals + tick.totals;
             record.last_observation = tick.observation;
-            record.waiting += weight * self.fleet.waiting() as f64;
-            record.ready += weight * f64::from(self.fleet.ready());
-            record.starting += weight * f64::from(self.fleet.asked() - self.fleet.ready());
+            record.add_levels(&self.fleet);
         }
         let pools = self.fleet.pools.iter().zip(pools_before);
         record.totals_by_pool = pools.map(|(pool, before)| pool.totals().since(before)).collect();

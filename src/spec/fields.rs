@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{MOST_POOLS, PoolFields, SpecError, SpotFields};
+use super::{MOST_POOLS, MOST_ROLES, PoolFields, RoleFields, SpecError, SpotFields};
 use crate::units::DURATION_PATTERN as DURATION;
 
 /// The largest replica count that any field takes.
@@ -16,8 +16,9 @@ pub const MOST_REPLICAS: u32 = 100_000;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "self.minReplicas <= self.maxReplicas", "fieldPath": ".minReplicas", "message": "must not exceed maxReplicas"},
-    {"rule": "has(self.scaleTargetRef) != has(self.pools)", "message": "give either scaleTargetRef or pools"},
-    {"rule": "!has(self.spot) || has(self.pools)", "fieldPath": ".spot", "message": "needs pools"}
+    {"rule": "has(self.roles) || has(self.scaleTargetRef) != has(self.pools)", "message": "give either scaleTargetRef or pools"},
+    {"rule": "!has(self.roles) || !has(self.scaleTargetRef) && !has(self.pools)", "fieldPath": ".roles", "message": "give only one of scaleTargetRef, pools and roles"},
+    {"rule": "!has(self.spot) || has(self.pools) || has(self.roles)", "fieldPath": ".spot", "message": "needs pools"}
 ]))]
 pub struct ScalerSpec {
     /// The workload to scale: anything in this namespace with a /scale subresource.
@@ -34,6 +35,13 @@ pub struct ScalerSpec {
         }]
     ))]
     pub pools: Vec<PoolFields>,
+    /// In place of scaleTargetRef: Prefill and Decode, or the Stages of a chain in the order that requests pass them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = MOST_ROLES), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(r, r.type == 'Stage') || size(self) == 2 && self.exists(r, r.type == 'Prefill') && self.exists(r, r.type == 'Decode')",
+        "message": "give one Prefill with one Decode, or only roles of type Stage"
+    }]))]
+    pub roles: Vec<RoleFields>,
     /// Limits on the Spot pools together.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spot: Option<SpotFields>,
@@ -75,13 +83,17 @@ pub struct ScalerSpec {
 }
 
 impl ScalerSpec {
-    /// Decodes a resource's `spec`, naming the field that does not fit.
     pub fn from_json(spec: &serde_json::Value) -> Result<Self, SpecError> {
-        serde_path_to_error::deserialize(spec).map_err(|error| {
-            let field = format!("spec.{}", error.path());
-            SpecError::new(field.trim_end_matches('.'), error.inner().to_string())
-        })
+        decode(spec)
     }
+}
+
+/// Decodes a resource's `spec`, naming the field that does not fit.
+pub(super) fn decode<T: DeserializeOwned>(spec: &serde_json::Value) -> Result<T, SpecError> {
+    serde_path_to_error::deserialize(spec).map_err(|error| {
+        let field = format!("spec.{}", error.path());
+        SpecError::new(field.trim_end_matches('.'), error.inner().to_string())
+    })
 }
 
 fn one() -> u32 {
@@ -101,6 +113,12 @@ pub struct TargetRef {
     /// The workload's name.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
+}
+
+impl TargetRef {
+    pub fn is_same_workload(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.name == other.name
+    }
 }
 
 fn apps_v1() -> String {
@@ -369,6 +387,10 @@ pub struct ReplicaFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = DURATION), length(max = 32))]
     pub startup_time: Option<String>,
+    /// The GPUs that one replica holds, for a GpuBudget. It counts only where the pods do not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 10_000))]
+    pub gpus: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,19 +1,23 @@
 //! The scaler's fields as users write them, and the checked settings that the rest works from.
 
+mod budget;
 mod controls;
 mod cron;
 mod fields;
 mod objective;
 mod pools;
+mod roles;
 mod schema;
 mod settings;
 mod validate;
 
+pub use budget::{BudgetSpec, MemberFields, Seat};
 pub use controls::*;
 pub use cron::Cron;
 pub use fields::*;
 pub use objective::*;
 pub use pools::*;
+pub use roles::{MOST_ROLES, Role, RoleFields, RoleKind};
 pub use schema::check_form;
 pub use settings::*;
 pub use validate::is_label_name;

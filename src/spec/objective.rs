@@ -5,6 +5,8 @@ use std::ops::{Index, IndexMut};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use super::RoleKind;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Objective {
     /// At least one of the wait and the first token is bounded.
@@ -29,6 +31,26 @@ impl Objective {
     /// includes the wait.
     pub fn longest_wait(self) -> SignedDuration {
         self.bounds.queue_wait.or(self.bounds.time_to_first_token).unwrap_or(Self::DEFAULT_QUEUE_WAIT)
+    }
+
+    /// The bounds of one of `roles` roles. `seconds_in_others` is how long
+    /// the other roles work on a request before its first token.
+    pub fn for_role(self, kind: Option<RoleKind>, is_last: bool, roles: usize, seconds_in_others: f64) -> Self {
+        let ByBound { queue_wait, time_to_first_token, inter_token_latency } = self.bounds;
+        // Waits in a chain add up. Decode has none until it is overloaded, and then they pass any bound.
+        let waits = if kind == Some(RoleKind::Stage) { roles as f64 } else { 1.0 };
+        let own_wait = queue_wait.map(|wait| wait.div_f64(waits));
+        // A bound that the others use up is missed whatever this role does, which its own readings will then show.
+        let left =
+            time_to_first_token.map(|bound| bound.mul_f64((1.0 - seconds_in_others / bound.as_secs_f64()).max(0.1)));
+        let own_first_token = left.map(|left| left.div_f64(waits));
+        let gives_first_token = kind == Some(RoleKind::Prefill) || kind == Some(RoleKind::Stage) && is_last;
+        let bounds = ByBound {
+            queue_wait: if gives_first_token { own_wait } else { own_wait.into_iter().chain(own_first_token).min() },
+            time_to_first_token: own_first_token.filter(|_| gives_first_token),
+            inter_token_latency: inter_token_latency.filter(|_| is_last),
+        };
+        Self { bounds, ..self }
     }
 }
 

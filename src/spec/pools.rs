@@ -10,10 +10,12 @@ use super::{
 
 /// On a scaler, names the team that its spend is counted to.
 pub const TEAM_LABEL: &str = "foresail.dev/team";
+/// The outward name of a plain target's one pool.
+pub const DEFAULT_POOL: &str = "default";
 pub const MOST_POOLS: usize = 8;
-/// A pool's name ends up in an HPA's name and in label values.
-const NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
-const LONGEST_NAME: usize = 32;
+/// A pool's or a role's name ends up in an HPA's name and in label values.
+pub(super) const NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub(super) const LONGEST_NAME: usize = 32;
 const PRICE: &str = r"^[0-9]{1,9}(\.[0-9]+)?$";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -106,6 +108,11 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// Its name in the status, the metrics and a budget.
+    pub fn shown_name(&self) -> &str {
+        if self.name.is_empty() { DEFAULT_POOL } else { &self.name }
+    }
+
     /// For one replica that draws this much. Zero without a price or a reading.
     pub fn energy_per_hour(&self, watts: Option<f64>) -> f64 {
         let watts = watts.filter(|watts| watts.is_finite() && *watts > 0.0);
@@ -159,20 +166,23 @@ pub(super) fn pools(spec: &ScalerSpec, shared: DeclaredReplica) -> Checked<Vec<P
     }
 }
 
+pub(super) fn check_name(field: &str, name: &str) -> Checked<()> {
+    let is_word = |word: &str| word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
+    if (1..=LONGEST_NAME).contains(&name.len()) && name.trim_matches('-') == name && name.split('-').all(is_word) {
+        return Ok(());
+    }
+    Err(refuse(field, format!("{name:?} is not up to {LONGEST_NAME} lower-case letters, digits and inner dashes")))
+}
+
 fn pool(spec: &ScalerSpec, index: usize, shared: DeclaredReplica) -> Checked<Pool> {
     let (fields, earlier) = (&spec.pools[index], &spec.pools[..index]);
     let field = |name: &str| format!("pools[{index}].{name}");
     let PoolFields { name, scale_target_ref: workload, .. } = fields;
-    let is_word = |word: &str| word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
-    if !(1..=LONGEST_NAME).contains(&name.len()) || name.trim_matches('-') != name || !name.split('-').all(is_word) {
-        let problem = format!("{name:?} is not up to {LONGEST_NAME} lower-case letters, digits and inner dashes");
-        return Err(refuse(&field("name"), problem));
-    }
+    check_name(&field("name"), name)?;
     if earlier.iter().any(|it| it.name == *name) {
         return Err(refuse(&field("name"), format!("{name:?} is used twice")));
     }
-    let is_same = |it: &TargetRef| it.kind == workload.kind && it.name == workload.name;
-    if let Some(owner) = earlier.iter().find(|it| is_same(&it.scale_target_ref)) {
+    if let Some(owner) = earlier.iter().find(|it| it.scale_target_ref.is_same_workload(workload)) {
         let problem = format!("{} {} is already the target of pool {}", workload.kind, workload.name, owner.name);
         return Err(refuse(&field("scaleTargetRef"), problem));
     }
@@ -190,6 +200,8 @@ fn pool(spec: &ScalerSpec, index: usize, shared: DeclaredReplica) -> Checked<Poo
             concurrency: own.concurrency.or(shared.concurrency),
             max_requests_per_second: own.max_requests_per_second.or(shared.max_requests_per_second),
             startup_time: own.startup_time.or(shared.startup_time),
+            gpus: own.gpus.or(shared.gpus),
+            ..shared
         },
         price_per_hour: Some(price("pricePerHour", &fields.price_per_hour)?),
         price_per_kilowatt_hour: (fields.price_per_kilowatt_hour.as_ref())

@@ -1,16 +1,20 @@
 //! A scaler's settings once checked: defaults filled in, durations and zones parsed.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
-use super::{ConfigMapKey, Controls, Cron, HpaOwnership, Lead, Metrics, Mode, Objective, Pool, SpotLimits};
+use super::{ConfigMapKey, Controls, Cron, HpaOwnership, Lead, Metrics, Mode, Objective, Pool, Role, SpotLimits};
 
 /// Built by [`Settings::new`], which checks every field.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    /// Never empty.
+    /// Never empty. Where there are roles, those of each in turn.
     pub pools: Vec<Pool>,
+    /// Each role's settings, in the order in which a request passes them. Empty for a service of one kind of replica.
+    pub roles: Vec<Arc<Settings>>,
+    /// Set in one role's settings.
+    pub role: Option<Role>,
     pub spot: SpotLimits,
     pub min_replicas: u32,
     pub max_replicas: u32,
@@ -88,6 +92,9 @@ pub struct DeclaredReplica {
     pub concurrency: Option<u32>,
     pub max_requests_per_second: Option<f64>,
     pub startup_time: Option<SignedDuration>,
+    pub gpus: Option<f64>,
+    /// Another role has read each prompt, and hands over its cache.
+    pub is_handed_prompts: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

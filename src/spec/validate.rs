@@ -31,9 +31,14 @@ impl Settings {
         if spec.min_replicas > spec.max_replicas {
             return Err(refuse("minReplicas", format!("must not exceed maxReplicas, which is {}", spec.max_replicas)));
         }
+        if !spec.roles.is_empty() {
+            return Self::with_roles(spec, annotations);
+        }
         let replica = spec.replica.as_ref().map(|it| replica("replica", it)).transpose()?.unwrap_or_default();
         Ok(Self {
             pools: pools(spec, replica)?,
+            roles: Vec::new(),
+            role: None,
             spot: spot_limits(spec)?,
             min_replicas: spec.min_replicas,
             max_replicas: spec.max_replicas,
@@ -106,7 +111,7 @@ pub(super) fn target(at: &str, target: &TargetRef) -> Checked<TargetRef> {
 }
 
 /// These names go into request paths, so nothing but a DNS name may pass.
-fn object_name(field: &str, name: &str) -> Checked<()> {
+pub(super) fn object_name(field: &str, name: &str) -> Checked<()> {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let valid = name.starts_with(plain) && name.ends_with(plain) && name.chars().all(|c| plain(c) || "-.".contains(c));
     if valid { Ok(()) } else { Err(refuse(field, format!("{name:?} is not a Kubernetes name"))) }
@@ -166,6 +171,8 @@ pub(super) fn replica(at: &str, fields: &ReplicaFields) -> Checked<DeclaredRepli
         startup_time: (fields.startup_time.as_ref())
             .map(|it| duration(&format!("{at}.startupTime"), it, SignedDuration::ZERO..=HOUR * 2))
             .transpose()?,
+        gpus: fields.gpus,
+        is_handed_prompts: false,
     })
 }
 

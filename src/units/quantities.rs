@@ -91,6 +91,12 @@ quantity! {
     Gpus
 }
 
+impl Gpus {
+    pub fn max(self, other: Self) -> Self {
+        Self(self.0.max(other.0))
+    }
+}
+
 /// A count that is ordered. The plan counts units of capacity, which are the same only while all replicas are alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Replicas(pub u32);

@@ -8,6 +8,7 @@ mod live;
 mod planning;
 mod proxy;
 mod rig;
+mod sharing;
 mod simulation;
 mod stored;
 mod workflow;

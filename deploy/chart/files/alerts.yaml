@@ -70,6 +70,18 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.scaler_namespace }}/{{ $labels.scaler }} has been {{ $labels.reason }} for half a day."
+      - alert: ForesailBudgetShort
+        expr: max by (budget, reason) (foresail_budget_condition) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "GpuBudget {{ $labels.budget }} cannot give its members what they want, now or soon: {{ $labels.reason }}."
+      - alert: ForesailBudgetMemberHeld
+        expr: max by (scaler_namespace, scaler, reason) (foresail_condition{reason=~"InTwoBudgets|UnknownGpus|InvalidBudget"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scaler_namespace }}/{{ $labels.scaler }} may not grow: {{ $labels.reason }}."
       - alert: ForesailSidecarFilling
         expr: foresail_sidecar_queue_fullness_ratio > 0.7 and predict_linear(foresail_sidecar_queue_fullness_ratio[5m], 300) >= 1
         for: 1m

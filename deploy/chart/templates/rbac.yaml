@@ -11,8 +11,8 @@ metadata:
   name: {{ .Release.Name }}
   labels: {{- include "foresail.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [foresail.dev], resources: [predictivescalers], verbs: [list, watch]}
-  - {apiGroups: [foresail.dev], resources: [predictivescalers/status], verbs: [update]}
+  - {apiGroups: [foresail.dev], resources: [predictivescalers, gpubudgets], verbs: [list, watch]}
+  - {apiGroups: [foresail.dev], resources: [predictivescalers/status, gpubudgets/status], verbs: [update]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch, create, patch, delete]}
   # Patch takes a pool to zero and back, which an HPA cannot.
   - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get, patch]}

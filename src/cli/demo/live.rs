@@ -40,7 +40,7 @@ impl Run {
         let rule = &self.simulation.rule;
         let (settings, decision) = (Arc::clone(&self.settings), rule.decision()?.clone());
         let view = ScalerView::record(settings, rule.scaler(), observation, decision, &mut self.chart);
-        Some(Listing { key: self.key.clone(), status: describe(&view), view: Some(Arc::new(view)) })
+        Some(Listing { key: self.key.clone(), status: describe(&view), view: Some(Arc::new(view)), roles: Vec::new() })
     }
 }
 

@@ -59,7 +59,7 @@ impl Reader {
             None => scaler.share_out(whole),
         };
         self.note_unknown(fields);
-        Ok(Some(Observation { at, traffic, partial, history_pending: false, pools }))
+        Ok(Some(Observation { at, traffic, partial, pools, ..Observation::default() }))
     }
 
     /// In the scaler's order. A pool that is not listed is not known.
@@ -75,8 +75,8 @@ impl Reader {
         for (index, value) in listed.into_iter().enumerate() {
             let mut fields = Fields::of(value, format!("pools[{index}]."))?;
             let name = fields.values.remove("name").with_context(|| format!("pools[{index}].name is missing"))?;
-            let Some(place) = specs.iter().position(|spec| name == crate::control::shown_name(spec)) else {
-                let names: Vec<_> = specs.iter().map(crate::control::shown_name).collect();
+            let Some(place) = specs.iter().position(|spec| name == spec.shown_name()) else {
+                let names: Vec<_> = specs.iter().map(crate::spec::Pool::shown_name).collect();
                 bail!("pools[{index}].name: the scaler has no pool {name}, only {}", names.join(", "));
             };
             ensure!(pools[place].is_none(), "pools[{index}].name: {name} is listed twice");

@@ -110,6 +110,7 @@ pub fn decision(decision: &Decision, settings: &Settings) -> serde_json::Result<
         late_share: decision.lateness.map(|lateness| lateness.share).map(rounded),
         shortage: decision.shortage.map(|shortage| match shortage {
             Shortage::MaxReplicas => "MaxReplicas",
+            Shortage::Budget => "Budget",
             Shortage::Unschedulable(_) => "Unschedulable",
             Shortage::NotStarting(_) => "NotStarting",
         }),

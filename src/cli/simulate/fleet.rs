@@ -52,6 +52,9 @@ pub struct Args {
     /// Put the sidecar before each replica, with this mix, such as interactive=60,standard=30,batch=10
     #[arg(long, value_name = "MIX", num_args = 0..=1, default_missing_value = "standard=1", value_parser = class_mix)]
     sidecar: Option<ByClass<f64>>,
+    /// The seconds that the cache of one token of a prompt takes from Prefill to Decode
+    #[arg(long, value_name = "SECONDS", default_value_t = Blueprint::USUAL_TRANSFER, value_parser = transfer)]
+    cache_transfer: f64,
     /// Draws other arrivals, lengths and start-ups
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -68,6 +71,7 @@ impl Args {
             concurrency: self.concurrency,
             max_requests_per_second: self.max_requests_per_second,
             startup_time: self.startup_time,
+            ..DeclaredReplica::default()
         };
         let engine = self
             .engine
@@ -76,6 +80,7 @@ impl Args {
             balancer: self.balancer,
             hpa_tolerance: self.hpa_tolerance,
             sidecar: self.sidecar,
+            transfer_seconds_per_token: self.cache_transfer,
             seed: self.seed,
             ..Blueprint::new(settings, &Overrides { replica, engine, lengths })
         };
@@ -122,6 +127,10 @@ pub fn positive(text: &str) -> Result<f64, &'static str> {
 
 fn capacity(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value| (1e-4..=1e6).contains(value)).ok_or("must be a number from 0.0001 to 1000000")
+}
+
+fn transfer(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..=0.01).contains(value)).ok_or("must be from 0 to 0.01, such as 1e-5")
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {

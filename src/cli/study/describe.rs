@@ -10,6 +10,7 @@ use crate::{
     files::{read_bytes, table::LIMIT_MIB},
     scaler::ReplicaEstimate,
     simulate::{Blueprint, PoolBlueprint},
+    spec::Settings,
     units::{format_duration, number},
 };
 
@@ -29,11 +30,22 @@ pub fn simulation(traffic: String, policy: String, study: &Study, run: &Acceptan
         ("Traffic", Some(traffic)),
         ("Policy", Some(policy)),
         ("Model", run.forecaster.as_ref().map(|health| health.model.clone())),
-        ("Fleet", Some(fleet(&study.blueprint))),
+        ("Fleet", Some(fleets(study))),
         ("Peers", has_pools_and_peers.then(|| "on the first pool's replicas alone".to_owned())),
         ("Estimate", run.replica.map(estimate)),
     ];
     facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+fn fleets(study: &Study) -> String {
+    let mut first_pool = 0;
+    let of_role = |role: &Settings| {
+        let Some(name) = role.role_name() else { return fleet(&study.blueprint) };
+        let blueprint = study.blueprint.of_role(role, first_pool);
+        first_pool += role.pools.len();
+        format!("{name} is {}", fleet(&blueprint))
+    };
+    study.settings.of_each_role().map(of_role).collect::<Vec<_>>().join("; ")
 }
 
 pub fn fleet(blueprint: &Blueprint) -> String {

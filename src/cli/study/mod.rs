@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
-pub use present::Presentation;
+pub use present::{Presentation, exit_status};
 
 use crate::{
     simulate::Peer,

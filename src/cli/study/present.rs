@@ -33,11 +33,15 @@ impl Presentation {
         if let Some((path, ())) = self.html.as_ref().zip(written.transpose()?) {
             eprintln!("The time line is in {}", path.display());
         }
-        Ok(match run.judgement.verdict {
-            Verdict::Retest if gate => ExitCode::from(3),
-            Verdict::Block if gate => ExitCode::from(4),
-            _ => ExitCode::SUCCESS,
-        })
+        Ok(if gate { exit_status(run.judgement.verdict) } else { ExitCode::SUCCESS })
+    }
+}
+
+pub fn exit_status(verdict: Verdict) -> ExitCode {
+    match verdict {
+        Verdict::Pass => ExitCode::SUCCESS,
+        Verdict::Retest => ExitCode::from(3),
+        Verdict::Block => ExitCode::from(4),
     }
 }
 

@@ -98,7 +98,7 @@ impl Sources {
     }
 
     async fn live(&self, name: &str) -> anyhow::Result<Source> {
-        let scaler = LiveScaler::find(name, self.namespace.as_deref()).await?;
+        let scaler = LiveScaler::find(name, self.namespace.as_deref(), None).await?;
         let settings = self.settings.over(scaler.settings.forecast.clone())?;
         let demand = scaler.demand_before(&self.prometheus, retention(&settings, MINUTE), self.until).await?;
         let series = as_a_scaler_sees_it(demand);

@@ -56,10 +56,20 @@ pub struct SavedCost {
 
 impl CostModel {
     /// Takes every replica's reading. `lengths` is `None` for an engine that counts no tokens.
-    pub fn record_replicas(&mut self, replicas: &[ReplicaReading], lengths: Option<Lengths>, elapsed: f64) {
+    pub fn record_replicas(
+        &mut self,
+        replicas: &[ReplicaReading],
+        declared: &DeclaredReplica,
+        lengths: Option<Lengths>,
+        elapsed: f64,
+    ) {
         self.batch.record_replicas(replicas, lengths, elapsed);
-        let samples: Vec<Sample> =
-            replicas.iter().filter_map(|replica| Sample::of(replica, lengths, elapsed)).collect();
+        let sample = |replica: &ReplicaReading| {
+            // An engine counts the tokens of a prompt that it was handed, though it never read them.
+            let input_tokens_per_second = replica.input_tokens_per_second.filter(|_| !declared.is_handed_prompts);
+            Sample::of(&ReplicaReading { input_tokens_per_second, ..*replica }, lengths, elapsed)
+        };
+        let samples: Vec<Sample> = replicas.iter().filter_map(sample).collect();
         self.fit.record(&samples, lengths.is_some(), self.batch.limit.fullest, elapsed);
     }
 
@@ -107,7 +117,7 @@ impl CostModel {
             savings,
             self.fit.pace().is_some_and(|pace| pace.counts_tokens),
         );
-        let measured = self.measured(limit, reference);
+        let measured = self.measured(declared, limit, reference);
         let Some(stated_rate) = declared.max_requests_per_second else { return measured };
 
         let concurrency = limit.map_or(1.0, |limit| limit.value);
@@ -130,8 +140,11 @@ impl CostModel {
         Some(measured.filter(contradicts).unwrap_or(stated))
     }
 
-    fn measured(&self, limit: Option<Sourced<f64>>, reference: Lengths) -> Option<Profile> {
-        let (pace, limit) = (self.fit.pace()?, limit?);
+    fn measured(&self, declared: &DeclaredReplica, limit: Option<Sourced<f64>>, reference: Lengths) -> Option<Profile> {
+        let (mut pace, limit) = (self.fit.pace()?, limit?);
+        if declared.is_handed_prompts {
+            pace.per_input_token = 0.0;
+        }
         let model = ReplicaModel { pace, most_requests: limit.value, cache_tokens: self.batch.limit.cache_tokens };
         let rate = model.full_rate(reference);
         let unlimited = ReplicaModel { most_requests: 1e6, ..model }.full_rate(reference);

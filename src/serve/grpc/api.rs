@@ -37,7 +37,7 @@ impl Foresail for Api {
     ) -> Result<Response<GetForecastResponse>, Status> {
         let scaler = self.scaler(&request.get_ref().namespace, &request.get_ref().name)?;
         let snapshot = self.0.snapshot();
-        let view = snapshot.scalers.get(&scaler.key);
+        let view = snapshot.view(&scaler);
         let Some((forecast, health)) = view.and_then(|view| Some((view.forecast.as_ref()?, &view.health))) else {
             let condition = scaler.status.condition(FORECAST_READY).filter(|condition| !condition.holds());
             let why = match (&scaler.settings, condition) {
@@ -67,14 +67,17 @@ impl Foresail for Api {
     ) -> Result<Response<GetDecisionResponse>, Status> {
         let scaler = self.scaler(&request.get_ref().namespace, &request.get_ref().name)?;
         // An HPA must not see a Shadow decision, but showing it to people is what Shadow is for.
-        match self.0.answer(&scaler.key, None) {
+        match self.0.answer(&scaler.key, None, None) {
             Err(NoAnswer::Shadow(_)) if !self.0.leadership().is_fresh() => return Err(refusal(&NoAnswer::Stale)),
             Ok(_) | Err(NoAnswer::Shadow(_)) => {}
             Err(why) => return Err(refusal(&why)),
         }
         let undecided = || refusal(&NoAnswer::Undecided(scaler.key.clone(), "it is new".to_owned()));
         let decision = scaler.status.decision.as_ref().ok_or_else(undecided)?;
-        let pools = scaler.status.pools.iter().map(|pool| PoolDecision {
+        let parts = scaler.parts();
+        let pools = parts.iter().flat_map(|part| part.status.pools.iter().map(move |pool| (part, pool)));
+        let pools = pools.map(|(part, pool)| PoolDecision {
+            role: part.role().unwrap_or_default().to_owned(),
             name: pool.name.clone(),
             desired_replicas: pool.desired_replicas,
             published_replicas: pool.published_replicas,

@@ -29,7 +29,7 @@ impl Keda {
         let scaler = metadata("scaler").ok_or_else(|| {
             Status::invalid_argument("the trigger's metadata needs `scaler`, the name of a PredictiveScaler")
         })?;
-        let answer = self.0.answer(&Key::new(&object.namespace, scaler), metadata("pool"));
+        let answer = self.0.answer(&Key::new(&object.namespace, scaler), metadata("role"), metadata("pool"));
         answer.map(|answer| answer.published).map_err(|why| refusal(&why))
     }
 

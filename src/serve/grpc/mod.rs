@@ -80,7 +80,7 @@ async fn within_deadline(State(limit): State<Duration>, request: Request, next: 
 
 fn refusal(why: &NoAnswer) -> Status {
     let code = match why {
-        NoAnswer::NoScaler(_) | NoAnswer::NoPool(..) => Code::NotFound,
+        NoAnswer::NoScaler(_) | NoAnswer::NoPool(..) | NoAnswer::NoRole(..) => Code::NotFound,
         NoAnswer::Shadow(_) => Code::FailedPrecondition,
         NoAnswer::Undecided(..) | NoAnswer::Stale => Code::Unavailable,
     };

@@ -19,6 +19,19 @@ pub(super) fn fill(page: &mut Page, listing: &Listing) {
         let tone = if is_fault(condition) { Tone::Warning } else { Tone::Plain };
         page.banner(tone, &condition.reason, &[&condition.message]);
     }
+    for share in &status.budgets {
+        page.paragraph(&format!("{}.", share.describe()));
+    }
+    if listing.roles.is_empty() {
+        fill_decision(page, listing);
+    }
+    for (name, role) in &listing.roles {
+        fill_decision(page.heading(&format!("Role {name}")), role);
+    }
+}
+
+fn fill_decision(page: &mut Page, listing: &Listing) {
+    let status = &listing.status;
     let Some(decision) = &status.decision else { return };
     let shadow = listing.in_shadow();
     let lines = [

@@ -1,5 +1,6 @@
 //! The read-only status page. It loads no outside asset.
 
+mod budgets;
 mod detail;
 
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use axum::{
 
 use crate::{
     cluster::{
-        Key,
+        BudgetObject, Key, ScalerObject,
         status::{Condition, Status},
     },
     control::{Control, ScalerView, StatedLateness, is_fault},
@@ -26,6 +27,9 @@ use crate::{
 /// What the pages show: a live replica, or the demo.
 pub trait PageSource: Send + Sync + 'static {
     fn scalers(&self) -> Vec<Listing>;
+    fn budgets(&self) -> Vec<Arc<BudgetObject>> {
+        Vec::new()
+    }
     /// One line on where the figures come from, and whether they can be trusted.
     fn origin(&self) -> (Tone, String);
     fn refresh_seconds(&self) -> u32;
@@ -37,6 +41,8 @@ pub struct Listing {
     /// The decision in force.
     pub status: Status,
     pub view: Option<Arc<ScalerView>>,
+    /// By name. They have the scaler's key.
+    pub roles: Vec<(String, Listing)>,
 }
 
 impl Listing {
@@ -61,12 +67,21 @@ impl Listing {
 impl PageSource for Control {
     fn scalers(&self) -> Vec<Listing> {
         let snapshot = self.snapshot();
-        let listing = |scaler: Arc<crate::cluster::ScalerObject>| Listing {
-            view: snapshot.scalers.get(&scaler.key).cloned(),
+        let alone = |scaler: &ScalerObject| Listing {
+            view: snapshot.view(scaler).cloned(),
             key: scaler.key.clone(),
             status: scaler.status.clone(),
+            roles: Vec::new(),
+        };
+        let listing = |scaler: Arc<ScalerObject>| {
+            let roles = scaler.parts().iter().filter_map(|part| Some((part.role()?.to_owned(), alone(part)))).collect();
+            Listing { roles, ..alone(&scaler) }
         };
         Control::scalers(self).into_iter().map(listing).collect()
+    }
+
+    fn budgets(&self) -> Vec<Arc<BudgetObject>> {
+        Control::budgets(self)
     }
 
     fn origin(&self) -> (Tone, String) {
@@ -175,6 +190,9 @@ fn overview(source: &dyn PageSource) -> Page {
         add_row(&mut table, listing);
     }
     page.table(&table);
+    for budget in source.budgets() {
+        budgets::fill(&mut page, &budget);
+    }
     page
 }
 
@@ -182,7 +200,7 @@ fn add_row(table: &mut Table, listing: &Listing) {
     let (status, traffic) = (&listing.status, listing.view.as_ref().map(|view| &view.observation.traffic));
     let cells = [
         known(traffic.and_then(|traffic| traffic.arrivals_per_second)),
-        known(traffic.and_then(|traffic| traffic.waiting)),
+        known(waiting(listing)),
         StatedLateness::of(status).map_or("unknown".to_owned(), |lateness| percent(lateness.share)),
         known(status.ready_replicas),
         known(status.desired_replicas),
@@ -196,6 +214,13 @@ fn add_row(table: &mut Table, listing: &Listing) {
     };
     let link = Link::new(&listing.key.to_string(), &format!("scalers/{}", listing.key));
     table.linked_row(&link, &cells, &state, colour);
+}
+
+fn waiting(listing: &Listing) -> Option<f64> {
+    if listing.roles.is_empty() {
+        return listing.view.as_ref()?.observation.traffic.waiting;
+    }
+    listing.roles.iter().map(|(_, role)| waiting(role)).sum()
 }
 
 fn named(condition: &Condition) -> String {

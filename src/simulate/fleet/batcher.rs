@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     Engine, Totals,
-    clients::{Expectations, Request},
+    clients::{Expectations, Request, Ticket},
 };
 use crate::admission::Slot;
 
@@ -54,7 +54,7 @@ impl Run {
 
 #[derive(Debug)]
 pub(super) struct Batcher {
-    expectations: Expectations,
+    pub expectations: Expectations,
     waiting: VecDeque<Request>,
     /// Those whose prompts are being read. Only the last may need a further pass, for `unread_tokens`.
     prefilling: VecDeque<Running>,
@@ -70,6 +70,8 @@ pub(super) struct Batcher {
     cached_tokens: u64,
     /// The sidecar's slots of the requests that have ended.
     pub freed: Vec<Slot>,
+    /// The tickets of the requests that have ended, for the next role.
+    pub passed_on: Vec<Ticket>,
     pub counters: Counters,
     pub totals: Totals,
 }
@@ -88,6 +90,7 @@ impl Batcher {
             reserved_tokens: 0,
             cached_tokens: 0,
             freed: Vec::new(),
+            passed_on: Vec::new(),
             counters: Counters::default(),
             totals: Totals::default(),
         }
@@ -238,13 +241,16 @@ impl Batcher {
         self.counters.service_seconds += now - admitted;
         if request.can_be_late {
             let bounds = self.expectations.bounds;
-            let gaps = f64::from(request.length.output - 1);
-            let streamed_slowly = gaps > 0.0 && now - first_token > gaps * bounds.inter_token_latency;
+            let streamed_slowly = self.expectations.streamed_slowly(request.length.output, now - first_token);
             self.totals.misses.queue_wait += u64::from(admitted - request.arrived > bounds.queue_wait);
             self.totals.misses.inter_token_latency += u64::from(streamed_slowly);
         }
         if let Some(slot) = request.slot {
             self.freed.push(*slot);
+        }
+        if let Some(ticket) = request.ticket {
+            let waited = ticket.waited + admitted - request.arrived;
+            self.passed_on.push(Ticket { waited, first_token, ended: now, ..*ticket });
         }
     }
 }

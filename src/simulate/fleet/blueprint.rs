@@ -2,10 +2,10 @@
 
 use jiff::SignedDuration;
 
-use super::{Balancer, Engine, Lengths, Load, SpotSupply, StartupTimes};
+use super::{Balancer, Engine, Lengths, Load, SpotSupply, StartupTimes, Stretch};
 use crate::{
     admission::ByClass,
-    spec::{DeclaredReplica, Objective, Pool, Settings},
+    spec::{DeclaredReplica, Objective, Pool, RoleKind, Settings},
 };
 
 const USUAL_CONCURRENCY: u32 = 16;
@@ -30,6 +30,10 @@ pub struct Blueprint {
     pub hpa_tolerance: f64,
     /// Puts the sidecar in front of each replica, with requests of each class in this ratio.
     pub sidecar: Option<ByClass<f64>>,
+    /// Set in one role's.
+    pub role: Option<RoleKind>,
+    /// What the cache of one token of a prompt takes from Prefill to Decode.
+    pub transfer_seconds_per_token: f64,
     pub seed: u64,
 }
 
@@ -52,6 +56,9 @@ pub struct Overrides {
 }
 
 impl Blueprint {
+    /// 256 kB, as a model of 32 billion parameters keeps, at 200 Gbit/s.
+    pub const USUAL_TRANSFER: f64 = 1e-5;
+
     /// What the scaler states about its replicas is taken as true, unless it is overridden.
     pub fn new(settings: &Settings, overrides: &Overrides) -> Self {
         Self {
@@ -63,12 +70,39 @@ impl Blueprint {
             scrape_delay: SignedDuration::from_secs(15),
             hpa_tolerance: 0.1,
             sidecar: None,
+            role: None,
+            transfer_seconds_per_token: Self::USUAL_TRANSFER,
             seed: 0,
         }
     }
 
     pub fn described_by(settings: &Settings) -> Self {
         Self::new(settings, &Overrides::default())
+    }
+
+    /// The part of a service's that is one role. `settings` are that role's, and its pools start at `first_pool`.
+    pub fn of_role(&self, settings: &Settings, first_pool: usize) -> Self {
+        let lengths = self.lengths.times(Stretch::seen_by(settings.kind()));
+        let own = |(pool, whole): (&Pool, &PoolBlueprint)| {
+            let mut engine = whole.engine;
+            if settings.kind() == Some(RoleKind::Decode) {
+                (engine.per_prompt_token, engine.prefill_tokens) = (0.0, u32::MAX);
+            }
+            // A rate that a role states is for its own part of each request.
+            if pool.replica.max_requests_per_second.is_some() {
+                engine =
+                    engine.times_as_fast(whole.engine.capacity(self.lengths.mean()) / engine.capacity(lengths.mean()));
+            }
+            PoolBlueprint { engine, ..whole.clone() }
+        };
+        Self {
+            pools: settings.pools.iter().zip(&self.pools[first_pool..]).map(own).collect(),
+            objective: settings.objective,
+            role: settings.kind(),
+            seed: self.seed.wrapping_add((first_pool as u64) << 32),
+            lengths,
+            ..self.clone()
+        }
     }
 
     /// The engine in whose replicas sizes are told: the first pool's.

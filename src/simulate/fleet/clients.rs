@@ -1,7 +1,10 @@
 //! A request, and how long its client will wait for it.
 
 use super::{Blueprint, Length, Totals};
-use crate::{admission::Slot, spec::ByBound};
+use crate::{
+    admission::{Class, Slot},
+    spec::{ByBound, Objective, RoleKind},
+};
 
 #[derive(Debug)]
 pub(super) struct Request {
@@ -11,6 +14,30 @@ pub(super) struct Request {
     pub can_be_late: bool,
     /// Held behind a sidecar, whose deadlines then stand in for the client's patience.
     pub slot: Option<Box<Slot>>,
+    /// Held by a request that passes several roles.
+    pub ticket: Option<Box<Ticket>>,
+}
+
+impl Request {
+    /// What a role of this `kind` is asked to do for the ticket's holder.
+    pub fn for_role(kind: RoleKind, now: f64, ticket: Box<Ticket>) -> Self {
+        let output = if kind == RoleKind::Prefill { 1 } else { ticket.length.output };
+        let (length, can_be_late) = (Length { output, ..ticket.length }, ticket.class != Class::Batch);
+        Self { arrived: now, length, can_be_late, slot: None, ticket: Some(ticket) }
+    }
+}
+
+/// A request's way through the roles so far.
+#[derive(Debug)]
+pub(super) struct Ticket {
+    pub entered: f64,
+    pub length: Length,
+    pub class: Class,
+    /// In the queues of all of them.
+    pub waited: f64,
+    /// These two are of the last role that served it.
+    pub first_token: f64,
+    pub ended: f64,
 }
 
 /// In seconds.
@@ -23,19 +50,28 @@ pub(super) struct Expectations {
 
 impl Expectations {
     pub fn of(blueprint: &Blueprint) -> Self {
-        let objective = blueprint.objective;
+        Self::new(blueprint.objective, blueprint.patience.as_secs_f64())
+    }
+
+    pub fn new(objective: Objective, patience: f64) -> Self {
         let stated = ByBound::from_fn(|bound| objective.bounds[bound].map_or(f64::INFINITY, |time| time.as_secs_f64()));
-        Self {
-            bounds: ByBound { queue_wait: objective.longest_wait().as_secs_f64(), ..stated },
-            patience: blueprint.patience.as_secs_f64(),
-        }
+        Self { bounds: ByBound { queue_wait: objective.longest_wait().as_secs_f64(), ..stated }, patience }
     }
 
     /// Counts a request that was refused, dropped or abandoned.
     pub fn count_lost(&self, request: &Request, totals: &mut Totals) {
-        if request.can_be_late {
-            totals.misses.queue_wait += 1;
-            totals.misses.time_to_first_token += u64::from(self.bounds.time_to_first_token.is_finite());
-        }
+        self.add_lost(request.can_be_late.into(), totals);
+    }
+
+    pub fn add_lost(&self, requests: u64, totals: &mut Totals) {
+        totals.lost += requests;
+        totals.misses.queue_wait += requests;
+        totals.misses.time_to_first_token += requests * u64::from(self.bounds.time_to_first_token.is_finite());
+    }
+
+    /// Whether an answer of so many tokens took too long from its first to its last.
+    pub fn streamed_slowly(&self, output_tokens: u32, seconds: f64) -> bool {
+        let gaps = f64::from(output_tokens - 1);
+        gaps > 0.0 && seconds > gaps * self.bounds.inter_token_latency
     }
 }

@@ -6,6 +6,8 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
+use crate::spec::RoleKind;
+
 /// One request, in tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Length {
@@ -42,6 +44,11 @@ pub struct Stretch {
 
 impl Stretch {
     pub const NONE: Self = Self { input: 1.0, output: 1.0 };
+
+    /// Prefill writes one token of each answer.
+    pub fn seen_by(role: Option<RoleKind>) -> Self {
+        if role == Some(RoleKind::Prefill) { Self { output: 0.0, ..Self::NONE } } else { Self::NONE }
+    }
 }
 
 /// A sample to draw from, never empty.

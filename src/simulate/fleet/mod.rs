@@ -11,6 +11,7 @@ mod engine;
 mod lengths;
 mod market;
 mod monitoring;
+mod pipeline;
 mod pool;
 mod replica;
 mod sidecar;
@@ -23,6 +24,7 @@ pub use engine::Engine;
 use jiff::{SignedDuration, Timestamp};
 pub use lengths::{Length, Lengths, MeanLength, Stretch};
 pub use market::{Market, SpotSupply};
+pub use pipeline::Pipeline;
 pub use pool::SimulatedPool;
 use rand::{Rng, SeedableRng};
 use rand_distr::Exp1;
@@ -32,13 +34,14 @@ pub use startup::StartupTimes;
 pub use totals::Totals;
 
 use self::{
-    clients::{Expectations, Request},
+    clients::{Expectations, Request, Ticket},
     monitoring::Monitoring,
     replica::Replica,
 };
 use crate::{
     admission::{ByClass, Class},
     measure::{Observation, PoolObservation},
+    spec::{Objective, RoleKind},
 };
 
 /// Rates are taken over this many scrape intervals: a minute.
@@ -64,6 +67,8 @@ pub struct SimulatedFleet {
     pub pools: Vec<SimulatedPool>,
     start: Timestamp,
     second: u32,
+    /// Set if it is one role of a service.
+    role: Option<RoleKind>,
     balancer: Balancer,
     lengths: Lengths,
     class_mix: Option<ByClass<f64>>,
@@ -84,6 +89,7 @@ impl SimulatedFleet {
             pools: (0..blueprint.pools.len()).map(pool).collect(),
             start,
             second: 0,
+            role: blueprint.role,
             balancer: blueprint.balancer,
             lengths: blueprint.lengths.clone(),
             class_mix: blueprint.sidecar,
@@ -110,9 +116,28 @@ impl SimulatedFleet {
             }
             self.arrive(now, stretch);
         }
+        self.end_second();
+    }
+
+    /// For a role that gets its requests from another. Each comes with its time, in order.
+    fn run_second_on(&mut self, role: RoleKind, arrivals: impl Iterator<Item = (f64, Ticket)>) {
+        self.pools.iter_mut().for_each(SimulatedPool::begin_second);
+        for (now, ticket) in arrivals {
+            let class = ticket.class;
+            self.route(Request::for_role(role, now, Box::new(ticket)), class);
+        }
+        self.end_second();
+    }
+
+    fn end_second(&mut self) {
         self.pools.iter_mut().for_each(SimulatedPool::end_second);
         self.second += 1;
         self.scrape_if_due();
+    }
+
+    /// Changes the bounds that its metrics count misses of.
+    pub fn judge_by(&mut self, objective: Objective) {
+        self.pools.iter_mut().for_each(|pool| pool.judge_by(objective));
     }
 
     /// Traffic as Prometheus has it, and pods as they are. Each start-up and interruption is reported once.
@@ -165,8 +190,16 @@ impl SimulatedFleet {
     fn arrive(&mut self, now: f64, stretch: Stretch) {
         let length = self.lengths.draw(&mut self.traffic).times(stretch);
         let class = self.draw_class();
-        let request = Request { arrived: now, length, can_be_late: class != Class::Batch, slot: None };
-        if let Some(choice) = self.balancer.choose(&mut self.pools, now, &mut self.routing) {
+        let ticket = || Box::new(Ticket { entered: now, length, class, waited: 0.0, first_token: now, ended: now });
+        let request = match self.role {
+            Some(role) => Request::for_role(role, now, ticket()),
+            None => Request { arrived: now, length, can_be_late: class != Class::Batch, slot: None, ticket: None },
+        };
+        self.route(request, class);
+    }
+
+    fn route(&mut self, request: Request, class: Class) {
+        if let Some(choice) = self.balancer.choose(&mut self.pools, request.arrived, &mut self.routing) {
             let pool = &mut self.pools[choice.pool];
             pool.ready[choice.replica].arrive(request, class, &pool.engine);
         } else {

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     admission::ByClass,
     measure::{PoolObservation, Startup},
+    spec::Objective,
 };
 
 /// A pod under notice is evicted this long before its node goes, or halfway through a shorter notice. It is
@@ -104,6 +105,18 @@ impl SimulatedPool {
 
     pub fn asked(&self) -> u32 {
         self.ready() + self.starting()
+    }
+
+    /// Replicas that are no longer asked for, and still have their GPUs.
+    pub fn terminating(&self) -> u32 {
+        self.draining.len() as u32
+    }
+
+    pub(super) fn judge_by(&mut self, objective: Objective) {
+        self.expectations = Expectations::new(objective, self.expectations.patience);
+        for replica in self.ready.iter_mut().chain(&mut self.draining) {
+            replica.batcher.expectations = self.expectations;
+        }
     }
 
     /// Pods for which the cloud has had no room for this long. Kubernetes cannot tell them from those whose node is on

@@ -26,7 +26,7 @@ pub(super) struct Replica {
     pub id: u64,
     /// The second at which its node goes, once the cloud has given notice.
     pub ends_at: Option<u32>,
-    batcher: Batcher,
+    pub batcher: Batcher,
     sidecar: Option<Box<Sidecar>>,
     /// Oldest first, spanning at most the window.
     samples: VecDeque<Sample>,

@@ -10,6 +10,8 @@ pub struct Totals {
     pub arrived: u64,
     /// As `Traffic::misses_per_second` counts them. A long wait is counted when its request ends, as vLLM does.
     pub misses: ByBound<u64>,
+    /// Refused, dropped or abandoned. They are among the misses.
+    pub lost: u64,
     /// A replica is paid for while its node launches, while it loads and while it drains, too.
     pub replica_seconds: u64,
     /// Replicas that the cloud took back.
@@ -21,6 +23,7 @@ impl Totals {
         Self {
             arrived: self.arrived - earlier.arrived,
             misses: ByBound::from_fn(|bound| self.misses[bound] - earlier.misses[bound]),
+            lost: self.lost - earlier.lost,
             replica_seconds: self.replica_seconds - earlier.replica_seconds,
             interruptions: self.interruptions - earlier.interruptions,
         }
@@ -44,6 +47,7 @@ impl Add for Totals {
         Self {
             arrived: self.arrived + other.arrived,
             misses: ByBound::from_fn(|bound| self.misses[bound] + other.misses[bound]),
+            lost: self.lost + other.lost,
             replica_seconds: self.replica_seconds + other.replica_seconds,
             interruptions: self.interruptions + other.interruptions,
         }

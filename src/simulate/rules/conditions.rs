@@ -23,7 +23,11 @@ pub struct Conditions<'a> {
 impl Conditions<'_> {
     /// At the start of the scenario's warm-up.
     pub fn simulation<R: Rule>(self, rule: R) -> Simulation<R> {
-        Simulation { fleet: SimulatedFleet::new(self.blueprint, self.scenario.start(), &self.opening_sizes()), rule }
+        Simulation { fleet: self.fleet(), rule }
+    }
+
+    pub fn fleet(self) -> SimulatedFleet {
+        SimulatedFleet::new(self.blueprint, self.scenario.start(), &self.opening_sizes())
     }
 
     /// The real core, with the scenario's history.
@@ -34,7 +38,7 @@ impl Conditions<'_> {
     }
 
     /// In full replicas.
-    pub(super) fn peak_work(self) -> f64 {
+    pub fn peak_work(self) -> f64 {
         self.scenario.quantile(1.0, |load| self.blueprint.replicas_filled_by(load))
     }
 
@@ -46,7 +50,7 @@ impl Conditions<'_> {
         HpaLimits::open(self.settings.min_replicas, self.settings.min_replicas, self.settings.max_replicas)
     }
 
-    pub(super) fn replicas_for(self, work: f64, utilisation: f64) -> u32 {
+    pub fn replicas_for(self, work: f64, utilisation: f64) -> u32 {
         ((work / utilisation).ceil() as u32).clamp(self.settings.min_replicas, self.settings.max_replicas)
     }
 

@@ -1,8 +1,9 @@
 //! The real core, acting through an HPA for each pool as `serve` does.
 
-use super::{Rule, size_of};
+use super::{Rule, is_tick, size_of};
 use crate::{
     actuate::{Follower, actuate},
+    allocate::Grant,
     measure::Observation,
     scaler::{Decision, Offline, Scaler},
     simulate::{Blueprint, Growth, Hpa, SimulatedFleet, TICK_SECONDS},
@@ -38,6 +39,22 @@ impl Foresail {
         self.core.scaler_mut()
     }
 
+    /// With [`Self::commit`] and [`Self::follow`], the steps of [`Rule::act`] for a caller that stands between them.
+    pub fn observe(&mut self, scraped: &Observation) {
+        self.core.observe(scraped);
+    }
+
+    pub fn commit(&mut self, grant: &Grant) {
+        self.decision = Some(self.core.scaler_mut().commit(grant));
+    }
+
+    /// To be called every second.
+    pub fn follow(&mut self, fleet: &mut SimulatedFleet) {
+        if fleet.second() % TICK_SECONDS == SYNC_AT {
+            self.sync_hpas(fleet);
+        }
+    }
+
     fn sync_hpas(&mut self, fleet: &mut SimulatedFleet) {
         let settings = self.core.scaler().settings();
         let Some(decision) = self.decision.as_ref().filter(|_| settings.mode == Mode::Active) else { return };
@@ -63,11 +80,10 @@ impl Foresail {
 
 impl Rule for Foresail {
     fn act(&mut self, scraped: &Observation, fleet: &mut SimulatedFleet) {
-        match fleet.second() % TICK_SECONDS {
-            0 => self.decision = Some(self.core.step(scraped)),
-            SYNC_AT => self.sync_hpas(fleet),
-            _ => {}
+        if is_tick(fleet) {
+            self.decision = Some(self.core.step(scraped));
         }
+        self.follow(fleet);
     }
 
     fn decision(&self) -> Option<&Decision> {

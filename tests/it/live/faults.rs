@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     gateway::{Fault, Gateway, NEVER},
-    known_replica, listen, pin,
+    holds_lease, known_replica, listen, pin,
 };
 use crate::rig::{Cluster, Engine, Load, Rig, Serve, block_on, get, history, now, stays, wait_for, wait_until};
 
@@ -24,10 +24,6 @@ fn busy_service(rig: &Rig) -> Engine {
 /// Also true if it shrank for a moment while nobody was looking.
 fn has_shrunk(cluster: &Cluster) -> bool {
     cluster.api.get("/api/v1/namespaces/serving/events").to_string().contains("Scaled down")
-}
-
-fn holds_lease(serve: &Serve) -> bool {
-    serve.own_metric("foresail_lease_held") == Some(1.0)
 }
 
 #[test]

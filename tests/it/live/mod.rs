@@ -1,6 +1,7 @@
 //! `serve` on the real control plane and the real Prometheus.
 
 mod browser;
+mod budget;
 mod chart;
 mod faults;
 mod gateway;
@@ -14,6 +15,7 @@ mod pools;
 mod presets;
 mod recorded;
 mod resource;
+mod roles;
 mod scaling;
 mod security;
 mod status;
@@ -26,7 +28,7 @@ use foresail::internal::serve::{serve_https, tls::Identity};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::rig::{Authority, Cluster, block_on};
+use crate::rig::{Authority, Cluster, Serve, block_on};
 
 /// The replica that the stand-in engine behaves as.
 fn known_replica() -> Value {
@@ -40,6 +42,10 @@ fn annotate(cluster: &Cluster, scaler: &str, control: &str, value: &Value) {
 
 fn pin(cluster: &Cluster, scaler: &str, replicas: u64) {
     annotate(cluster, scaler, "pinned-replicas", &json!(replicas.to_string()));
+}
+
+fn holds_lease(serve: &Serve) -> bool {
+    serve.own_metric("foresail_lease_held") == Some(1.0)
 }
 
 fn listen() -> (TcpListener, u16) {

@@ -28,6 +28,7 @@ fn every_dashboard_query_and_alert_works_on_what_serve_exports() {
     spec["metrics"] = json!({"queries": {"latePerSecond": "vector(1)"}});
     cluster.add_scaler("llama", &spec);
     cluster.add_scaler("absent", &json!({}));
+    cluster.try_budget("h100", &json!({"gpus": 64, "members": [{"namespace": "serving", "scaler": "llama"}]})).unwrap();
     scrape_with_alerts(prometheus, &serve);
 
     let dashboard: Value =

@@ -1,6 +1,6 @@
 //! A manifest in a file gets the answer that it would get from the cluster.
 
-use foresail::internal::{cluster::ScalerObject, files::read_scaler};
+use foresail::internal::{cluster::ScalerObject, files::{read_budget, read_scaler}};
 use kube::api::DynamicObject;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use crate::rig::Cluster;
 
 fn manifest(extra: &Value) -> Value {
     let mut spec = json!({"maxReplicas": 4});
-    if extra.get("pools").is_none() {
+    if extra.get("pools").is_none() && extra.get("roles").is_none() {
         spec["scaleTargetRef"] = json!({"kind": "Deployment", "name": "llama"});
     }
     spec.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
@@ -71,6 +71,16 @@ fn prices() -> Vec<Value> {
     ["2.10", "0", ".5", "1e2", " 2", "+2"].map(pool).to_vec()
 }
 
+fn roles() -> Vec<Value> {
+    let target = |name: String| json!({"kind": "Deployment", "name": name});
+    let role = |(index, kind): (usize, &&str)| json!({"name": format!("r{index}"), "type": kind, "scaleTargetRef": target(format!("d{index}"))});
+    let of_kinds = |kinds: &[&str]| kinds.iter().enumerate().map(role).collect::<Value>();
+    let lists: [&[&str]; 7] =
+        [&["Prefill", "Decode"], &["Decode"], &["Prefill", "Stage"], &["Stage"; 8], &["Stage"; 9], &["stage"], &[]];
+    let beside_target = json!({"roles": of_kinds(&["Stage"]), "scaleTargetRef": target("llama".into())});
+    lists.into_iter().map(|kinds| json!({"roles": of_kinds(kinds)})).chain([beside_target]).collect()
+}
+
 fn sizes() -> Vec<Value> {
     let schedule = |name: String| json!({"name": name, "minReplicas": 2, "cron": "0 9 * * *", "duration": "1h"});
     let schedules = |count: u32| (0..count).map(|index| schedule(format!("s{index}"))).collect::<Value>();
@@ -100,7 +110,7 @@ fn a_file_is_refused_or_read_exactly_as_the_cluster_would() {
     cluster.install_crd();
     let file = cluster.folder().join("scaler.yaml");
     let mut accepted = 0;
-    for extra in [durations(), times(), prices(), sizes()].concat() {
+    for extra in [durations(), times(), prices(), roles(), sizes()].concat() {
         let manifest = manifest(&extra);
         std::fs::write(&file, manifest.to_string()).unwrap();
         let in_cluster = stored(&cluster, &manifest).and_then(|scaler| scaler.settings.ok());
@@ -123,4 +133,18 @@ fn the_wait_is_bounded_by_default_only_where_the_first_token_is_not() {
     assert_eq!(wait(json!({"interTokenLatency": "50ms"})), Some(5));
     assert_eq!(wait(json!({"timeToFirstToken": "20s"})), None);
     assert_eq!(wait(json!({"timeToFirstToken": "20s", "queueWait": "5s"})), Some(5));
+}
+
+#[test]
+fn the_examples_of_roles_and_of_a_budget_are_accepted() {
+    let cluster = Cluster::start("");
+    cluster.install_crd();
+    let example = |name: &str| format!("{}/deploy/examples/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
+    for stack in ["llm-d", "dynamo", "kserve"] {
+        let text = std::fs::read_to_string(example(&format!("roles-{stack}"))).unwrap();
+        let scaler: Value = serde_saphyr::from_str(text.split("\n---\n").next().unwrap()).unwrap();
+        assert_eq!(stored(&cluster, &scaler).unwrap().settings.unwrap().roles.len(), 2, "{stack}");
+    }
+    cluster.kubectl(&["apply", "-f", &example("budget")]);
+    assert_eq!(read_budget(example("budget").as_ref()).unwrap().members.len(), 2);
 }

@@ -48,6 +48,15 @@ impl Api {
         let (status, reply) = self.call(method, path, Some(body));
         assert!((200..300).contains(&status), "{path}: {reply}");
     }
+
+    /// `None` while the API server is away.
+    pub fn ready_pods(&self, app: &str) -> Option<Vec<String>> {
+        let pods = self.get(&format!("/api/v1/namespaces/{NAMESPACE}/pods?resourceVersion=0&labelSelector=app={app}"));
+        let ready =
+            |pod: &&Value| pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null();
+        let name = |pod: &Value| pod["metadata"]["name"].as_str().unwrap().to_owned();
+        Some(pods["items"].as_array()?.iter().filter(ready).map(name).collect())
+    }
 }
 
 pub struct Cluster {
@@ -208,7 +217,9 @@ impl Cluster {
 
     pub fn install_crd(&self) {
         self.apply(&stdout(foresail().arg("crd")));
-        wait_until("the CRD", || self.api.get(&scaler_path("")), Value::is_object);
+        for path in [scaler_path(""), budget_path("")] {
+            wait_until("the CRDs", || self.api.get(&path), Value::is_object);
+        }
     }
 
     /// Points the APIService at a local port. An ExternalName keeps the aggregator on loopback.
@@ -277,14 +288,14 @@ impl Cluster {
 
     /// The names of the ready pods labelled `app=NAME`.
     pub fn ready_pods(&self, app: &str) -> Vec<String> {
-        super::kubelet::ready_pods(&self.api, app).unwrap_or_default()
+        self.api.ready_pods(app).unwrap_or_default()
     }
 
     /// Creates a scaler for the Deployment of its name, with `maxReplicas: 64` unless `spec` differs.
     #[track_caller]
     pub fn add_scaler(&self, name: &str, spec: &Value) {
         let mut whole = json!({"maxReplicas": 64});
-        if spec.get("pools").is_none() {
+        if spec.get("pools").is_none() && spec.get("roles").is_none() {
             whole["scaleTargetRef"] = json!({"kind": "Deployment", "name": name});
         }
         whole.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
@@ -296,6 +307,16 @@ impl Cluster {
     #[track_caller]
     pub fn patch_scaler(&self, name: &str, patch: &Value) {
         self.api.write(Method::PATCH, &scaler_path(name), patch);
+    }
+
+    /// Creates or changes a GpuBudget. `Err` holds the refusal.
+    pub fn try_budget(&self, name: &str, spec: &Value) -> Result<(), String> {
+        let budget = json!({"apiVersion": "foresail.dev/v1alpha1", "kind": "GpuBudget", "metadata": {"name": name}, "spec": spec});
+        self.try_apply(&budget.to_string())
+    }
+
+    pub fn budget_status(&self, name: &str) -> Value {
+        self.api.get(&budget_path(name))["status"].take()
     }
 
     /// A scaler's `status`.
@@ -328,6 +349,10 @@ impl Cluster {
 
 pub fn scaler_path(name: &str) -> String {
     format!("/apis/foresail.dev/v1alpha1/namespaces/{NAMESPACE}/predictivescalers/{name}")
+}
+
+fn budget_path(name: &str) -> String {
+    format!("/apis/foresail.dev/v1alpha1/gpubudgets/{name}")
 }
 
 fn deployment_path(name: &str) -> String {

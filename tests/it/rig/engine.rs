@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use super::{NAMESPACE, Rig, Samples, kubelet::ready_pods, now, process::Repeating, prometheus::remote_write};
+use super::{NAMESPACE, Rig, Samples, now, process::Repeating, prometheus::remote_write};
 
 /// A request holds its slot this long, so a replica of 16 slots completes 1.6 a second.
 const SERVICE_SECONDS: f64 = 10.0;
@@ -91,7 +91,7 @@ impl Engine {
     pub fn start(rig: &Rig, apps: &[&str], load: Load) -> Self {
         let (api, url) = (rig.cluster.api.clone(), rig.prometheus.url());
         let apps: Vec<String> = apps.iter().map(ToString::to_string).collect();
-        let ready = move || Some(apps.iter().map(|app| ready_pods(&api, app)).collect::<Option<Vec<_>>>()?.concat());
+        let ready = move || Some(apps.iter().map(|app| api.ready_pods(app)).collect::<Option<Vec<_>>>()?.concat());
 
         let (mut pods, mut last) = (ready().unwrap(), now());
         let times: Vec<_> = (last - Self::WARM_SECONDS..=last).step_by(5).collect();

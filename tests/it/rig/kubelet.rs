@@ -9,17 +9,23 @@ use std::{
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{NAMESPACE, cluster::Api, process::Repeating};
+use super::{cluster::Api, process::Repeating};
 
 pub struct Kubelet {
-    startup: Arc<Mutex<Duration>>,
+    delays: Arc<Mutex<Delays>>,
     _thread: Repeating,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Delays {
+    startup: Duration,
+    drain: Duration,
 }
 
 impl Kubelet {
     pub fn start(api: Api) -> Self {
-        let startup = Arc::new(Mutex::new(Duration::ZERO));
-        let wait = Arc::clone(&startup);
+        let delays = Arc::new(Mutex::new(Delays::default()));
+        let current = Arc::clone(&delays);
         let mut first_seen = HashMap::new();
         let thread = Repeating::every(Duration::from_millis(300), move || {
             let pods = api.get("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName!=");
@@ -30,22 +36,26 @@ impl Kubelet {
             for pod in pods["items"].as_array().into_iter().flatten() {
                 let text = |key: &str| pod["metadata"][key].as_str().unwrap_or_default();
                 let path = format!("/api/v1/namespaces/{}/pods/{}", text("namespace"), text("name"));
-                if !text("deletionTimestamp").is_empty() {
+                let (is_deleted, delays) = (!text("deletionTimestamp").is_empty(), *current.lock().unwrap());
+                let age = first_seen.entry((text("uid").to_owned(), is_deleted)).or_insert_with(Instant::now).elapsed();
+                if is_deleted && age >= delays.drain {
                     api.call(Method::DELETE, &format!("{path}?gracePeriodSeconds=0"), None);
-                } else if pod["status"]["phase"] == "Pending"
-                    && first_seen.entry(text("uid").to_owned()).or_insert_with(Instant::now).elapsed()
-                        >= *wait.lock().unwrap()
-                {
+                } else if !is_deleted && pod["status"]["phase"] == "Pending" && age >= delays.startup {
                     api.call(Method::PATCH, &format!("{path}/status"), Some(&running(pod)));
                 }
             }
         });
-        Self { startup, _thread: thread }
+        Self { delays, _thread: thread }
     }
 
     /// How long a bound pod takes to become ready from now on.
     pub fn set_startup(&self, startup: Duration) {
-        *self.startup.lock().unwrap() = startup;
+        self.delays.lock().unwrap().startup = startup;
+    }
+
+    /// How long a deleted pod keeps its GPUs from now on.
+    pub fn set_drain(&self, drain: Duration) {
+        self.delays.lock().unwrap().drain = drain;
     }
 }
 
@@ -54,12 +64,4 @@ fn running(pod: &Value) -> Value {
     conditions
         .push(json!({"type": "Ready", "status": "True", "lastTransitionTime": jiff::Timestamp::now().to_string()}));
     json!({"status": {"phase": "Running", "conditions": conditions}})
-}
-
-/// `None` while the API server is away.
-pub fn ready_pods(api: &Api, app: &str) -> Option<Vec<String>> {
-    let pods = api.get(&format!("/api/v1/namespaces/{NAMESPACE}/pods?resourceVersion=0&labelSelector=app={app}"));
-    let ready = |pod: &&Value| pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null();
-    let name = |pod: &Value| pod["metadata"]["name"].as_str().unwrap().to_owned();
-    Some(pods["items"].as_array()?.iter().filter(ready).map(name).collect())
 }

@@ -1,0 +1,34 @@
+//! The demand on a role that gets its requests from another.
+
+use super::{Believed, Doubt, Reading, Upstream};
+use crate::units::{FadingRatio, Rate, smoothing};
+
+const FAN_OUT_MEMORY_SECONDS: f64 = 3600.0;
+
+#[derive(Clone, Debug, Default)]
+pub struct Inflow {
+    /// The requests that reach this role, for each that enters the service.
+    fan_out: FadingRatio,
+}
+
+impl Inflow {
+    /// While an earlier role holds requests back, this one is to be sized for those that it would get otherwise.
+    pub fn correct(&mut self, upstream: Upstream, believed: &mut Believed) {
+        let Some(read) = believed.traffic.arrivals_per_second else { return };
+        if !upstream.is_holding_back {
+            if let Some(entering) = upstream.entering_per_second.filter(|_| believed.is_complete()) {
+                let forgotten = smoothing(believed.elapsed, FAN_OUT_MEMORY_SECONDS);
+                self.fan_out.add(read * believed.elapsed, entering * believed.elapsed, forgotten);
+            }
+            return;
+        }
+        match upstream.entering_per_second.zip(self.fan_out.value()).map(|(entering, fan_out)| entering * fan_out) {
+            Some(demand) if demand > read => {
+                believed.traffic.arrivals_per_second = Some(demand);
+                believed.doubts.push(Doubt::HeldBack { read: Rate(read), demand: Rate(demand) });
+            }
+            None if believed.is_complete() => believed.reading = Reading::Partial,
+            _ => {}
+        }
+    }
+}
