@@ -3,8 +3,8 @@
 
     benches/planner/budget.py target/release/foresail DATA [MIX ...]
 
-Exits 1 if Foresail needs over 0.85 of the fixed shares' GPUs or more than the reactive share, or if a service of the
-top priority is over 1.3% late with a fifth too few GPUs.
+Exits 1 if a service is over 1.3% late on any number of GPUs, if Foresail needs over 0.85 of the fixed shares' GPUs or
+more than the reactive share, or if a service of the top priority is over 1.3% late with a fifth too few GPUs.
 """
 
 import argparse
@@ -83,23 +83,26 @@ def play(binary: str, data: Path, mix: dict[str, World], gpus: int, flags: list[
 
 def measure(binary: str, data: Path, name: str) -> bool:
     mix = MIXES[name]
-    needs = {need["rule"]: need for need in play(binary, data, mix, MORE_THAN_ENOUGH, [])["needs"]}
+    summary = play(binary, data, mix, MORE_THAN_ENOUGH, [])
+    unlimited, needs = summary["services"], {need["rule"]: need for need in summary["needs"]}
     own, fixed, reactive = (needs[rule]["gpus"] for rule in RULES)
-    too_few = int(0.8 * (own or reactive or fixed))
+    too_few = int(0.8 * own)
     short = play(binary, data, mix, too_few, ["--no-tuning"])["services"]
 
     print(f"\n{name}: late requests\n")
-    header = ["Service", "Priority", *RULES, "Foresail, a fifth too few"]
+    header = ["Service", "Priority", "No limit", "Held to", *RULES, "A fifth too few"]
     print_row(header)
     print_row("---" for _ in header)
     for index, service in enumerate(mix):
-        shares = [*(needs[rule]["lateShares"][index] for rule in RULES), short[index]["lateShare"]]
+        shares = [unlimited[index]["lateShare"], unlimited[index]["toleratedLateShare"]]
+        shares += [*(needs[rule]["lateShares"][index] for rule in RULES), short[index]["lateShare"]]
         print_row([service, str(PRIORITIES[index]), *(f"{share:.2%}" for share in shares)])
-    print_row(["GPUs", "", *(f"{gpus:.0f}" if gpus else "no number" for gpus in (own, fixed, reactive, too_few))])
-    of_fixed, of_reactive = (own / gpus if own and gpus else None for gpus in (fixed, reactive))
+    print_row(["GPUs", "", "", "", *(f"{gpus:.0f}" if gpus else "none" for gpus in (own, fixed, reactive, too_few))])
+    of_fixed, of_reactive = (own / gpus if gpus else None for gpus in (fixed, reactive))
     print(f"\nAgainst fixed shares {format_ratio(of_fixed)}, against the reactive share {format_ratio(of_reactive)}.")
     top_holds = all(row["lateShare"] <= MOST_LATE for row in short if row["priority"] == PRIORITIES[0])
-    return bool(own) and (of_fixed or 0) <= 0.85 and (of_reactive or 0) <= 1 and top_holds
+    all_hold = all(row["lateShare"] <= MOST_LATE for row in unlimited)
+    return all_hold and (of_fixed or 0) <= 0.85 and (of_reactive or 0) <= 1 and top_holds
 
 
 def main() -> int:

@@ -12,8 +12,8 @@ pub struct Proposal {
     pub floor: u32,
     /// It has no readings, or no forecast yet, so what it could spare is unknown.
     pub is_blind: bool,
-    /// It cannot get the replicas that it needs, whatever a budget grants.
-    pub is_short: bool,
+    /// Its pods find no node, whatever a budget grants.
+    pub lacks_gpus: bool,
     /// The units that the expected load fills.
     pub load: f64,
     pub requests: Rate,
@@ -105,12 +105,13 @@ impl Proposal {
             f64::from(pool.wanted.min(pool.obtainable.unwrap_or(u32::MAX))) * pool.units_per_replica
         };
         let served = self.pools.iter().map(units).sum::<f64>() / self.load;
-        if self.is_short && !self.is_blind { served.min(1.0) } else { 1.0 }
+        if self.lacks_gpus && !self.is_blind { served.min(1.0) } else { 1.0 }
     }
 }
 
-/// While one role cannot get the replicas for its load, holds the others to the share that it can pass on. That also
-/// frees GPUs for it. It lowers the proposals, and returns a grant for each.
+/// While one role finds no GPUs for its load, holds the others to the share that it can pass on, which frees GPUs for it.
+/// A role that is broken holds none back, since it may mend at any moment. It lowers the proposals, and returns a grant
+/// for each.
 pub fn keep_proportions(roles: &mut [Proposal]) -> Vec<Grant> {
     let least = roles.iter().map(Proposal::share_served).fold(1.0, f64::min);
     let hold_back = |role: &mut Proposal| {

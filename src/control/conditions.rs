@@ -209,7 +209,7 @@ fn capacity(view: &ScalerView) -> Finding {
             bad(CAPACITY_AVAILABLE, "AtMaxReplicas", "demand calls for more than maxReplicas")
         }
         Some(Shortage::Budget) => {
-            bad(CAPACITY_AVAILABLE, "LimitedByBudget", "its GpuBudget grants less than demand calls for")
+            bad(CAPACITY_AVAILABLE, "LimitedByBudget", "its GpuBudget grants fewer replicas than it wants")
         }
         Some(Shortage::Unschedulable(count)) => {
             bad(CAPACITY_AVAILABLE, "NoGpus", format!("no node has room for {}", Replicas(count).in_words()))

@@ -70,7 +70,8 @@ fn decision(roles: &[RoleStatus]) -> Option<DecisionStatus> {
         |decision: &&DecisionStatus| decision.late_bound.as_deref() == Some(Bound::InterTokenLatency.name());
     let (of_streams, of_waits): (Vec<&DecisionStatus>, Vec<_>) = decisions.iter().copied().partition(is_of_streams);
     let late = |group: &[&DecisionStatus]| group.iter().map(|decision| decision.late_percent).sum::<Option<f64>>();
-    let worst = if late(&of_streams) > late(&of_waits) || of_waits.is_empty() { &of_streams } else { &of_waits };
+    let groups = [&of_streams, &of_waits].into_iter().filter(|group| !group.is_empty());
+    let worst = groups.reduce(|streams, waits| if late(streams) > late(waits) { streams } else { waits })?;
     let late_percent = late(&decisions).and(late(worst)).map(|percent| significant(percent.min(100.0), 4));
     Some(DecisionStatus {
         reason: decisions[0].reason.clone(),

@@ -24,7 +24,17 @@ pub struct SharingStudy {
     pub members: Vec<(Service, Vec<Seat>)>,
 }
 
-/// One way to share the GPUs, at the fewest with which every objective holds.
+/// How many GPUs the services need together.
+#[derive(Clone, Debug)]
+pub struct Needs {
+    /// The share of late requests that each service is held to, under every rule. It is more than the objective and its
+    /// noise allow only where Foresail is later than that with no limit on GPUs.
+    pub tolerated: Vec<f64>,
+    /// Foresail's, then those of fixed shares and of a reactive share by priority, both tuned with hindsight.
+    pub by_rule: [Need; 3],
+}
+
+/// One way to share the GPUs, at the fewest with which no service is later than is tolerated.
 #[derive(Clone, Debug)]
 pub struct Need {
     pub rule: &'static str,
@@ -34,102 +44,54 @@ pub struct Need {
     pub outcomes: Vec<Outcome>,
 }
 
+struct Search<'a, P> {
+    study: &'a SharingStudy,
+    tolerated: &'a [f64],
+    progress: &'a P,
+}
+
 struct Run {
     timelines: Vec<Timeline>,
     most_held: Gpus,
 }
 
+impl Run {
+    fn outcomes(&self) -> Vec<Outcome> {
+        self.timelines.iter().map(Timeline::outcome).collect()
+    }
+}
+
 impl SharingStudy {
     /// Each service under Foresail, on the budget as it is stated.
     pub fn as_stated(&self) -> Vec<Timeline> {
-        self.run(&self.under_foresail(), self.budget.gpus, false).timelines
+        self.run(&self.under_foresail(), self.budget.gpus, &[]).timelines
     }
 
-    /// Foresail's, then those of fixed shares and of a reactive share by priority, both tuned with hindsight.
-    pub fn needs(&self, progress: &(impl Fn() + Sync)) -> [Need; 3] {
+    pub fn needs(&self, progress: &(impl Fn() + Sync)) -> Needs {
+        let tenants = self.under_foresail();
+        let unlimited = self.run(&tenants, u32::MAX, &[]);
+        let tolerated: Vec<f64> = unlimited.timelines.iter().map(tolerated).collect();
+        let search = Search { study: self, tolerated: &tolerated, progress };
         let plain: Vec<Service> = self.members.iter().map(|(service, _)| service.on_first_pools()).collect();
-        let tuned_alone = |peer: Peer| -> Vec<Tuned> {
-            plain.par_iter().with_max_len(1).map(|service| tuned(service, peer, tolerated(service), progress)).collect()
-        };
         let (foresail, (fixed, reactive)) = rayon::join(
-            || self.fewest_gpus("Foresail", &self.under_foresail(), None, progress),
-            || {
-                let reactive = || self.reactive_share(&plain, &tuned_alone(Peer::TokenLoad), progress);
-                rayon::join(|| self.fixed_shares(&plain, &tuned_alone(Peer::Fixed)), reactive)
-            },
+            || search.fewest_gpus("Foresail", &tenants, &unlimited, u32::MAX),
+            || rayon::join(|| search.fixed_shares(&plain), || search.reactive_share(&plain)),
         );
-        [foresail, fixed, reactive]
+        Needs { tolerated, by_rule: [foresail, fixed, reactive] }
     }
 
     fn under_foresail(&self) -> Vec<Tenant<'_>> {
         self.members.iter().map(|(service, seats)| Tenant { service, policy: Policy::Foresail, seats }).collect()
     }
 
-    fn fixed_shares(&self, services: &[Service], tuned: &[Tuned]) -> Need {
-        let gpus_of = |(service, tuned): (&Service, &Tuned)| -> Gpus {
-            let sizes = service
-                .roles()
-                .zip(&tuned.settings)
-                .map(|(role, fixed)| role.replicas_for(role.peak_work(), fixed.target));
-            sizes.enumerate().map(|(role, size)| service.gpus_per_replica(role, 0) * f64::from(size)).sum()
-        };
-        let outcomes: Vec<Outcome> = tuned.iter().map(|tuned| tuned.outcome).collect();
-        let gpus = self.all_hold(&outcomes).then(|| services.iter().zip(tuned).map(gpus_of).sum());
-        Need { rule: "Fixed shares", gpus, outcomes }
-    }
-
-    fn reactive_share(&self, services: &[Service], tuned: &[Tuned], progress: &impl Fn()) -> Need {
-        let mut best: Option<Need> = None;
-        for caution in CAUTIONS {
-            let mut tenants = Vec::new();
-            for ((service, tuned), (_, seats)) in services.iter().zip(tuned).zip(&self.members) {
-                let cautious = tuned.settings.iter().map(|own| PeerSettings { target: caution * own.target, ..*own });
-                tenants.push(Tenant { service, policy: Policy::Peer(Peer::TokenLoad, cautious.collect()), seats });
-            }
-            let to_beat = best.as_ref().and_then(|best| best.gpus);
-            let need = self.fewest_gpus("Reactive share", &tenants, to_beat, progress);
-            if to_beat.is_none() || need.gpus.is_some() {
-                best = Some(need);
-            }
-        }
-        best.expect("there are cautions to try")
-    }
-
-    /// Bisects. With `to_beat`, only smaller budgets count.
-    fn fewest_gpus(&self, rule: &'static str, tenants: &[Tenant], to_beat: Option<Gpus>, progress: &impl Fn()) -> Need {
-        let outcomes_of = |run: &Run| run.timelines.iter().map(Timeline::outcome).collect::<Vec<_>>();
-        let most = to_beat.map_or(u32::MAX, |gpus| (gpus.0 as u32).saturating_sub(1));
-        let first = self.run(tenants, most, to_beat.is_some());
-        let mut outcomes = outcomes_of(&first);
-        if !self.all_hold(&outcomes) {
-            return Need { rule, gpus: None, outcomes };
-        }
-        let (mut too_few, mut enough) = (0, most.min(first.most_held.0.ceil() as u32));
-        while too_few + 1 < enough {
-            let gpus = too_few.midpoint(enough);
-            let tried = outcomes_of(&self.run(tenants, gpus, true));
-            progress();
-            if self.all_hold(&tried) {
-                (enough, outcomes) = (gpus, tried);
-            } else {
-                too_few = gpus;
-            }
-        }
-        Need { rule, gpus: Some(Gpus(enough.into())), outcomes }
-    }
-
-    fn all_hold(&self, outcomes: &[Outcome]) -> bool {
-        self.members.iter().zip(outcomes).all(|((service, _), outcome)| outcome.meets(tolerated(service)))
-    }
-
-    /// With `may_give_up`, it ends once a service has missed more than its whole window allows.
-    fn run(&self, tenants: &[Tenant], gpus: u32, may_give_up: bool) -> Run {
+    /// With `tolerated`, it ends once a service has missed more than that share of its whole window.
+    fn run(&self, tenants: &[Tenant], gpus: u32, tolerated: &[f64]) -> Run {
         let budget = BudgetSpec { gpus, ..self.budget.clone() };
         let mut cluster = SimulatedCluster::new(tenants, Some(&budget));
         let (mut moments, mut most_held) = (vec![Vec::new(); tenants.len()], Gpus::ZERO);
         let mut scored = vec![Totals::default(); tenants.len()];
         let most_late: Vec<f64> =
-            tenants.iter().map(|tenant| tolerated(tenant.service) * tenant.service.scenario.requests()).collect();
+            tenants.iter().zip(tolerated).map(|(tenant, share)| share * tenant.service.scenario.requests()).collect();
         let has_failed = |((totals, most), tenant): ((&Totals, &f64), &Tenant)| {
             tenant.service.settings.objective.stated().any(|(bound, _)| totals.misses[bound] as f64 > *most)
         };
@@ -141,7 +103,7 @@ impl SharingStudy {
                 }
             }
             most_held = most_held.max(cluster.held);
-            if may_give_up && scored.iter().zip(&most_late).zip(tenants).any(has_failed) {
+            if scored.iter().zip(&most_late).zip(tenants).any(has_failed) {
                 break;
             }
         }
@@ -152,6 +114,72 @@ impl SharingStudy {
     }
 }
 
-fn tolerated(service: &Service) -> f64 {
-    NOISE * service.settings.objective.allowed_share()
+fn tolerated(unlimited: &Timeline) -> f64 {
+    let (allowed, late) = (unlimited.objective.allowed_share(), unlimited.outcome().late_share().unwrap_or(0.0));
+    if late <= NOISE * allowed { NOISE * allowed } else { late + (NOISE - 1.0) * allowed }
+}
+
+impl<P: Fn() + Sync> Search<'_, P> {
+    fn tuned_alone(&self, services: &[Service], peer: Peer) -> Vec<Tuned> {
+        let each = services.par_iter().zip(self.tolerated).with_max_len(1);
+        each.map(|(service, tolerated)| tuned(service, peer, *tolerated, self.progress)).collect()
+    }
+
+    fn fixed_shares(&self, services: &[Service]) -> Need {
+        let tuned = self.tuned_alone(services, Peer::Fixed);
+        let gpus_of = |(service, tuned): (&Service, &Tuned)| -> Gpus {
+            let sizes = service
+                .roles()
+                .zip(&tuned.settings)
+                .map(|(role, fixed)| role.replicas_for(role.peak_work(), fixed.target));
+            sizes.enumerate().map(|(role, size)| service.gpus_per_replica(role, 0) * f64::from(size)).sum()
+        };
+        let outcomes: Vec<Outcome> = tuned.iter().map(|tuned| tuned.outcome).collect();
+        let gpus = self.all_hold(&outcomes).then(|| services.iter().zip(&tuned).map(gpus_of).sum());
+        Need { rule: "Fixed shares", gpus, outcomes }
+    }
+
+    fn reactive_share(&self, services: &[Service]) -> Need {
+        let tuned = self.tuned_alone(services, Peer::TokenLoad);
+        let mut best: Option<Need> = None;
+        for caution in CAUTIONS {
+            let mut tenants = Vec::new();
+            for ((service, tuned), (_, seats)) in services.iter().zip(&tuned).zip(&self.study.members) {
+                let cautious = tuned.settings.iter().map(|own| PeerSettings { target: caution * own.target, ..*own });
+                tenants.push(Tenant { service, policy: Policy::Peer(Peer::TokenLoad, cautious.collect()), seats });
+            }
+            let to_beat = best.as_ref().and_then(|best| best.gpus);
+            let (most, tolerated) =
+                to_beat.map_or((u32::MAX, &[][..]), |gpus| ((gpus.0 as u32).saturating_sub(1), self.tolerated));
+            let need = self.fewest_gpus("Reactive share", &tenants, &self.study.run(&tenants, most, tolerated), most);
+            if to_beat.is_none() || need.gpus.is_some() {
+                best = Some(need);
+            }
+        }
+        best.expect("there are cautions to try")
+    }
+
+    /// Bisects below `first`, which was run on `most` GPUs.
+    fn fewest_gpus(&self, rule: &'static str, tenants: &[Tenant], first: &Run, most: u32) -> Need {
+        let mut outcomes = first.outcomes();
+        if !self.all_hold(&outcomes) {
+            return Need { rule, gpus: None, outcomes };
+        }
+        let (mut too_few, mut enough) = (0, most.min(first.most_held.0.ceil() as u32));
+        while too_few + 1 < enough {
+            let gpus = too_few.midpoint(enough);
+            let tried = self.study.run(tenants, gpus, self.tolerated).outcomes();
+            (self.progress)();
+            if self.all_hold(&tried) {
+                (enough, outcomes) = (gpus, tried);
+            } else {
+                too_few = gpus;
+            }
+        }
+        Need { rule, gpus: Some(Gpus(enough.into())), outcomes }
+    }
+
+    fn all_hold(&self, outcomes: &[Outcome]) -> bool {
+        outcomes.iter().zip(self.tolerated).all(|(outcome, tolerated)| outcome.meets(*tolerated))
+    }
 }

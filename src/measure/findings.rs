@@ -16,7 +16,7 @@ pub enum Doubt {
     RateSpike { read: Rate, supported: Rate },
     /// Requests are shown in flight, though none has come or gone for far longer than one takes.
     FrozenGauges { running: f64, waiting: f64 },
-    /// An earlier role is holding requests back, so fewer arrive than this role has to be ready for.
+    /// An earlier role is holding requests back or catching up, so what arrives is not this role's demand.
     HeldBack { read: Rate, demand: Rate },
 }
 
@@ -46,7 +46,7 @@ impl fmt::Display for Doubt {
             }
             Self::HeldBack { read, demand } => write!(
                 formatter,
-                "{} requests a second arrived, but {} would if an earlier role kept up",
+                "{} requests a second arrived, but {} would if an earlier role had kept up",
                 significant(read.0, 3),
                 significant(demand.0, 3)
             ),

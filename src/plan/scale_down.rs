@@ -27,6 +27,8 @@ pub enum Hold {
     Growth,
     Late,
     UnexpectedFall,
+    /// The requests that get past a stalled role are no fair sample of those to come.
+    EarlierRole,
     /// They go a few at a time.
     Gradual,
 }

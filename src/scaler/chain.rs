@@ -58,7 +58,9 @@ impl Scaler {
         let Some((supply, load)) = supply.zip(tick.plan.load) else { return };
         let forgotten = smoothing(believed.elapsed, MEMORY_SECONDS);
         let gpus_per_unit = self.gpus_per_replica * supply.replicas_per_unit;
-        let margin = (f64::from(tick.plan.needed) - load / supply.unit).max(0.0);
+        // Replicas that its minimum calls for would stay however late it was allowed to be.
+        let unavoidable = (load / supply.unit).max(f64::from(self.settings.min_replicas) / supply.replicas_per_unit);
+        let margin = (f64::from(tick.plan.needed) - unavoidable).max(0.0);
         self.link.margin_gpus.add(margin * gpus_per_unit, 1.0, forgotten);
         for replica in observation.replicas() {
             let seconds = if kind == RoleKind::Decode { replica.first_token_seconds } else { replica.service_seconds };

@@ -1,6 +1,6 @@
 //! What a scaler would do with no limit from outside, for a budget or the other roles to weigh.
 
-use super::{Reading, Scaler};
+use super::{Reading, Scaler, Shortage};
 use crate::{
     allocate::{Grant, LateShares, PoolProposal, Proposal},
     plan::whole_units,
@@ -45,7 +45,7 @@ impl Scaler {
             floor: floor.0,
             is_blind: self.is_loading(sensed)
                 || matches!(sensed.believed.reading, Reading::Missing | Reading::Rejected(_)),
-            is_short: shortage.is_some(),
+            lacks_gpus: matches!(shortage, Some(Shortage::Unschedulable(_))),
             load: plan.prospect.map_or(0.0, |prospect| prospect.load() / trust),
             requests: plan.prospect.map_or(arrivals, |prospect| prospect.requests()),
             late_shares: LateShares::sample(most_units, |units| match plan.prospect {

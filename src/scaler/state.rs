@@ -266,6 +266,9 @@ impl Scaler {
         if self.is_loading(&sensed) {
             self.planner.hold(at + MINUTE, Hold::Loading);
         }
+        if believed.is_held_back() {
+            self.planner.hold(at + MINUTE, Hold::EarlierRole);
+        }
         let is_active = settings.mode == Mode::Active;
         let futility = self.role.futility(believed, settings.objective);
         let is_by_hand = settings.controls.paused || settings.controls.pinned_replicas.is_some();

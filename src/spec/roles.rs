@@ -78,8 +78,7 @@ impl Settings {
             let mut role =
                 Self::new(&as_scaler(fields, spec), annotations).map_err(|error| locate(error, index, spec))?;
             check_apart(index, fields, &role, &roles)?;
-            let is_decode = fields.kind == RoleKind::Decode;
-            role.pools.iter_mut().for_each(|pool| pool.replica.is_handed_prompts = is_decode);
+            role.pools.iter_mut().for_each(|pool| pool.replica.role = Some(fields.kind));
             role.role = Some(Role { name: fields.name.clone(), kind: fields.kind });
             roles.push(role);
         }

@@ -93,8 +93,8 @@ pub struct DeclaredReplica {
     pub max_requests_per_second: Option<f64>,
     pub startup_time: Option<SignedDuration>,
     pub gpus: Option<f64>,
-    /// Another role has read each prompt, and hands over its cache.
-    pub is_handed_prompts: bool,
+    /// Which part of each request it works on, if not all.
+    pub role: Option<super::RoleKind>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

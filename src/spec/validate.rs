@@ -172,7 +172,7 @@ pub(super) fn replica(at: &str, fields: &ReplicaFields) -> Checked<DeclaredRepli
             .map(|it| duration(&format!("{at}.startupTime"), it, SignedDuration::ZERO..=HOUR * 2))
             .transpose()?,
         gpus: fields.gpus,
-        is_handed_prompts: false,
+        role: None,
     })
 }
 

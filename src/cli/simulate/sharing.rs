@@ -41,6 +41,9 @@ struct ServiceRow {
     verdict: &'static str,
     late_share: Option<f64>,
     allowed_late_share: f64,
+    /// What `needs` holds it to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tolerated_late_share: Option<f64>,
     replica_hours: f64,
     /// The part of the time in which it could not get the replicas that it needed.
     short_share: f64,
@@ -81,17 +84,15 @@ pub fn run(budget: &Path, services: &Path, finds_needs: bool, format: Format) ->
         with_progress(|progress| rayon::join(|| study.as_stated(), || finds_needs.then(|| study.needs(&progress))));
     let verdict =
         timelines.iter().map(|timeline| Judgement::of_window(timeline).verdict).max().context("no service")?;
-    let priorities = study.members.iter().map(|(_, seats)| study.budget.members[seats[0].entry].priority);
+    let row = |(index, name): (usize, String)| {
+        let priority = study.budget.members[study.members[index].1[0].entry].priority;
+        ServiceRow::new(name, priority, &timelines[index], needs.as_ref().map(|needs| needs.tolerated[index]))
+    };
     let summary = Summary {
         verdict: verdict.name(),
         gpus: study.budget.gpus,
-        services: names
-            .into_iter()
-            .zip(priorities)
-            .zip(&timelines)
-            .map(|((name, priority), it)| ServiceRow::new(name, priority, it))
-            .collect(),
-        needs: needs.into_iter().flatten().map(NeedRow::from).collect(),
+        services: names.into_iter().enumerate().map(row).collect(),
+        needs: needs.into_iter().flat_map(|needs| needs.by_rule).map(NeedRow::from).collect(),
     };
     match format {
         Format::Text => output::print(&text(&summary))?,
@@ -136,14 +137,16 @@ fn check_windows(names: &[String], members: &[(Service, Vec<Seat>)]) -> anyhow::
 }
 
 impl ServiceRow {
-    fn new(name: String, priority: i32, timeline: &Timeline) -> Self {
+    fn new(name: String, priority: i32, timeline: &Timeline, tolerated: Option<f64>) -> Self {
         let (outcome, short) = (timeline.outcome(), timeline.moments.iter().filter(|moment| moment.shortage).count());
+        let rounded = |share: f64| (share * 1e9).round() / 1e9;
         Self {
             name,
             priority,
             verdict: Judgement::of_window(timeline).verdict.name(),
             late_share: outcome.late_share(),
-            allowed_late_share: (timeline.objective.allowed_share() * 1e9).round() / 1e9,
+            allowed_late_share: rounded(timeline.objective.allowed_share()),
+            tolerated_late_share: tolerated.map(rounded),
             replica_hours: outcome.replica_hours,
             short_share: short as f64 / timeline.moments.len() as f64,
         }
@@ -190,6 +193,15 @@ fn text(summary: &Summary) -> String {
             "Those are the fewest GPUs with which no service is over {NOISE} times as late as its objective allows.\n\
              The other two rules know each engine's costs, and are tuned with hindsight."
         ));
+    }
+    for row in &summary.services {
+        if let Some(tolerated) = row.tolerated_late_share.filter(|share| *share > NOISE * row.allowed_late_share + 1e-6)
+        {
+            let (name, tolerated) = (&row.name, percent(tolerated));
+            blocks.push(format!(
+                "{name} misses its objective under Foresail on any number of GPUs, so every rule is held to {tolerated} for it."
+            ));
+        }
     }
     blocks.push(format!("Verdict: {}.", summary.verdict));
     blocks.join("\n\n")

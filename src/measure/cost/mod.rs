@@ -3,25 +3,34 @@
 mod batch;
 mod fit;
 mod model;
+mod prefill;
 mod totals;
 
 pub use batch::{BatchLimit, Savings};
 pub use model::{Pace, ReplicaModel};
+pub use prefill::ReadingSpeed;
 use serde::{Deserialize, Serialize};
 
 use self::{
     batch::BatchMeter,
     fit::{PaceFit, Sample},
+    prefill::ReadingMeter,
     totals::Blocks,
 };
 use super::{Lengths, ReplicaReading, Source, Sourced, Traffic};
-use crate::{spec::DeclaredReplica, tuning, units::significant};
+use crate::{
+    spec::{DeclaredReplica, RoleKind},
+    tuning,
+    units::significant,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct CostModel {
     fit: PaceFit,
     batch: BatchMeter,
     blocks: Blocks,
+    /// Only a Prefill role records into it.
+    reading: ReadingMeter,
     revision: Option<String>,
 }
 
@@ -50,6 +59,8 @@ pub struct SavedCost {
     /// The pace rests on only a glimpse.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub tentative: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reading: Option<ReadingSpeed>,
     #[serde(flatten)]
     pub batch: BatchLimit,
 }
@@ -64,9 +75,13 @@ impl CostModel {
         elapsed: f64,
     ) {
         self.batch.record_replicas(replicas, lengths, elapsed);
+        if declared.role == Some(RoleKind::Prefill) {
+            self.reading.record(replicas, elapsed);
+        }
         let sample = |replica: &ReplicaReading| {
             // An engine counts the tokens of a prompt that it was handed, though it never read them.
-            let input_tokens_per_second = replica.input_tokens_per_second.filter(|_| !declared.is_handed_prompts);
+            let input_tokens_per_second =
+                replica.input_tokens_per_second.filter(|_| declared.role != Some(RoleKind::Decode));
             Sample::of(&ReplicaReading { input_tokens_per_second, ..*replica }, lengths, elapsed)
         };
         let samples: Vec<Sample> = replicas.iter().filter_map(sample).collect();
@@ -96,6 +111,7 @@ impl CostModel {
             if self.revision.is_some() {
                 self.fit.start_over();
                 self.batch.start_over();
+                self.reading.start_over();
             }
             self.revision = revision.cloned();
         }
@@ -117,7 +133,7 @@ impl CostModel {
             savings,
             self.fit.pace().is_some_and(|pace| pace.counts_tokens),
         );
-        let measured = self.measured(declared, limit, reference);
+        let measured = self.measured(declared, limit, reference, savings);
         let Some(stated_rate) = declared.max_requests_per_second else { return measured };
 
         let concurrency = limit.map_or(1.0, |limit| limit.value);
@@ -140,9 +156,18 @@ impl CostModel {
         Some(measured.filter(contradicts).unwrap_or(stated))
     }
 
-    fn measured(&self, declared: &DeclaredReplica, limit: Option<Sourced<f64>>, reference: Lengths) -> Option<Profile> {
+    fn measured(
+        &self,
+        declared: &DeclaredReplica,
+        limit: Option<Sourced<f64>>,
+        reference: Lengths,
+        savings: Savings,
+    ) -> Option<Profile> {
         let (mut pace, limit) = (self.fit.pace()?, limit?);
-        if declared.is_handed_prompts {
+        if let Some(speed) = self.reading.speed.filter(|_| pace.counts_tokens) {
+            return Some(speed.profile(limit, savings));
+        }
+        if declared.role == Some(RoleKind::Decode) {
             pace.per_input_token = 0.0;
         }
         let model = ReplicaModel { pace, most_requests: limit.value, cache_tokens: self.batch.limit.cache_tokens };
@@ -174,13 +199,19 @@ impl CostModel {
             revision: self.revision.clone(),
             pace: self.fit.pace().map(|pace| pace.map(short)),
             tentative: !self.has_evidence(),
+            reading: self
+                .reading
+                .speed
+                .map(|speed| ReadingSpeed { tokens_per_second: short(speed.tokens_per_second), ..speed }),
             batch: BatchLimit { fullest: short(fullest), saturated, cache_tokens: cache_tokens.map(short) },
         }
     }
 
     /// `None` for one that was edited into nonsense, or holds nothing.
     pub fn restore(saved: &SavedCost) -> Option<Self> {
-        let is_sound = saved.batch.is_sound() && saved.pace.is_none_or(Pace::is_sound);
+        let is_sound = saved.batch.is_sound()
+            && saved.pace.is_none_or(Pace::is_sound)
+            && saved.reading.is_none_or(ReadingSpeed::is_sound);
         is_sound.then(|| Self {
             fit: saved
                 .pace
@@ -194,6 +225,7 @@ impl CostModel {
                 .unwrap_or_default(),
             batch: BatchMeter::resume(saved.batch),
             blocks: Blocks::default(),
+            reading: ReadingMeter::resume(saved.reading),
             revision: saved.revision.clone(),
         })
     }

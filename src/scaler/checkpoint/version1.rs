@@ -36,7 +36,8 @@ pub(super) fn migrate(saved: &Checkpoint, settings: &Settings) -> Checkpoint {
     let wait = SavedBound { requests, misses: late, seconds, debt, measured_at: saved.time, ..SavedBound::default() };
     let replica = &saved.replica;
     let batch = BatchLimit { fullest: replica.fullest, saturated: replica.saturated, cache_tokens: None };
-    let cost = SavedCost { revision: replica.revision.clone(), pace: pace(replica), tentative: false, batch };
+    let cost =
+        SavedCost { reading: None, revision: replica.revision.clone(), pace: pace(replica), tentative: false, batch };
     let pool = |name: &String| SavedPool { name: name.clone(), cost: cost.clone(), startups: replica.startups.clone() };
     Checkpoint {
         bounds: [(Bound::QueueWait.name().to_owned(), wait)].into(),

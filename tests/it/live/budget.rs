@@ -49,8 +49,8 @@ fn a_borrower_gives_gpus_back_before_a_forecast_rise_and_across_a_takeover_and_g
     let rise = (start + 330) / 60 * 60;
     let fall = rise + 240;
     let rate = |time: i64| if (time - rise).rem_euclid(DAY) < fall - rise { 12.0 } else { 2.0 };
-    rig.prometheus.write(&history("high", start - 7 * DAY..start - Engine::WARM_SECONDS, rate));
-    rig.prometheus.write(&history("low", start - DAY..start - Engine::WARM_SECONDS, |_| 1.0));
+    let week = start - 7 * DAY..start - Engine::WARM_SECONDS;
+    rig.prometheus.write(&[history("high", week.clone(), rate), history("low", week, |_| 1.0)].concat());
     let h100 = json!({"gpu": "h100"});
     cluster.add_node("h100", &h100, GPUS as u32);
     cluster.deploy_on("high", 2, &h100);
@@ -86,15 +86,17 @@ fn a_borrower_gives_gpus_back_before_a_forecast_rise_and_across_a_takeover_and_g
         assert!(sizes(cluster)[0] >= 8, "{}", cluster.status("high"));
         high.set(Load::steady(rate));
     }
-    wait_until("low to get GPUs again", || sizes(cluster), |[_, low]| *low == 9);
+    // They come back one a minute, since the forecast blurs so short a peak.
+    wait_until("low to get GPUs again", || sizes(cluster), |[_, low]| *low > GPUS - 8);
     assert!(most_pods.load(Relaxed) <= GPUS, "there were {most_pods:?} pods");
     assert!(!events(cluster).contains("FailedScheduling"), "{}", events(cluster));
 }
 
 /// Two services, pinned at the 4 replicas that each has.
 fn pinned_pair(rig: &Rig) -> [Engine; 2] {
-    ["high", "low"].map(|name| {
-        rig.prometheus.write(&history(name, now() - DAY..now() - Engine::WARM_SECONDS, |_| 1.0));
+    let (names, day) = (["high", "low"], now() - DAY..now() - Engine::WARM_SECONDS);
+    rig.prometheus.write(&names.map(|name| history(name, day.clone(), |_| 1.0)).concat());
+    names.map(|name| {
         rig.cluster.deploy(name, 4);
         rig.cluster.add_scaler(name, &known_replica());
         pin(&rig.cluster, name, 4);

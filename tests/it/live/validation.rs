@@ -1,6 +1,9 @@
 //! A manifest in a file gets the answer that it would get from the cluster.
 
-use foresail::internal::{cluster::ScalerObject, files::{read_budget, read_scaler}};
+use foresail::internal::{
+    cluster::ScalerObject,
+    files::{read_budget, read_scaler},
+};
 use kube::api::DynamicObject;
 use reqwest::Method;
 use serde_json::{Value, json};

@@ -96,7 +96,7 @@ fn a_role_that_gets_half_its_load_holds_the_other_to_half_too() {
     let mut roles = two_roles().roles;
     assert!(keep_proportions(&mut roles).iter().all(|grant| grant.cut().is_none()));
 
-    (roles[0].is_short, roles[0].pools[0].obtainable) = (true, Some(2));
+    (roles[0].lacks_gpus, roles[0].pools[0].obtainable) = (true, Some(2));
     let grants = keep_proportions(&mut roles);
     assert_eq!((grants[0].cut(), grants[1].cut(), grants[1].most_replicas(0)), (None, Some(Cut::OtherRole), 8));
 }

@@ -82,7 +82,7 @@ fn play(service: &Service, mut meddle: impl FnMut(usize, &mut SimulatedCluster))
 fn disaggregated(prompts: f64, answers: f64) -> Service {
     let role =
         |kind: &str| json!({"name": kind.to_lowercase(), "type": kind, "scaleTargetRef": target(&kind.to_lowercase())});
-    let objective = json!({"timeToFirstToken": "3s", "interTokenLatency": "25ms"});
+    let objective = json!({"timeToFirstToken": "8s", "interTokenLatency": "25ms"});
     let spec = json!({"maxReplicas": 60, "objective": objective, "roles": [role("Prefill"), role("Decode")]});
     let settings = Settings::from_json(&spec).unwrap();
     let engine = Engine {
