@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ReplicaReading, validation::sound};
 use crate::{
+    spec::RoleKind,
     tuning,
     units::{FadingRatio, smoothing},
 };
@@ -69,7 +70,13 @@ impl LengthMeter {
         self.all_input.count >= tuning::REQUESTS_FOR_USUAL_LENGTHS
     }
 
-    pub fn record<'a>(&mut self, replicas: impl Iterator<Item = &'a ReplicaReading>, elapsed: f64, service_time: f64) {
+    pub fn record<'a>(
+        &mut self,
+        replicas: impl Iterator<Item = &'a ReplicaReading>,
+        elapsed: f64,
+        service_time: f64,
+        role: Option<RoleKind>,
+    ) {
         let [mut completed, mut input, mut output, mut running] = [0.0; 4];
         for replica in replicas {
             let Some(done) = sound(replica.completed_per_second) else { continue };
@@ -86,7 +93,9 @@ impl LengthMeter {
         }
 
         let for_enough_requests = self.completed.value().map_or(0.0, |rate| tuning::LENGTH_MEMORY_REQUESTS / rate);
-        let memory = for_enough_requests.clamp(tuning::LENGTH_MEMORY, 3600.0).max(2.0 * service_time);
+        // Prefill counts a prompt and its request at one moment, so there is no lag between the two to average out.
+        let shortest = if role == Some(RoleKind::Prefill) { 0.0 } else { tuning::LENGTH_MEMORY };
+        let memory = for_enough_requests.clamp(shortest, 3600.0).max(2.0 * service_time);
         let forgotten = smoothing(elapsed, memory);
         self.completed.add(completed * elapsed, elapsed, forgotten);
         self.input.add(input * elapsed, elapsed, forgotten);

@@ -90,7 +90,7 @@ impl Role {
         if elapsed <= 0.0 {
             return;
         }
-        self.lengths.record(observation.replicas(), elapsed, service_seconds);
+        self.lengths.record(observation.replicas(), elapsed, service_seconds, settings.kind());
         let lengths = self.lengths();
         let counts_tokens = observation.replicas().any(|replica| replica.output_tokens_per_second > Some(0.0));
         let is_read_by_replica = observation.replicas().any(|replica| replica.completed_per_second.is_some());
