@@ -54,15 +54,8 @@ fn time(most_replicas: u32, priorities: i32, seed: u64) -> f64 {
 fn proposal(most_replicas: u32, random: &mut Pcg64) -> Proposal {
     let wanted = random.random_range(1..=most_replicas);
     let (load, steepness) = (f64::from(wanted) * random.random_range(0.6..0.9), random.random_range(10.0..60.0));
-    let pool = PoolProposal {
-        units_per_replica: 1.0,
-        wanted,
-        wanted_soon: wanted,
-        wanted_in_horizon: wanted,
-        obtainable: None,
-    };
     Proposal {
-        pools: vec![pool],
+        pools: vec![PoolProposal::steady(wanted)],
         floor: 1,
         load,
         requests: Rate(load * random.random_range(0.5..5.0)),

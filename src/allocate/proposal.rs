@@ -34,6 +34,13 @@ pub struct PoolProposal {
     pub obtainable: Option<u32>,
 }
 
+impl PoolProposal {
+    /// For a want that is not expected to change, of replicas that serve one unit each.
+    pub fn steady(wanted: u32) -> Self {
+        Self { units_per_replica: 1.0, wanted, wanted_soon: wanted, wanted_in_horizon: wanted, obtainable: None }
+    }
+}
+
 /// The share of requests that are expected to be late, on a fleet of any size.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LateShares {

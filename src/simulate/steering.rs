@@ -137,15 +137,8 @@ impl<'a> Steering<'a> {
 /// arbitration when the value of a GPU falls evenly as the want is filled.
 fn in_proportion(wanted: u32, gpus_per_replica: f64, startup: SignedDuration) -> Proposal {
     let replicas = f64::from(wanted);
-    let pool = PoolProposal {
-        units_per_replica: 1.0,
-        wanted,
-        wanted_soon: wanted,
-        wanted_in_horizon: wanted,
-        obtainable: None,
-    };
     Proposal {
-        pools: vec![pool],
+        pools: vec![PoolProposal::steady(wanted)],
         requests: Rate(replicas * gpus_per_replica),
         late_shares: LateShares::sample(wanted, |units| (1.0 - f64::from(units) / replicas).powi(2)),
         startup,

@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{holds_lease, known_replica, pin};
+use super::{holds_lease, known_replica, pin, pools};
 use crate::{
     command::stdout,
     rig::{Cluster, Engine, Load, Rig, Serve, free_port, get, history, now, process::Repeating, stays, wait_until},
@@ -162,4 +162,27 @@ fn a_bad_member_is_told_why_and_holds_only_itself() {
 
     cluster.kubectl(&["delete", "gpubudget", "a100"]);
     wait_until("low to grow", || sizes(cluster), |sizes| *sizes == [6, 6]);
+}
+
+#[test]
+fn what_one_pool_is_refused_goes_to_another_and_a_shadows_pods_only_count() {
+    let rig = Rig::start();
+    let (cluster, _engine) = (&rig.cluster, pools::pooled_service(&rig, Load::steady(0.5)));
+    let mut spec = pools::pools();
+    spec["pools"].as_array_mut().unwrap().remove(1);
+    (spec["minReplicas"], spec["spot"]) = (json!(6), Value::Null);
+    cluster.add_scaler("llama", &spec);
+    cluster.deploy("watched", 2);
+    cluster.add_scaler("watched", &json!({"mode": "Shadow", "minReplicas": 9}));
+    let members = json!([
+        {"namespace": "serving", "scaler": "llama", "pool": "reserved"},
+        {"namespace": "serving", "scaler": "watched", "priority": 100},
+    ]);
+    cluster.try_budget("owned", &json!({"gpus": 5, "members": members})).unwrap();
+    let _serve = rig.serve(&[]);
+
+    let sizes = || ["llama-reserved", "llama-on-demand", "watched"].map(|name| cluster.replicas(name));
+    wait_until("on-demand to take the rest", sizes, |sizes| *sizes == [3, 3, 2]);
+    cluster.wait_for_condition("watched", "BudgetGranted", "Counted");
+    assert_eq!(cluster.status("watched")["desiredReplicas"], 9);
 }

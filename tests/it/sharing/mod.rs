@@ -32,16 +32,9 @@ impl Claim {
 
     /// Replicas that only carry its `load` are all late.
     fn with_role(mut self, wanted: u32, load: f64) -> Self {
-        let pool = PoolProposal {
-            units_per_replica: 1.0,
-            wanted,
-            wanted_soon: wanted,
-            wanted_in_horizon: wanted,
-            obtainable: None,
-        };
         self.workloads.push(Workload { role: self.roles.len(), gpus_per_replica: Gpus(1.0), ..Workload::default() });
         self.roles.push(Proposal {
-            pools: vec![pool],
+            pools: vec![PoolProposal::steady(wanted)],
             floor: 1,
             load,
             requests: Rate(10.0),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::live::Llama;
 use crate::{
     command::{failure, foresail},
-    rig::{Authority, NAMESPACE, Serve, free_port, require, wait_for, wait_until},
+    rig::{Authority, NAMESPACE, Rig, Serve, free_port, require, wait_for, wait_until},
 };
 
 const API: &str = "foresail.v1alpha1.Foresail";
@@ -160,4 +160,26 @@ fn the_port_does_not_open_until_its_access_is_chosen() {
     let flags = ["serve", "--prometheus-url=http://127.0.0.1:1", "--grpc-listen=127.0.0.1:0"];
     let refusal = failure(foresail().args(flags), 2);
     assert!(refusal.contains("--grpc-client-ca") && refusal.contains("--grpc-plaintext"), "{refusal}");
+}
+
+#[test]
+fn keda_is_told_the_count_of_the_role_that_it_names() {
+    let (rig, port) = (Rig::start(), free_port());
+    let stage = |name: &str, least: u32| {
+        rig.cluster.deploy(name, 1);
+        json!({"name": name, "type": "Stage", "minReplicas": least, "scaleTargetRef": {"kind": "Deployment", "name": name}})
+    };
+    rig.cluster.add_scaler("chain", &json!({"hpa": "None", "roles": [stage("rank", 2), stage("write", 5)]}));
+    let _serve = rig.serve(&[&format!("--grpc-listen=127.0.0.1:{port}"), "--grpc-plaintext"]);
+    let ask = |role: &str| {
+        let mut trigger = trigger("chain");
+        trigger["scalerMetadata"]["role"] = json!(role);
+        Caller::plain(port).poll_as_keda(&trigger).map(|values| values[0]["metricValue"].clone())
+    };
+    wait_until(
+        "both counts",
+        || ["rank", "write"].map(|role| ask(role).ok()),
+        |it| *it == [Some(json!("2")), Some(json!("5"))],
+    );
+    assert!(ask("read").unwrap_err().contains("NotFound"));
 }
