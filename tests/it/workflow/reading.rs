@@ -182,3 +182,16 @@ fn a_saturated_step_is_a_lower_bound() {
     let demand = read("timestamp,requests,saturated\n1768467600,60,false\n1768467660,120,TRUE\n");
     assert_eq!(demand.series.samples().collect::<Vec<_>>(), [Sample::Measured(1.0), Sample::AtLeast(2.0)]);
 }
+
+#[test]
+fn a_gzip_that_unpacks_past_the_limit_is_refused_for_that_in_half_as_much_memory() {
+    let mut mebibyte = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    mebibyte.write_all(&vec![b'0'; 1 << 20]).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, mebibyte.finish().unwrap().repeat(1025)).unwrap();
+
+    let mut capped = std::process::Command::new("sh");
+    capped.args(["-c", r#"ulimit -d 500000; exec "$0" forecast "$1""#, env!("CARGO_BIN_EXE_foresail")]);
+    let message = crate::command::failure(capped.arg(file.path()), 1);
+    assert!(message.contains("more than the limit of 1024 MiB"), "{message}");
+}
