@@ -59,12 +59,10 @@ impl Service {
 
     /// To follow the observation of its roles.
     pub fn bid(&mut self) -> Bid {
-        let (has_roles, has_budget) = (
-            !self.settings.roles.is_empty(),
-            self.roles.iter().flat_map(|role| &role.pools).any(|pool| pool.holding.is_some()),
-        );
-        if !has_roles && !has_budget {
-            return Bid { proposals: Vec::new(), grants: vec![Grant::default()] };
+        let has_budget = self.roles.iter().flat_map(|role| &role.pools).any(|pool| pool.holding.is_some());
+        let may_hold_a_role_back = self.roles.len() > 1 && self.roles.iter().any(|role| role.core.has_a_shortage());
+        if !has_budget && !may_hold_a_role_back {
+            return Bid { proposals: Vec::new(), grants: vec![Grant::default(); self.roles.len()] };
         }
         let propose = |role: &Entry| if role.is_observed() { role.core.propose() } else { Proposal::default() };
         let mut proposals: Vec<Proposal> = self.roles.iter().map(propose).collect();

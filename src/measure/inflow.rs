@@ -6,8 +6,6 @@ use crate::{
     units::{FadingRatio, Rate, smoothing},
 };
 
-const FAN_OUT_MEMORY_SECONDS: f64 = 3600.0;
-
 #[derive(Clone, Debug, Default)]
 pub struct Inflow {
     /// The requests that reach this role, for each that enters the service.
@@ -28,7 +26,7 @@ impl Inflow {
         };
         if self.catching_up_seconds <= 0.0 {
             if let Some(entering) = upstream.entering_per_second.filter(|_| believed.is_complete()) {
-                let forgotten = smoothing(believed.elapsed, FAN_OUT_MEMORY_SECONDS);
+                let forgotten = smoothing(believed.elapsed, tuning::FAN_OUT_MEMORY);
                 self.fan_out.add(read * believed.elapsed, entering * believed.elapsed, forgotten);
             }
             return;

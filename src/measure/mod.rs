@@ -10,6 +10,7 @@ mod lateness;
 mod lengths;
 mod observation;
 mod orders;
+mod outages;
 mod source;
 mod startup;
 mod validation;
@@ -23,6 +24,7 @@ pub use lateness::{Curve, LatenessModel, LoadSample, Prior, Queueing, SavedLaten
 pub use lengths::{LengthMeter, Lengths};
 pub use observation::*;
 pub use orders::Orders;
+pub use outages::Outages;
 pub use source::{Source, Sourced};
 pub use startup::StartupMeter;
-pub use validation::{ABSURD_RATE, Believed, Expectation, Reading, Validator};
+pub use validation::{ABSURD_RATE, Believed, Expectation, Reading, Validator, sound};

@@ -85,7 +85,7 @@ pub struct Validator {
 }
 
 /// A value that a count, a rate or a duration can have.
-pub(super) fn sound(value: Option<f64>) -> Option<f64> {
+pub fn sound(value: Option<f64>) -> Option<f64> {
     value.filter(|value| (0.0..1e9).contains(value))
 }
 

@@ -27,6 +27,8 @@ pub enum Hold {
     Growth,
     Late,
     UnexpectedFall,
+    /// Traffic has stopped unexpectedly, as it has before, and then it came back at once.
+    Outage,
     /// The requests that get past a stalled role are no fair sample of those to come.
     EarlierRole,
     /// They go a few at a time.
@@ -86,6 +88,10 @@ impl ScaleDownDelay {
             let wait = now.lead_time.startup.max(seconds(tuning::WAIT_AFTER_SURPRISE));
             self.hold(now.at + wait, Hold::UnexpectedFall);
             self.unsettled_until = Some(now.at + seconds(tuning::SURPRISE_MEMORY));
+        }
+        if !self.is_settled() && now.outages.expects_return() {
+            // The forecast has followed the traffic down, and needs a start-up's time to follow it up again.
+            self.hold(now.at + now.lead_time.ready_after(), Hold::Outage);
         }
     }
 

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{LeadTime, Outlook, Supply};
 use crate::{
-    measure::Traffic,
+    measure::{Outages, Traffic},
     spec::{Bound, Objective},
     units::{Rate, Work},
 };
@@ -39,6 +39,7 @@ pub struct Situation<'a> {
     /// The highest load in the history, and its mean rate.
     pub record: Work,
     pub usual_rate: Option<Rate>,
+    pub outages: Outages,
     /// The share of requests that interruptions of spot replicas are expected to make late.
     pub late_by_interruptions: f64,
 }

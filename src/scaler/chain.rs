@@ -2,18 +2,11 @@
 
 use super::Scaler;
 use crate::{
-    measure::{Inflow, Observation, Upstream},
+    measure::{Inflow, Observation, Upstream, sound},
     spec::{Bound, Objective, RoleKind},
     tuning,
     units::{FadingRatio, smoothing},
 };
-
-/// A role that finishes less than this share of what arrives is holding requests back, whatever its queue says.
-const KEEPING_UP: f64 = 0.5;
-/// The parts of the objective follow the roles' sizes and speeds over about this long.
-const MEMORY_SECONDS: f64 = 21_600.0;
-/// A role with no margin, or no GPUs, must still be allowed some late requests.
-const LEAST_MARGIN_GPUS: f64 = 0.5;
 
 /// What a role keeps about its place among the others.
 #[derive(Clone, Debug, Default)]
@@ -41,8 +34,8 @@ impl Scaler {
 
         let completed = observation.replicas().filter_map(|replica| replica.completed_per_second).reduce(|a, b| a + b);
         let keeps_up = observation.traffic.arrivals_per_second.is_some_and(|arrivals| {
-            completed.is_none_or(|completed| completed >= KEEPING_UP * arrivals)
-                && traffic.misses(Bound::QueueWait).is_none_or(|lost| lost <= (1.0 - KEEPING_UP) * arrivals)
+            completed.is_none_or(|completed| completed >= tuning::KEEPING_UP * arrivals)
+                && traffic.misses(Bound::QueueWait).is_none_or(|lost| lost <= (1.0 - tuning::KEEPING_UP) * arrivals)
         });
         let has_backlog =
             supply.map_or(traffic.waiting >= Some(1.0), |supply| supply.is_backlog(traffic.waiting, ready));
@@ -56,16 +49,17 @@ impl Scaler {
         }));
 
         let Some((supply, load)) = supply.zip(tick.plan.load) else { return };
-        let forgotten = smoothing(believed.elapsed, MEMORY_SECONDS);
+        let forgotten = smoothing(believed.elapsed, tuning::ROLE_SHARE_MEMORY);
         let gpus_per_unit = self.gpus_per_replica * supply.replicas_per_unit;
         // Replicas that its minimum calls for would stay however late it was allowed to be.
         let unavoidable = (load / supply.unit).max(f64::from(self.settings.min_replicas) / supply.replicas_per_unit);
         let margin = (f64::from(tick.plan.needed) - unavoidable).max(0.0);
         self.link.margin_gpus.add(margin * gpus_per_unit, 1.0, forgotten);
+        let forgotten_for_each = forgotten / observation.replicas().count() as f64;
         for replica in observation.replicas() {
             let seconds = if kind == RoleKind::Decode { replica.first_token_seconds } else { replica.service_seconds };
-            if let Some(seconds) = seconds.filter(|seconds| seconds.is_finite() && *seconds >= 0.0) {
-                self.link.seconds.add(seconds, 1.0, forgotten / observation.replicas().count() as f64);
+            if let Some(seconds) = sound(seconds) {
+                self.link.seconds.add(seconds, 1.0, forgotten_for_each);
             }
         }
     }
@@ -87,7 +81,7 @@ impl Scaler {
 /// are needed when each role's part of the late requests is its part of all the margins.
 pub fn share_objective(whole: Objective, roles: &mut [&mut Scaler]) {
     let (count, allowed) = (roles.len(), whole.allowed_share());
-    let weight = |role: &Scaler| role.link.margin_gpus.value().unwrap_or(0.0).max(LEAST_MARGIN_GPUS);
+    let weight = |role: &Scaler| role.link.margin_gpus.value().unwrap_or(0.0).max(tuning::LEAST_MARGIN_GPUS);
     let sharing = || roles.iter().filter(|role| !role.is_sized_by_streams());
     let all_weights: f64 = sharing().map(|role| weight(role)).sum();
     let by_streams = roles.iter().filter(|role| role.is_sized_by_streams());

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{history::History, lengths::LengthHistory};
 use crate::{
     forecast::{Forecast, Health, ModelFile, Tracker, TrainJob, Trained, retention},
-    measure::{Believed, LengthMeter, Lengths, ReplicaModel},
+    measure::{Believed, LengthMeter, Lengths, Outages, ReplicaModel},
     plan::{Calibration, LeadTime, Outlook},
     spec::ForecastSettings,
     tuning,
@@ -79,6 +79,7 @@ pub(super) struct DemandModel {
     fitted_pricing: Option<[f64; 3]>,
     record: Work,
     usual_rate: Option<Rate>,
+    outages: Outages,
 }
 
 impl DemandModel {
@@ -96,6 +97,7 @@ impl DemandModel {
             fitted_pricing: None,
             record: Work::ZERO,
             usual_rate: None,
+            outages: Outages::default(),
         }
     }
 
@@ -155,6 +157,7 @@ impl DemandModel {
         let work = trailing_mean(self.priced(pricing), window);
         self.record = Work(work.highest());
         self.usual_rate = self.history.series().mean().map(Rate);
+        self.outages = Outages::in_history(self.history.series());
 
         // A model fitted to history that was priced quite otherwise has learned other proportions.
         let reference = self.reference();
@@ -227,6 +230,10 @@ impl DemandModel {
 
     pub fn usual_rate(&self) -> Option<Rate> {
         self.usual_rate
+    }
+
+    pub fn outages(&self) -> Outages {
+        self.outages
     }
 
     pub fn requests(&self) -> &Series {

@@ -59,6 +59,7 @@ fn delay(hold: Option<Hold>) -> &'static str {
         Some(Hold::Growth) => "because the fleet has just grown",
         Some(Hold::Late) => "while requests are late",
         Some(Hold::UnexpectedFall) => "until the fall has lasted",
+        Some(Hold::Outage) => "because traffic has come back from such a stop before",
         Some(Hold::EarlierRole) => "while an earlier role holds requests back",
         Some(Hold::Gradual) | None => "and letting go gradually",
     }

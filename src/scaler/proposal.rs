@@ -57,6 +57,11 @@ impl Scaler {
         }
     }
 
+    /// Whether some pool cannot get the replicas that were ordered.
+    pub fn has_a_shortage(&self) -> bool {
+        self.role.pools.iter().any(|pool| pool.shortage().is_some())
+    }
+
     fn obtainable(&self, index: usize) -> Option<u32> {
         let pool = &self.role.pools[index];
         let is_stuck = pool.shortage().is_some() && self.settings.mode == Mode::Active;

@@ -296,6 +296,7 @@ impl Scaler {
             outlook: outlook.as_ref(),
             record: self.demand.record_load(),
             usual_rate: self.demand.usual_rate(),
+            outages: self.demand.outages(),
             late_by_interruptions: self.placement.late_by_interruptions(),
         };
         let projected = (!is_active).then(|| self.shadow.project(&real));

@@ -159,6 +159,25 @@ pub const SURPRISING_SPREADS: f64 = 2.0;
 /// With no forecast the highest need of so long is kept, or a fleet warmed for a rise would go at a restart.
 pub const WINDOW_WITHOUT_FORECAST: f64 = 600.0;
 pub const MOST_SHED_A_MINUTE: f64 = 0.2;
+/// Traffic is out while it is under this share of its mean over so long before.
+pub const OUTAGE_SHARE: f64 = 0.1;
+pub const LEVEL_BEFORE_OUTAGE_MEMORY: f64 = 600.0;
+/// A longer absence is a night.
+pub const LONGEST_OUTAGE: f64 = 7200.0;
+/// A fleet is kept through an outage for this times the longest that history holds.
+pub const BEYOND_THE_LONGEST_OUTAGE: f64 = 2.0;
+
+// Roles and budgets
+
+/// A role that finishes less than this share of what arrives is holding requests back, whatever its queue says.
+pub const KEEPING_UP: f64 = 0.5;
+/// The parts of the objective follow the roles' sizes and speeds over about this long.
+pub const ROLE_SHARE_MEMORY: f64 = 21_600.0;
+/// A role with no margin, or no GPUs, must still be allowed some late requests.
+pub const LEAST_MARGIN_GPUS: f64 = 0.5;
+pub const FAN_OUT_MEMORY: f64 = 3600.0;
+/// How long a replica is expected to keep its GPUs. A start-up is paid for out of this.
+pub const TENURE: f64 = 900.0;
 
 // The spot spare
 

@@ -1,10 +1,7 @@
 //! A member's wants as whole replicas, in the order in which it would take them.
 
 use super::{Member, Parts, parts};
-use crate::allocate::PoolProposal;
-
-/// How long a replica is expected to keep its GPUs. A start-up is paid for out of this.
-const TENURE_SECONDS: f64 = 900.0;
+use crate::{allocate::PoolProposal, tuning};
 
 /// One replica. The first rung has one of each role, since any fewer would serve nothing.
 #[derive(Clone, Copy, Debug)]
@@ -181,13 +178,13 @@ impl<'a> Climb<'a> {
     fn late_requests(&self) -> f64 {
         let roles = self.member.roles.iter().zip(&self.fleets);
         let on_time: f64 = roles.map(|(role, fleet)| 1.0 - role.late_shares.at(fleet.units)).product();
-        self.member.roles[0].requests.0 * TENURE_SECONDS * (1.0 - on_time)
+        self.member.roles[0].requests.0 * tuning::TENURE * (1.0 - on_time)
     }
 
     /// A new replica serves only once it has started, and must spare a whole request more to be worth that.
     fn close_rung(&mut self, late_before: f64) {
         let (spared, startup) = (late_before - self.late_requests(), self.startup_seconds.take());
-        let worth = startup.map_or(spared + 1.0, |seconds| spared * TENURE_SECONDS / (TENURE_SECONDS + seconds));
+        let worth = startup.map_or(spared + 1.0, |seconds| spared * tuning::TENURE / (tuning::TENURE + seconds));
         let below = self.ladder.spared_up_to(self.ladder.rungs.len());
         self.ladder.rungs.push(Rung {
             parts: self.parts,

@@ -113,7 +113,8 @@ fn longer_prompts_grow_prefill_and_leave_decode_as_it_is() {
         (prefill, engines.lock().unwrap().backlog)
     };
     wait_until("prefill to grow", seen, |(prefill, _)| *prefill >= 5);
-    wait_until("its backlog to drain", seen, |(_, backlog)| *backlog < 100.0);
+    wait_until("its backlog to drain", seen, |(_, backlog)| *backlog < 1.0);
+    stays("prefill to stay large", 75, seen, |(prefill, _)| *prefill >= 5);
 
     assert_eq!(cluster.hpas().len(), 2);
     assert_eq!(cluster.metric("scaler=llama,role=decode").1["items"][0]["value"], "5");

@@ -86,6 +86,19 @@ fn an_unexpected_fall_is_waited_out_then_shed_gradually_down_to_the_minimum() {
 }
 
 #[test]
+fn a_service_whose_traffic_has_stopped_and_come_back_before_keeps_its_fleet_through_the_next_stop_but_not_for_ever() {
+    let with_an_outage = history(600, |minute| if (-400..-375).contains(&minute) { 0.0 } else { BUSY });
+    let mut story = Story::new(&json!({}), &with_an_outage, 23);
+    story.run(30, BUSY);
+    story.run(30, 0.0);
+    story.tally();
+    story.run(30, BUSY);
+    story.tally().assert_within_objective("after the outage");
+    story.run(100, 0.0);
+    assert_eq!(story.size, 1);
+}
+
+#[test]
 fn any_amount_of_history_will_do() {
     for minutes in [0, 1, 12, 1439] {
         let mut story = Story::new(&json!({}), &history(minutes, |_| BUSY), 2);
