@@ -31,13 +31,26 @@ function done(summary, latency)
 end
 "#;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Sidecar,
+    /// Before four replicas.
+    Gateway,
+}
+
 /// Whether the targets were met. It blocks its thread while `wrk` runs.
-pub async fn run() -> Result<bool> {
+pub async fn run(subject: Subject) -> Result<bool> {
     let folder = tempfile::tempdir()?;
     let script = folder.path().join("post.lua");
     fs::write(&script, WRK_SCRIPT)?;
-    let upstream = start_upstream(routes())?;
-    let proxies = [Proxy::haproxy(upstream, STREAMS, folder.path())?, Proxy::sidecar(upstream, STREAMS)?];
+    let replicas = if subject == Subject::Gateway { 4 } else { 1 };
+    let upstreams = (0..replicas).map(|_| start_upstream(routes())).collect::<Result<Vec<_>>>()?;
+    let (upstream, room) = (upstreams[0], STREAMS / replicas);
+    let own = match subject {
+        Subject::Sidecar => Proxy::sidecar(upstream, room)?,
+        Subject::Gateway => Proxy::gateway(&upstreams, &format!("--concurrency {room}"), &[])?,
+    };
+    let proxies = [Proxy::haproxy(&upstreams, room, folder.path())?, own];
 
     // The proxies take turns, so that a noisy moment cannot favour one.
     let mut rounds = [Vec::new(), Vec::new()];
@@ -64,8 +77,11 @@ pub async fn run() -> Result<bool> {
         results.push((rate, added, memory));
     }
     let ((peer_rate, ..), (rate, added, memory)) = (results[0], results[1]);
-    let met = rate >= 0.85 * peer_rate && added < 0.3 && memory < 100.0;
-    println!("{:.2} of HAProxy's rate; targets (0.85, 0.3 ms, 100 MiB) met: {met}", rate / peer_rate);
+    let (targets, met) = match subject {
+        Subject::Sidecar => ("0.85, 0.3 ms, 100 MiB", rate >= 0.85 * peer_rate && added < 0.3 && memory < 100.0),
+        Subject::Gateway => ("0.8", rate >= 0.8 * peer_rate),
+    };
+    println!("{:.2} of HAProxy's rate; targets ({targets}) met: {met}", rate / peer_rate);
     Ok(met)
 }
 

@@ -27,26 +27,37 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn haproxy(upstream: SocketAddr, concurrency: usize, folder: &Path) -> Result<Self> {
+    pub fn haproxy(upstreams: &[SocketAddr], concurrency: usize, folder: &Path) -> Result<Self> {
         let (address, file) = (free_address()?, folder.join("haproxy.cfg"));
+        let server = |upstream: &SocketAddr| format!(" server {} {upstream} maxconn {concurrency}\n", upstream.port());
+        let servers: String = upstreams.iter().map(server).collect();
         let config = format!(
             "global\n nbthread 1\n maxconn 4000\n\
              defaults\n mode http\n http-reuse always\n timeout connect 2s\n timeout client 30s\n timeout server 10m\n\
-             listen model\n bind {address}\n server upstream {upstream} maxconn {concurrency}\n"
+             listen model\n bind {address}\n balance leastconn\n{servers}"
         );
         fs::write(&file, config)?;
-        Self::start("HAProxy", address, &["haproxy", "-db", "-f", &file.to_string_lossy()])
+        Self::start("HAProxy", address, on_its_core("haproxy").args(["-db", "-f"]).arg(file))
     }
 
     pub fn sidecar(upstream: SocketAddr, concurrency: usize) -> Result<Self> {
         let address = free_address()?;
         let flags = format!("sidecar --listen {address} --upstream http://{upstream} --concurrency {concurrency}");
-        let command: Vec<&str> = [env!("CARGO_BIN_EXE_foresail")].into_iter().chain(flags.split(' ')).collect();
-        Self::start("foresail sidecar", address, &command)
+        Self::start("foresail sidecar", address, on_its_core(env!("CARGO_BIN_EXE_foresail")).args(flags.split(' ')))
     }
 
-    fn start(name: &'static str, address: SocketAddr, command: &[&str]) -> Result<Self> {
-        let process = Command::new("taskset").args(["-c", "0"]).args(command).env("RUST_LOG", "error").spawn()?;
+    pub fn gateway(upstreams: &[SocketAddr], flags: &str, variables: &[(&str, &str)]) -> Result<Self> {
+        let (address, mut command) = (free_address()?, on_its_core(env!("CARGO_BIN_EXE_foresail")));
+        command
+            .args(["gateway", &format!("--listen={address}")])
+            .args(flags.split(' '))
+            .envs(variables.iter().copied());
+        command.args(upstreams.iter().map(|upstream| format!("--upstream=http://{upstream}")));
+        Self::start("foresail gateway", address, &mut command)
+    }
+
+    pub fn start(name: &'static str, address: SocketAddr, command: &mut Command) -> Result<Self> {
+        let process = command.spawn().with_context(|| format!("cannot start {name}"))?;
         let mut proxy = Self { name, address, process };
         while std::net::TcpStream::connect(address).is_err() {
             ensure!(proxy.process.try_wait()?.is_none(), "{name} did not start");
@@ -79,6 +90,12 @@ pub fn output_of(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-fn free_address() -> Result<SocketAddr> {
+fn on_its_core(program: &str) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["-c", "0", program]).env("RUST_LOG", "error");
+    command
+}
+
+pub fn free_address() -> Result<SocketAddr> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
 }

@@ -15,6 +15,7 @@ mod results;
 #[expect(dead_code, unused_imports, reason = "shared with the tests")]
 #[path = "../../tests/it/rig/mod.rs"]
 mod rig;
+mod routing;
 mod rule;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -50,6 +51,9 @@ struct Args {
     /// Scale nothing: overload one server, and keep its scrapes beside what its clients saw
     #[arg(long, conflicts_with_all = ["rules", "foresail", "calm_minutes"])]
     record: bool,
+    /// Scale nothing: run one load behind round robin, one gateway and two
+    #[arg(long, conflicts_with_all = ["rules", "record", "calm_minutes"])]
+    routing: bool,
     /// The folder with vLLM's `venv` and `model`
     #[arg(long, env = "FORESAIL_VLLM", hide = true)]
     vllm: PathBuf,
@@ -69,6 +73,10 @@ fn main() -> anyhow::Result<ExitCode> {
     let fork_server = ForkServer::start(&args.vllm, &out)?;
     if args.record {
         record::run(&fork_server, &lengths, args.seed, &out)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if args.routing {
+        routing::run(&fork_server, &lengths, args.seed, &out)?;
         return Ok(ExitCode::SUCCESS);
     }
     let trial = compare::Trial::new(lengths, args.seed, args.calm_minutes);

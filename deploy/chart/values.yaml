@@ -120,3 +120,18 @@ agent:
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
+
+# A gateway before each of these Services: see docs/gateway.md. Clients then call SERVICE-gateway on port 8000.
+gateways: []
+#  - namespace: serving
+#    service: llama
+#    # The rest is optional.
+#    port: http
+#    scaler: llama
+#    replicas: 2
+#    # A Secret in that namespace with your Redis or Valkey as `url`, and `key` from `openssl rand -base64 32`.
+#    storeSecretName: llama-store
+#    # What --config reads.
+#    config: {everyTenant: {requestsPerMinute: 600}}
+#    extraArgs: []
+#    resources: {}

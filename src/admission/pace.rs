@@ -10,6 +10,8 @@ const RETRY_AFTER_SECONDS: (f64, f64) = (1.0, 60.0);
 const ARRIVAL_MEMORY_SECONDS: f64 = 10.0;
 /// The mean service time follows about this many of the latest requests.
 const SERVICE_MEMORY: u32 = 64;
+/// A mean of fewer is no ground to refuse a request on.
+const FEWEST_SERVICES: u32 = 4;
 
 #[derive(Clone, Debug)]
 pub(super) struct Bucket {
@@ -24,14 +26,25 @@ impl Bucket {
     }
 
     pub fn take(&mut self, now: Duration) -> bool {
+        let granted = self.wait_for(now, 1.0).is_none();
+        if granted {
+            self.charge(1.0);
+        }
+        granted
+    }
+
+    /// How long it is until it holds `tokens`. `None` if it does now.
+    pub fn wait_for(&mut self, now: Duration, tokens: f64) -> Option<Duration> {
         let earned = now.saturating_sub(self.filled_at).as_secs_f64() * self.limit.per_second;
         self.tokens = (self.tokens + earned).min(self.limit.burst);
         self.filled_at = now;
-        let granted = self.tokens >= 1.0;
-        if granted {
-            self.tokens -= 1.0;
-        }
-        granted
+        let seconds = (tokens - self.tokens) / self.limit.per_second;
+        (seconds > 0.0).then(|| Duration::try_from_secs_f64(seconds.ceil()).unwrap_or(Duration::MAX))
+    }
+
+    /// It may go into debt.
+    pub fn charge(&mut self, tokens: f64) {
+        self.tokens -= tokens;
     }
 }
 
@@ -60,6 +73,12 @@ impl Pace {
     /// False until a request has finished.
     pub fn is_slower_than(&self, time: Duration) -> bool {
         self.service_seconds > time.as_secs_f64()
+    }
+
+    /// `None` until enough have finished, and while there is no slot.
+    pub fn time_to_serve(&self, requests: usize, slots: usize) -> Option<Duration> {
+        let seconds = || Duration::from_secs_f64(requests as f64 * self.service_seconds / slots as f64);
+        (self.services >= FEWEST_SERVICES && slots > 0).then(seconds)
     }
 
     /// How long `slots` take to clear `backlog` with what the ranks above `rank` leave over. Until a

@@ -16,6 +16,12 @@ pub struct Policy {
     pub shed_from: f64,
     /// The longest that each class waits.
     pub deadlines: ByClass<Duration>,
+    /// Added to those for the size of the body.
+    pub deadline_per_kibibyte: Duration,
+    /// The longest wait of a request that finds no replica at all.
+    pub hold: Duration,
+    /// Whether a request that cannot start by its deadline is refused as it arrives.
+    pub refuses_early: bool,
     pub weights: Weights,
     /// A request that has waited this long at batch rank moves up to standard.
     pub promote_after: Duration,
@@ -57,6 +63,9 @@ impl Policy {
                 standard: Duration::from_secs(30),
                 batch: Duration::from_mins(5),
             },
+            deadline_per_kibibyte: Duration::ZERO,
+            hold: Duration::ZERO,
+            refuses_early: false,
             weights: Weights { standard: 4, batch: 1 },
             promote_after: Duration::from_mins(1),
             interactive_limit: None,
@@ -64,6 +73,18 @@ impl Policy {
             long_share: 0.5,
             // About 16,000 tokens of English.
             long_bytes: 64 << 10,
+        }
+    }
+
+    /// The gateway's defaults. Its slots come and go with the replicas, so deadlines bound its queue before the length does.
+    pub fn for_a_fleet() -> Self {
+        Self {
+            max_waiting: 10_000,
+            burst: Duration::ZERO,
+            max_waiting_bytes: 256 << 20,
+            hold: Duration::from_mins(10),
+            refuses_early: true,
+            ..Self::new(0)
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The queue itself.
 //!
 //! A request's *class* is what its caller declared, and sets its deadline and its share of the slots.
-//! Its *rank* sets its turn: the class, lowered for a retry or an empty bucket, and raised by age.
+//! Its *rank* says who goes first: the class, lowered for a retry or an empty bucket, and raised by age.
+//! Within a rank, tenants take *turns*, and one tenant's requests keep their order.
 
 use std::{cmp::Reverse, collections::VecDeque, time::Duration};
 
@@ -24,22 +25,22 @@ pub struct Slot {
     class: Class,
     long: bool,
     sequences: usize,
-    since: Duration,
+    pub(super) since: Duration,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Start(Slot),
+pub enum Verdict<S = Slot> {
+    Start(S),
     Refuse(Refusal),
 }
 
 /// Every request that arrives and is not cancelled gets exactly one.
 #[derive(Debug)]
-pub struct Event<T> {
+pub struct Event<T, S = Slot> {
     pub payload: T,
     pub request: Request,
     pub waited: Duration,
-    pub verdict: Verdict,
+    pub verdict: Verdict<S>,
 }
 
 #[derive(Debug)]
@@ -48,12 +49,20 @@ struct Waiter<T> {
     payload: T,
     request: Request,
     rank: Class,
+    /// The lowest of a rank goes first.
+    turn: u64,
     arrived: Duration,
+    longest_wait: Duration,
 }
 
 impl<T> Waiter<T> {
     fn waited(&self, now: Duration) -> Duration {
         now.saturating_sub(self.arrived)
+    }
+
+    /// The lowest is the last in line.
+    fn standing(&self) -> (Class, Reverse<u64>) {
+        (self.rank, Reverse(self.turn))
     }
 }
 
@@ -61,8 +70,13 @@ impl<T> Waiter<T> {
 #[derive(Debug)]
 pub struct Queue<T> {
     policy: Policy,
-    /// In order of arrival, and empty whenever a slot is free. It is short, so it is simply scanned.
+    /// In order of arrival, and empty whenever a slot is free.
     waiters: VecDeque<Waiter<T>>,
+    /// No waiter reaches its deadline or a promotion before this, so most calls need not look at them.
+    next_due: Duration,
+    /// The turn of the last to start, at each rank.
+    turns: ByClass<u64>,
+    is_holding: bool,
     waiting_bytes: usize,
     /// Set while the queue is so new that it may be a clump of quick requests, and no overload.
     burst_until: Option<Duration>,
@@ -82,6 +96,9 @@ impl<T> Queue<T> {
             bucket: policy.interactive_limit.map(Bucket::new),
             policy,
             waiters: VecDeque::new(),
+            next_due: Duration::MAX,
+            turns: ByClass::default(),
+            is_holding: false,
             waiting_bytes: 0,
             burst_until: None,
             running: ByClass::default(),
@@ -97,7 +114,8 @@ impl<T> Queue<T> {
         self.advance(now);
         self.tickets += 1;
         let ticket = Ticket(self.tickets);
-        let mut waiter = Waiter { ticket, payload, request, rank: request.class, arrived: now };
+        let longest_wait = Duration::ZERO;
+        let mut waiter = Waiter { ticket, payload, request, rank: request.class, turn: 0, arrived: now, longest_wait };
         if self.has_free_slot() {
             self.start(now, waiter);
             return ticket;
@@ -107,10 +125,15 @@ impl<T> Queue<T> {
             self.burst_until = (!burst.is_zero() && !self.pace.is_slower_than(burst)).then(|| now + burst);
         }
         waiter.rank = self.rank_on_arrival(now, request);
+        waiter.turn = self.next_turn(waiter.rank, request);
+        waiter.longest_wait = self.longest_wait(request);
         self.pace.arrived(now, waiter.rank);
         if waiter.rank == Class::Batch && self.fullness() >= self.policy.shed_from {
             self.refuse(now, waiter, Reason::Crowded);
+        } else if self.policy.refuses_early && self.cannot_start_in_time(&waiter) {
+            self.refuse(now, waiter, Reason::Hopeless);
         } else if self.make_room(now, &waiter) {
+            self.next_due = self.next_due.min(self.due(&waiter));
             self.waiting_bytes += request.bytes;
             self.waiters.push_back(waiter);
         } else {
@@ -141,32 +164,30 @@ impl<T> Queue<T> {
         self.advance(now);
     }
 
-    /// Lowering it interrupts nothing that runs.
-    pub fn set_concurrency(&mut self, now: Duration, concurrency: usize) {
-        self.policy.concurrency = concurrency;
-        self.advance(now);
+    /// It takes effect at the next [`Self::advance`], and lowering it interrupts nothing that runs. While it
+    /// `is_holding`, no replica exists, and those who arrive may wait for one to start.
+    pub fn set_capacity(&mut self, concurrency: usize, is_holding: bool) {
+        (self.policy.concurrency, self.is_holding) = (concurrency, is_holding);
+    }
+
+    /// For a request that arrives now.
+    pub fn longest_wait(&self, request: Request) -> Duration {
+        let for_size = self.policy.deadline_per_kibibyte.mul_f64(request.bytes as f64 / 1024.0);
+        let hold = if self.is_holding { self.policy.hold } else { Duration::ZERO };
+        (self.policy.deadlines[request.class] + for_size).max(hold)
     }
 
     /// Applies deadlines and promotions, then fills the free slots. Every call that takes `now` does
     /// this, so it is needed only to refuse a request at its deadline rather than at the next call.
     pub fn advance(&mut self, now: Duration) {
-        let mut index = 0;
-        while let Some(waiter) = self.waiters.get_mut(index) {
-            let waited = waiter.waited(now);
-            if waited >= self.policy.deadlines[waiter.request.class] {
-                let expired = self.remove(index);
-                self.refuse(now, expired, Reason::Expired);
-                continue;
-            }
-            if waited >= self.policy.promote_after {
-                waiter.rank = waiter.rank.max(Class::Standard);
-            }
-            index += 1;
+        if now >= self.next_due {
+            self.expire_and_promote(now);
         }
         while self.has_free_slot()
             && let Some(index) = self.choose_next()
         {
             let next = self.remove(index);
+            self.turns[next.rank] = self.turns[next.rank].max(next.turn);
             self.start(now, next);
         }
         if self.burst_until.take_if(|until| now >= *until).is_some() {
@@ -186,6 +207,10 @@ impl<T> Queue<T> {
 
     pub fn running(&self) -> ByClass<usize> {
         self.running
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiters.is_empty()
     }
 
     pub fn waiting(&self) -> ByClass<usize> {
@@ -230,13 +255,54 @@ impl<T> Queue<T> {
         if demoted { request.class.demoted() } else { request.class }
     }
 
-    /// Displaces lower ranks, lowest and newest first, but only if that makes enough room.
+    fn expire_and_promote(&mut self, now: Duration) {
+        let (mut index, mut latest_standard_turn) = (0, self.turns.standard);
+        self.next_due = Duration::MAX;
+        while let Some(waiter) = self.waiters.get_mut(index) {
+            let waited = waiter.waited(now);
+            if waited >= waiter.longest_wait {
+                let expired = self.remove(index);
+                self.refuse(now, expired, Reason::Expired);
+                continue;
+            }
+            if waiter.rank == Class::Standard {
+                latest_standard_turn = waiter.turn;
+            } else if waiter.rank == Class::Batch && waited >= self.policy.promote_after {
+                (waiter.rank, waiter.turn) = (Class::Standard, latest_standard_turn);
+            }
+            self.next_due = self.next_due.min(self.due(&self.waiters[index]));
+            index += 1;
+        }
+    }
+
+    fn due(&self, waiter: &Waiter<T>) -> Duration {
+        let promotion = if waiter.rank == Class::Batch { self.policy.promote_after } else { Duration::MAX };
+        waiter.arrived + waiter.longest_wait.min(promotion)
+    }
+
+    /// After the tenant's last waiter, by as many turns as that one takes slots. A tenant with none joins the present turn.
+    fn next_turn(&self, rank: Class, request: Request) -> u64 {
+        let own = self.waiters.iter().rfind(|waiter| waiter.rank == rank && waiter.request.tenant == request.tenant);
+        own.map_or(0, |last| last.turn + last.request.sequences as u64).max(self.turns[rank] + 1)
+    }
+
+    /// It leaves out what running requests still need and who may yet jump ahead, so it errs towards letting one wait.
+    fn cannot_start_in_time(&self, newcomer: &Waiter<T>) -> bool {
+        let ahead = self.waiters.iter().filter(|waiter| waiter.standing() >= newcomer.standing());
+        let time = self.pace.time_to_serve(ahead.map(|waiter| waiter.request.sequences).sum(), self.policy.concurrency);
+        !self.is_holding && time.is_some_and(|time| time > newcomer.longest_wait)
+    }
+
+    /// Displaces those behind it, from the last in line, but only if that makes enough room.
     fn make_room(&mut self, now: Duration, newcomer: &Waiter<T>) -> bool {
         let (max_waiting, max_waiting_bytes) = (self.max_waiting(), self.policy.max_waiting_bytes);
         let fits = |count: usize, bytes: usize| {
             count < max_waiting && bytes.saturating_add(newcomer.request.bytes) <= max_waiting_bytes
         };
-        let staying = self.waiters.iter().filter(|waiter| waiter.rank >= newcomer.rank);
+        if fits(self.waiters.len(), self.waiting_bytes) {
+            return true;
+        }
+        let staying = self.waiters.iter().filter(|waiter| waiter.standing() >= newcomer.standing());
         let (count, bytes) = staying.fold((0, 0), |(count, bytes), waiter| (count + 1, bytes + waiter.request.bytes));
         if !fits(count, bytes) {
             return false;
@@ -247,9 +313,9 @@ impl<T> Queue<T> {
         true
     }
 
-    /// The newest of the lowest rank.
     fn refuse_last_in_line(&mut self, now: Duration, reason: Reason) {
-        if let Some(index) = (0..self.waiters.len()).min_by_key(|&index| (self.waiters[index].rank, Reverse(index))) {
+        let place = |index: &usize| (self.waiters[*index].standing(), Reverse(*index));
+        if let Some(index) = (0..self.waiters.len()).min_by_key(place) {
             let last = self.remove(index);
             self.refuse(now, last, reason);
         }
@@ -263,9 +329,13 @@ impl<T> Queue<T> {
             |request: Request| (batch_may || request.class != Class::Batch) && (long_may || !self.is_long(request));
         // A share binds only while someone within theirs wants the slot.
         let contested = self.waiters.iter().any(|waiter| within_share(waiter.request));
-        let first = ByClass::from_fn(|rank| {
-            self.waiters.iter().position(|waiter| waiter.rank == rank && (!contested || within_share(waiter.request)))
-        });
+        let mut first = ByClass::<Option<usize>>::default();
+        for (index, waiter) in self.waiters.iter().enumerate() {
+            let is_earlier = first[waiter.rank].is_none_or(|best| waiter.turn < self.waiters[best].turn);
+            if is_earlier && (!contested || within_share(waiter.request)) {
+                first[waiter.rank] = Some(index);
+            }
+        }
         match (first.interactive, first.standard, first.batch) {
             (None, Some(standard), Some(batch)) => Some(if self.take_batch_turn() { batch } else { standard }),
             (interactive, standard, batch) => interactive.or(standard).or(batch),

@@ -83,11 +83,13 @@ pub struct Request {
     pub bytes: usize,
     /// How many requests the engine makes of it. It starts when one slot is free, and then holds this many.
     pub sequences: usize,
+    /// Stands for its tenant's name.
+    pub tenant: u64,
 }
 
 impl Default for Request {
     fn default() -> Self {
-        Self { class: Class::default(), retry: false, bytes: 0, sequences: 1 }
+        Self { class: Class::default(), retry: false, bytes: 0, sequences: 1, tenant: 0 }
     }
 }
 
@@ -106,6 +108,8 @@ pub enum Reason {
     Displaced,
     /// The queue was full, with nothing lower to displace.
     Full,
+    /// Those ahead of it would take longer than it may wait.
+    Hopeless,
     /// It waited until its deadline.
     Expired,
 }

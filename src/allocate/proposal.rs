@@ -10,6 +10,8 @@ pub struct Proposal {
     pub pools: Vec<PoolProposal>,
     /// The replicas that a minimum, a schedule or an on-call control calls for, whatever the load.
     pub floor: u32,
+    /// Its minimum is 0, so its first replica has no stronger claim than the others.
+    pub may_be_empty: bool,
     /// It has no readings, or no forecast yet, so what it could spare is unknown.
     pub is_blind: bool,
     /// Its pods find no node, whatever a budget grants.

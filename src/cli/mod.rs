@@ -10,10 +10,12 @@ mod demo;
 mod doctor;
 mod explain;
 mod forecast;
+mod gateway;
 mod history;
 mod inputs;
 mod log;
 mod output;
+mod proxy;
 mod reading;
 mod replay;
 mod report;
@@ -35,6 +37,7 @@ enum Command {
     Serve(serve::Args),
     Agent(agent::Args),
     Sidecar(sidecar::Args),
+    Gateway(gateway::Args),
     Explain(explain::Args),
     Doctor(doctor::Args),
     Report(report::Args),
@@ -56,6 +59,7 @@ pub fn run() -> ExitCode {
         Command::Serve(args) => args.run(),
         Command::Agent(args) => args.run(),
         Command::Sidecar(args) => args.run(),
+        Command::Gateway(args) => args.run(),
         Command::Explain(args) => args.run(),
         Command::Doctor(args) => args.run(),
         Command::Completions(args) => args.run(),

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod crd;
+mod endpoints;
 mod events;
 mod hpa;
 mod lease;
@@ -19,6 +20,7 @@ use std::{fmt, time::Duration};
 
 pub use budgets::{BudgetObject, BudgetStatus, Budgets, MemberStatus};
 pub use crd::{budget_definition, scaler_definition};
+pub use endpoints::{serving_addresses, watch_endpoints};
 pub use events::Events;
 pub use hpa::{Hpa, HpaWish, Hpas};
 pub use lease::{Election, LEASE, Leadership};

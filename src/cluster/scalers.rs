@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams},
     runtime::watcher,
 };
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use super::{
     ClusterError, Key, Store, call,
     status::{RoleStatus, Status, WholeStatus},
 };
-use crate::spec::{ScalerSpec, Settings, SpecError};
+use crate::spec::{ScalerSpec, Settings, SpecError, WOKEN_AT};
 
 pub(super) const GROUP: &str = "foresail.dev";
 pub(super) const VERSION: &str = "v1alpha1";
@@ -122,6 +122,12 @@ impl Scalers {
     pub async fn list(&self, namespace: Option<&str>) -> Result<Vec<ScalerObject>, ClusterError> {
         let list = call(self.api(namespace).list(&ListParams::default())).await?;
         Ok(list.items.into_iter().map(ScalerObject::from).collect())
+    }
+
+    /// Says that requests wait for its first replica.
+    pub async fn wake(&self, key: &Key, now: Timestamp) -> Result<(), ClusterError> {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {WOKEN_AT: now.strftime("%FT%TZ").to_string()}}}));
+        call(self.api(Some(&key.namespace)).patch(&key.name, &PatchParams::default(), &patch)).await.map(drop)
     }
 
     pub async fn write_status(&self, scaler: &ScalerObject, status: &WholeStatus) -> Result<(), ClusterError> {

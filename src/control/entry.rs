@@ -136,6 +136,7 @@ impl Entry {
         for pool in self.pools.iter_mut().filter(|pool| pool.name().is_none()) {
             let before = status.pools.iter().find(|before| before.target.as_ref() == Some(&pool.reference.target));
             pool.was_emptied |= before.is_some_and(|before| before.desired_replicas == 0);
+            pool.may_go_to_zero = self.settings.min_replicas == 0;
         }
     }
 
@@ -157,7 +158,11 @@ impl Entry {
     /// The read of history that is due, if any. With `has_leisure`, its replicas' past readings are fetched too.
     pub fn begin_history(&mut self, at: Timestamp, has_leisure: bool) -> Option<HistoryJob> {
         let source = self.source.as_ref()?;
-        let wants_readings = has_leisure && !self.backfill.has_past_readings && self.core.wants_past_readings();
+        // Behind a router, the engines' past shows none of the waiting.
+        let wants_readings = has_leisure
+            && source.router.is_none()
+            && !self.backfill.has_past_readings
+            && self.core.wants_past_readings();
         if wants_readings && !self.backfill.is_reading() {
             self.backfill.want(at - REREAD);
         }
@@ -169,7 +174,7 @@ impl Entry {
 
     /// Takes the last minutes again, now that late samples are in.
     pub fn take_recent_minutes(&mut self, recent: &RecentMinutes, at: Timestamp) {
-        let with_preset = self.source.as_ref().filter(|source| source.queries.arrivals_per_second.is_none());
+        let with_preset = self.source.as_ref().filter(|source| source.counts_demand_in_pods());
         match with_preset.map(|source| recent.demand(source, |minute| self.backfill.ready_in(minute))) {
             Some(Ok(demand)) => self.core.merge_history(&demand),
             _ => self.backfill.want(at - REREAD),
@@ -221,6 +226,7 @@ impl Entry {
         let observation = Observation {
             at,
             traffic: reading.traffic,
+            stored: reading.stored,
             upstream,
             history_pending: self.is_warming_up(),
             partial: reading.incomplete || !silent.is_empty(),

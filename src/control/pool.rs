@@ -45,6 +45,8 @@ pub(super) struct Pool {
     pub moving: bool,
     /// It is a plain target, and Foresail took it to zero: for a budget, or while it was a pool.
     pub was_emptied: bool,
+    /// Its scaler has `minReplicas: 0`.
+    pub may_go_to_zero: bool,
     /// The count that this process last set out to publish as the Lease holder.
     pub published: Option<u32>,
     /// Set while it draws on a budget.
@@ -71,6 +73,7 @@ impl Pool {
             applied: None,
             moving: false,
             was_emptied: false,
+            may_go_to_zero: false,
             published: None,
             holding: None,
             usage: PoolHardware::default(),
@@ -110,9 +113,9 @@ impl Pool {
         pods.starting_with(namespace, names.as_ref().map_or("", PodNames::prefix))
     }
 
-    /// A plain target at zero was put there by a person, and stays there.
+    /// Any other plain target at zero was put there by a person, and stays there.
     pub fn may_be_woken(&self) -> bool {
-        self.name().is_some() || self.was_emptied
+        self.name().is_some() || self.was_emptied || self.may_go_to_zero
     }
 
     /// `None` for a plain target.

@@ -273,8 +273,7 @@ impl Controller {
 
         let reread_due = floor_minute(at) > std::mem::replace(&mut self.reread_until, floor_minute(at));
         let reread = async {
-            let with_preset: Vec<_> =
-                sources.iter().copied().filter(|source| source.queries.arrivals_per_second.is_none()).collect();
+            let with_preset: Vec<_> = sources.iter().copied().filter(|source| source.counts_demand_in_pods()).collect();
             let prometheus = self.prometheus.within(PHASE_DEADLINE);
             if reread_due { Some(RecentMinutes::read(&prometheus, &with_preset, at - REREAD..at).await) } else { None }
         };

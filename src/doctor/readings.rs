@@ -15,6 +15,7 @@ use crate::{
 const QUERY_DEADLINE: Duration = Duration::from_secs(10);
 const CHECK_SCRAPING: &str =
     "check metrics.engine, and that Prometheus scrapes the pods and gives them namespace and pod labels";
+const CHECK_ROUTER: &str = "check its type and matchLabels, and that Prometheus scrapes it in this namespace";
 
 /// Returns the engine that was read.
 pub(super) async fn examine(
@@ -51,7 +52,11 @@ fn awaits_first_pod(scaler: &Subject<'_>, workloads: &[Workload]) -> bool {
 
 fn queries(reading: &LiveReading, workloads: &[Workload], findings: &mut Findings) {
     if let Some(problem) = &reading.problem {
-        let remedy = if problem.starts_with("spec.") { "give or correct that query" } else { CHECK_SCRAPING };
+        let remedy = match problem {
+            _ if problem.starts_with("spec.metrics.router") => CHECK_ROUTER,
+            _ if problem.starts_with("spec.") => "give or correct that query",
+            _ => CHECK_SCRAPING,
+        };
         findings.fault("queries", problem, remedy);
         return;
     }

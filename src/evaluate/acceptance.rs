@@ -5,7 +5,7 @@ use crate::{
     admission::ByClass,
     forecast::Health,
     scaler::ReplicaEstimate,
-    simulate::{Admissions, Peer},
+    simulate::{Admissions, Peer, Totals},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +72,8 @@ pub struct Acceptance {
     /// Empty but for a drill.
     pub phases: Vec<PhaseResult>,
     pub admissions: Option<ByClass<Admissions>>,
+    /// The fleet's at the end, where work was stored.
+    pub with_stored_work: Option<Totals>,
     /// As the simulated core had them at the end.
     pub forecaster: Option<Health>,
     pub replica: Option<ReplicaEstimate>,
@@ -86,6 +88,7 @@ impl Acceptance {
             standings,
             phases: Vec::new(),
             admissions: None,
+            with_stored_work: None,
             forecaster: None,
             replica: None,
         }

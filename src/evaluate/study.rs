@@ -78,9 +78,14 @@ impl Study {
         if let Some(futility) = last.and_then(|decision| decision.futility) {
             judgement.findings.push(format!("At the end Foresail reported {}: {futility}.", futility.name()));
         }
+        let totals = simulation.fleet.totals();
+        if totals.stored_expired > 0 {
+            judgement.findings.push(format!("{} stored requests missed their deadline.", totals.stored_expired));
+        }
         let standing = Standing::of("Foresail", Setup::Simulated, "the objective", &timeline);
         Acceptance {
             admissions: simulation.fleet.admissions(),
+            with_stored_work: self.blueprint.stored_load.map(|_| totals),
             forecaster: Some(simulation.rule.scaler().forecast_health()),
             replica: last.map(|decision| decision.pools[0].replica),
             ..Acceptance::new(judgement, timeline, vec![standing])

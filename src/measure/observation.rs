@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::sound;
 use crate::spec::{Bound, ByBound, MOST_REPLICAS};
 
 /// The interval that ends at `at`. Values are as reported: the core rejects impossible ones.
@@ -9,6 +10,8 @@ use crate::spec::{Bound, ByBound, MOST_REPLICAS};
 pub struct Observation {
     pub at: Timestamp,
     pub traffic: Traffic,
+    /// What a gateway has stored. It is no part of the traffic.
+    pub stored: Option<StoredWork>,
     /// Fewer replicas reported than are ready, so the traffic is a lower bound.
     pub partial: bool,
     /// History is still being read, so a forecast that calls for the present fleet may be about to appear.
@@ -17,6 +20,23 @@ pub struct Observation {
     pub pools: Vec<PoolObservation>,
     /// Set for a role that gets its requests from another.
     pub upstream: Option<Upstream>,
+}
+
+/// Requests that may wait: those that are due by the deadline that is hardest to meet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StoredWork {
+    pub requests: f64,
+    pub due_seconds: f64,
+    /// What one has lately taken.
+    pub service_seconds: Option<f64>,
+}
+
+impl StoredWork {
+    /// `None` if it is impossible.
+    pub fn sound(self) -> Option<Self> {
+        let (requests, due_seconds) = sound(Some(self.requests)).zip(sound(Some(self.due_seconds)))?;
+        Some(Self { requests, due_seconds, service_seconds: sound(self.service_seconds) })
+    }
 }
 
 /// What the roles before one role pass on to it.

@@ -39,6 +39,8 @@ pub struct Expectation {
     pub service_seconds: Option<(f64, f64)>,
     /// A service with a history of arrivals always owes them.
     pub has_history: bool,
+    /// Requests are counted before the replicas, and so also while there are none.
+    pub has_router: bool,
 }
 
 /// An observation's traffic as far as it is believed.
@@ -134,8 +136,9 @@ impl Validator {
         match rejected {
             Some(signal) => Reading::Rejected(signal),
             None if !has_traffic => Reading::Missing,
+            None if observation.partial || lacking => Reading::Partial,
             // With nothing ready there is nobody to count requests.
-            None if observation.partial || lacking || ready == Some(0) => Reading::Partial,
+            None if ready == Some(0) && !expected.has_router => Reading::Partial,
             None => Reading::Complete,
         }
     }
@@ -169,7 +172,8 @@ impl Validator {
 
     fn check_gauges(&mut self, observation: &Observation, believed: &mut Believed, expected: Expectation) {
         let (running, waiting) = lifeless_requests(observation, &believed.traffic);
-        let stands_still = running + waiting > 0.0 && (running, waiting) == self.lifeless;
+        let is_held_for_a_replica = expected.has_router && observation.ready() == Some(0);
+        let stands_still = !is_held_for_a_replica && running + waiting > 0.0 && (running, waiting) == self.lifeless;
         self.lifeless = (running, waiting);
         let lasted = self.unchanged.record(stands_still, believed.elapsed);
 

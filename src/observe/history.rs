@@ -9,7 +9,7 @@ use super::{
     batches::Batches,
     client::STEPS_PER_CHUNK,
     coverage::{Attendance, CONTEXT_MINUTES, attendance},
-    presets::preset,
+    presets::{Preset, preset},
     promql::{Purpose, Query, Window},
     signals::at_least_zero,
     source::sort_by_pod,
@@ -19,6 +19,8 @@ use crate::{
     spec::Engine,
     units::{Demand, MINUTE, Sample, Series, Tokens, floor_minute},
 };
+
+const LONGEST_REREAD_MINUTES: usize = 30;
 
 /// The whole minutes of `times`. A minute in which a pod's series broke off is a gap, and one in
 /// which the queue never emptied is a lower bound.
@@ -113,18 +115,33 @@ async fn read_minutes(
     if let Some(query) = &source.queries.arrivals_per_second {
         return from_own_query(prometheus, query, times).await;
     }
-    let mut minutes = from_preset(prometheus, source, times.clone()).await?;
+    // A reading of the last few minutes cannot tell a router's absence from its not being there yet.
+    let is_long = count_minutes(&times) > LONGEST_REREAD_MINUTES;
+    let mut minutes = from_preset(prometheus, preset(source.engine), source, times.clone()).await?;
     if source.engine == Engine::Sidecar {
         // What came before a sidecar is read from whichever engine it was put in front of.
         let unknown = minutes.iter().take_while(|minute| !minute.is_known()).count();
         let before = times.start..times.start + MINUTE * unknown as i32;
         // llama.cpp counts no requests, so its history is in another unit.
         for engine in Engine::ALL.into_iter().filter(|engine| !matches!(engine, Engine::Sidecar | Engine::Llamacpp)) {
-            let source = Source { engine, ..source.clone() };
-            fill_gaps(&mut minutes, &from_preset(prometheus, &source, before.clone()).await?);
+            fill_gaps(&mut minutes, &from_preset(prometheus, preset(engine), source, before.clone()).await?);
         }
     }
+    if let Some((preset, router)) = source.of_router() {
+        let routed = from_preset(prometheus, preset, &router, times).await?;
+        minutes = behind_router(minutes, &routed, source.engine != Engine::Llamacpp && is_long);
+    }
     Ok(minutes)
+}
+
+/// The router counts the requests, and the engines know their lengths. Before the router was there, their counts may
+/// stand. Later they would take stored work for demand.
+fn behind_router(engines: Vec<Minute>, routed: &[Minute], may_stand_in: bool) -> Vec<Minute> {
+    let before_router = if may_stand_in { routed.iter().take_while(|minute| !minute.is_known()).count() } else { 0 };
+    let merge = |(index, (engines, routed)): (usize, (Minute, &Minute))| {
+        if index < before_router { engines } else { Minute { requests: routed.requests.rate().into(), ..engines } }
+    };
+    engines.into_iter().zip(routed).enumerate().map(merge).collect()
 }
 
 async fn from_own_query(
@@ -152,13 +169,14 @@ async fn from_own_query(
 
 async fn from_preset(
     prometheus: &Prometheus,
+    preset: &'static Preset,
     source: &Source,
     times: Range<Timestamp>,
 ) -> Result<Vec<Minute>, QueryError> {
     let (mut minutes, mut from) = (Vec::new(), times.start);
     while from < times.end {
         let until = times.end.min(from + MINUTE * (STEPS_PER_CHUNK as i32 - 2 * CONTEXT_MINUTES as i32));
-        minutes.extend(chunk_from_preset(prometheus, source, from..until).await?);
+        minutes.extend(chunk_from_preset(prometheus, preset, source, from..until).await?);
         from = until;
     }
     Ok(minutes)
@@ -166,12 +184,13 @@ async fn from_preset(
 
 async fn chunk_from_preset(
     prometheus: &Prometheus,
+    preset: &'static Preset,
     source: &Source,
     times: Range<Timestamp>,
 ) -> Result<Vec<Minute>, QueryError> {
     let context = MINUTE * CONTEXT_MINUTES as i32;
     let with_context = times.start - context..times.end + context;
-    let query = Query::single(preset(source.engine), source, &prometheus.label_names, Window::Short);
+    let query = Query::single(preset, source, &prometheus.label_names, Window::Short);
     let query = query.pruned(prometheus, &times, Purpose::History).await;
     let sample_counts = prometheus.series(&query.sample_counts(), with_context, MINUTE).await?;
 
@@ -203,7 +222,8 @@ async fn read_complete(
         }
     }
     let to_minute = |(terms, pods): (&Terms, &Attendance)| {
-        let is_known = pods.is_complete() && terms.has(Term::WaitingChange);
+        let is_known = pods.is_complete()
+            && (terms.has(Term::WaitingChange) || query.may_lack_a_queue() && terms.counts_requests());
         if is_known { Minute::of(&[terms], pods.reporting.into()) } else { Minute::GAP }
     };
     Ok(fleet.iter().zip(attendance).map(to_minute).collect())

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use futures::future::join;
+use futures::future::join3;
 use jiff::Timestamp;
+use tokio::{sync::Semaphore, time::timeout};
 
 use super::{
     LabelNames, LiveReading, Prometheus, QueryError, Reply, Source,
@@ -11,11 +12,14 @@ use super::{
     own::{OwnQueries, Signal},
     presets::preset,
     promql::Query,
+    router::RouterReading,
     source::sort_by_pod,
     terms::{Place, Terms},
     turns::join_in_turns,
 };
 use crate::spec::{ByBound, Queries};
+
+const ROUTERS_AT_ONCE: usize = 16;
 
 /// A reading for each source, in order. It returns within the two deadlines whatever Prometheus does.
 pub async fn read_live(
@@ -36,13 +40,26 @@ pub async fn read_live(
     });
     let own_queries = OwnQueries::new(prometheus, deadline, own_deadline);
     let answers = sources.iter().map(|source| (source.namespace.as_str(), own_queries.ask(&source.queries, at)));
-    let (batches, answers) = join(batches, join_in_turns(answers.collect())).await;
-
-    let from_batch = |source: &Source| match batches.of(source) {
-        Ok(reply) => from_preset(source, reply, names),
-        Err(error) => LiveReading::failed(error.to_string()),
+    let (places, for_routers) = (&Semaphore::new(ROUTERS_AT_ONCE), &prometheus.within(own_deadline).for_own_queries());
+    let read_router = async |source: &Source| {
+        source.router.as_ref()?;
+        let in_its_turn = async {
+            let _place = places.acquire().await;
+            Box::pin(RouterReading::read(for_routers, source, at)).await
+        };
+        timeout(deadline, in_its_turn).await.unwrap_or(Some(Err(QueryError::Timeout(deadline).to_string())))
     };
-    sources.iter().zip(answers).map(|(source, answers)| from_batch(source).overruled_by(answers)).collect()
+    let routers = sources.iter().map(|source| (source.namespace.as_str(), read_router(source)));
+    let (batches, answers, routers) =
+        join3(batches, join_in_turns(answers.collect()), join_in_turns(routers.collect())).await;
+
+    let reading = |source: &Source, router: Option<_>| match (batches.of(source), router) {
+        (Err(error), _) => LiveReading::failed(error.to_string()),
+        (Ok(reply), None) => from_preset(source, reply, names),
+        (Ok(reply), Some(router)) => from_preset(source, reply, names).behind(router, source),
+    };
+    let each = sources.iter().zip(routers).zip(answers);
+    each.map(|((source, router), answers)| reading(source, router).overruled_by(answers)).collect()
 }
 
 fn from_preset(source: &Source, reply: &Reply, names: &LabelNames) -> LiveReading {

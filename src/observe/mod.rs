@@ -6,6 +6,7 @@ mod census;
 mod client;
 mod coverage;
 mod engines;
+mod exposition;
 mod gpu;
 mod histogram;
 mod history;
@@ -19,6 +20,7 @@ mod presets;
 mod promql;
 mod reading;
 mod reply;
+mod router;
 mod sign_in;
 mod signals;
 mod source;
@@ -29,6 +31,7 @@ mod usage;
 
 pub use client::{Prometheus, PrometheusOptions, QueryError, install_tls_provider};
 pub use engines::find_engines;
+pub use exposition::read_queue;
 pub use gpu::{GpusByPod, PodGpus, read_gpus};
 #[cfg(not(test))]
 pub use history::read_history;

@@ -57,6 +57,7 @@ pub async fn read_past_readings(
             traffic: reading.traffic,
             partial: reading.incomplete || reading.pods.len() < pods.len(),
             history_pending: false,
+            stored: None,
             upstream: None,
             pools: pools.iter().map(|names| pool(&reading, names.as_ref(), pools.len(), &first_seen)).collect(),
         });

@@ -118,7 +118,8 @@ impl Query {
     pub async fn pruned(self, prometheus: &Prometheus, times: &Range<Timestamp>, purpose: Purpose) -> Self {
         let (preset, wants_all) = (self.preset, purpose == Purpose::Readings);
         let wanted = |term: Term| wants_all || term.counts_arrivals() || term.gives_lengths();
-        let plain = [Some(preset.waiting), preset.waiting_for_room, preset.running, preset.cache_usage];
+        let plain =
+            [Some(preset.waiting), preset.reports_by, preset.waiting_for_room, preset.running, preset.cache_usage];
         let plain = plain.into_iter().chain([preset.ended_calls]).flatten().map(|metric| (metric, ""));
         let bounded = Bound::ALL.into_iter().filter_map(|bound| Some((preset.bounded[bound]?, "_bucket")));
         let counters = self.counters().filter(|(term, ..)| wanted(*term)).map(|(_, metric, ending)| (metric, ending));
@@ -149,6 +150,7 @@ impl Query {
             let fullest = format!("max by({}) {}", self.group, self.first_name(cache, "", str::to_owned));
             parts.push((Term::CacheUsage, fullest));
         }
+        parts.extend(preset.gauges.iter().map(|&(term, metric)| (term, self.gauge(metric, str::to_owned))));
         if preset.starts_without_series {
             parts.push((Term::Scraped, self.by_pod(&format!("up{{{}}} == 1", self.matchers))));
         }
@@ -173,6 +175,10 @@ impl Query {
         self.demand_parts().into_iter().zip(in_one_sum).map(cheapest).collect()
     }
 
+    pub fn may_lack_a_queue(&self) -> bool {
+        self.preset.reports_by.is_some()
+    }
+
     fn must_tell_pods_apart(&self, term: Term) -> bool {
         let has_two_queues = term == Term::Backlog && self.held(self.preset.waiting_for_room).is_some();
         !self.census.is_scraped_once || has_two_queues || matches!(term, Term::Unfinished | Term::ServerErrors)
@@ -185,7 +191,7 @@ impl Query {
 
     /// How often each pod was scraped in a minute.
     pub fn sample_counts(&self) -> String {
-        let counts = self.first_name(self.preset.waiting, "", |series| format!("count_over_time({series}[1m])"));
+        let counts = self.first_name(self.preset.sign_of_life(), "", |series| format!("count_over_time({series}[1m])"));
         format!("max by({}) {counts}", self.group)
     }
 
@@ -266,7 +272,7 @@ impl Query {
     /// is overdue: by a quarter of its own interval, and 5 s.
     fn fresh(&self) -> String {
         let patience = 1.25 * LONG_WINDOW_SECONDS;
-        self.gauge(self.preset.waiting, |series| {
+        self.gauge(self.preset.sign_of_life(), |series| {
             format!("(time() - timestamp({series})) < (5 + {patience} / (count_over_time({series}[3m]) > 1))")
         })
     }

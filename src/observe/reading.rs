@@ -10,7 +10,7 @@ use super::{
     terms::{Term, Terms},
 };
 use crate::{
-    measure::{ReplicaReading, Traffic},
+    measure::{ReplicaReading, StoredWork, Traffic},
     spec::{Bound, ByBound},
     units::MINUTE,
 };
@@ -21,6 +21,7 @@ const MISSED_WHEN_LOST: [Bound; 2] = [Bound::QueueWait, Bound::TimeToFirstToken]
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LiveReading {
     pub traffic: Traffic,
+    pub stored: Option<StoredWork>,
     /// The pods whose series are fresh.
     pub pods: BTreeMap<String, ReplicaReading>,
     /// Demand was summed over `pods`, so it is complete only if they are all there.
@@ -85,6 +86,7 @@ impl LiveReading {
                 interactive_per_second: sum_known(pods, |pod| pod.get(Term::Interactive)),
             },
             pods: reporting.map(|(name, pod)| ((*name).to_owned(), pod.replica())).collect(),
+            stored: None,
             summed_over_pods: true,
             incomplete: !counted,
             problem: (!counted).then(|| "requests are running, but no series counts them".to_owned()),

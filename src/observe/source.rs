@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{Column, LabelNames, Labels, PodNames, Trace, quote};
-use crate::spec::{ByBound, Engine, Queries, Settings};
+use crate::spec::{ByBound, Engine, Queries, Router, Settings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
@@ -14,6 +14,7 @@ pub struct Source {
     pub is_engine_stated: bool,
     pub selection: Selection,
     pub queries: Queries,
+    pub router: Option<Router>,
     /// A request that took longer missed that bound. The wait always has one.
     pub limits: ByBound<Option<SignedDuration>>,
 }
@@ -34,8 +35,14 @@ impl Source {
             is_engine_stated: settings.metrics.engine.is_some(),
             selection: if labels.is_empty() { Selection::Pods(pods) } else { Selection::Labels(labels.clone()) },
             queries: settings.metrics.queries.clone().unwrap_or_default(),
+            router: settings.metrics.router.clone(),
             limits: ByBound { queue_wait: Some(settings.objective.longest_wait()), ..settings.objective.bounds },
         }
+    }
+
+    /// Whether its demand is the sum of what its own pods count.
+    pub fn counts_demand_in_pods(&self) -> bool {
+        self.queries.arrivals_per_second.is_none() && self.router.is_none()
     }
 
     /// The label matchers of this source's series.
@@ -47,6 +54,7 @@ impl Source {
                 let patterns: Vec<_> = pods.iter().map(PodNames::pattern).collect();
                 format!("{}=~{}", names.pod, quote(&patterns.join("|")))
             }
+            Selection::Labels(labels) if labels.is_empty() => return names.in_namespace(&self.namespace),
             Selection::Labels(labels) => {
                 labels.iter().map(|(name, value)| format!("{name}={}", quote(value))).collect::<Vec<_>>().join(",")
             }

@@ -51,6 +51,12 @@ pub(super) enum Term {
     RunningChange,
     MeanRunning,
     CacheUsage,
+    /// Those of class batch, which `Waiting` leaves out.
+    BatchWaiting,
+
+    StoredDue,
+    StoredDueSeconds,
+    StoredServiceSeconds,
 
     InputTokens,
     /// The prompts that those tokens are of, where they are counted before the request ends.

@@ -4,6 +4,7 @@
 
 mod budget;
 mod calibration;
+mod idle;
 mod outlook;
 mod planner;
 mod projection;
@@ -13,6 +14,7 @@ mod scale_down;
 mod schedule;
 mod situation;
 mod sizing;
+mod stored;
 mod supply;
 mod terms;
 mod tiered;

@@ -6,10 +6,12 @@ use super::{
     Basis, Calibration, ErrorBudget, ForecastTerm, Hold, Plan, Prospect, QueueTerm, Situation, Supply,
     budget::aim,
     calibration::Terms,
+    idle::Idleness,
     outlook::{Estimate, Smoother, Target},
     queue::QueueRule,
     scale_down::ScaleDownDelay,
     sizing::{Risk, choose},
+    stored::StoredWorkRule,
     supply::first_from,
     tiered::TieredRule,
     whole_units,
@@ -30,6 +32,8 @@ pub struct Planner {
     tiered: TieredRule,
     delay: ScaleDownDelay,
     smoother: Smoother,
+    idleness: Idleness,
+    stored: StoredWorkRule,
 }
 
 impl Planner {
@@ -58,6 +62,15 @@ impl Planner {
             Some((needed, basis)) if needed > floor || needed == floor && now.is_complete => (needed, basis),
             _ => (floor, held),
         };
+        let is_loading = self.delay.hold.is_some_and(|(until, why)| why == Hold::Loading && now.at < until);
+        let at_rest =
+            (settings.min_replicas == 0).then(|| self.idleness.basis(now, settings, target.as_ref(), is_loading));
+        let (units, basis) = match at_rest {
+            Some(Basis::Idle) => (0, Basis::Idle),
+            Some(why) if units == 0 || units == 1 && why == Basis::Held(Hold::IdleTime) => (1, why),
+            _ => (units, basis),
+        };
+        let expected = self.queue.load().unwrap_or_default().max(target.map_or(Work::ZERO, |target| target.peak));
 
         let risk =
             target.zip(now.supply.as_ref()).map(|(target, supply)| Risk::new(supply, target.to_keep, target.peak));
@@ -67,10 +80,11 @@ impl Planner {
         Plan {
             units,
             basis,
-            needed: largest.map_or(0, |(needed, _)| needed),
+            for_stored_work: self.stored.units(now, units.max(settings.min_replicas), expected),
+            needed: largest.filter(|_| basis != Basis::Idle).map_or(0, |(needed, _)| needed),
             forecast,
             queue,
-            prospect: self.prospect(now, target, price),
+            prospect: self.prospect(now, target.filter(|_| basis != Basis::Idle), price),
             price: price.zip(risk).map(|(price, risk)| price * risk.weight),
             load,
         }
@@ -96,7 +110,7 @@ impl Planner {
 
     /// Takes over another planner's fleet, which then shrinks only gradually until the plan is reached.
     pub fn take_over(&mut self, hold_until: Option<Timestamp>) {
-        self.delay = ScaleDownDelay::default();
+        (self.delay, self.idleness) = Default::default();
         self.delay.hold = hold_until.map(|until| (until, Hold::Start));
     }
 

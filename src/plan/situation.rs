@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{LeadTime, Outlook, Supply};
 use crate::{
-    measure::{Outages, Traffic},
+    measure::{Outages, StoredWork, Traffic},
     spec::{Bound, Objective},
     units::{Rate, Work},
 };
@@ -16,6 +16,7 @@ pub struct Situation<'a> {
     pub elapsed: f64,
     /// As far as it is believed.
     pub traffic: Traffic,
+    pub stored: Option<StoredWork>,
     /// The reading is fresh and complete, so it may shrink the fleet.
     pub is_complete: bool,
     /// More replicas can be had and would help, so misses call for a wider margin.

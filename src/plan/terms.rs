@@ -9,6 +9,8 @@ use crate::units::{Replicas, Work};
 pub struct Plan {
     pub units: u32,
     pub basis: Basis,
+    /// Beyond `units`, so that stored work finishes in time.
+    pub for_stored_work: u32,
     /// The larger term, without any units that are only being kept.
     pub needed: u32,
     pub forecast: Option<ForecastTerm<u32>>,
@@ -27,6 +29,7 @@ pub enum Basis {
     Queue,
     Held(Hold),
     NoData,
+    Idle,
 }
 
 /// A plan sizes its terms in units, and a decision in replicas.

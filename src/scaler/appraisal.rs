@@ -155,6 +155,7 @@ impl Role {
             most_served: profile.filter(|profile| profile.capacity != Source::Cautious).map(|_| most_served),
             service_seconds: profile.filter(|profile| profile.concurrency.is_some()).map(service_seconds),
             has_history,
+            has_router: settings.router().is_some(),
         }
     }
 

@@ -91,6 +91,9 @@ impl Placement {
             |units: u32| Replicas(replicas_to_hold(unit * f64::from(units), &facts, settings.max_replicas));
 
         let (units, mut count) = planned_count(tick, planned_units, settings, replicas_in);
+        if plan.for_stored_work > 0 {
+            count.set(replicas_in(units.max(settings.min_replicas) + plan.for_stored_work), Reason::StoredWork);
+        }
         let planned = count.replicas;
         let not_starting = || facts.iter().map(|pool| pool.ready + pool.stuck).sum();
         let standing = Standing {
@@ -105,7 +108,8 @@ impl Placement {
         self.floor = kept.max(*range.start());
 
         // Every replica holds a unit at least.
-        let need = need(tick, unit * f64::from(units.max(range.start().0)), &range, role, settings);
+        let live_units = if plan.for_stored_work > 0 { units.max(settings.min_replicas) } else { units };
+        let need = need(tick, (live_units + plan.for_stored_work).max(range.start().0), &range, role, settings);
         let allocation = self.allocator.allocate(&need, &as_granted(&facts, grant));
         let forgotten = smoothing(believed.elapsed, 86_400.0);
         self.late_by_interruptions.add(allocation.late_share * need.load.0, need.load.0, forgotten);
@@ -177,12 +181,13 @@ impl Placement {
 /// The units to place, and their count from the larger term on, before any limit.
 fn planned_count(tick: &Tick, units: u32, settings: &Settings, replicas_in: impl Fn(u32) -> Replicas) -> (u32, Count) {
     let plan = &tick.plan;
-    let by_forecast = plan.forecast.is_some_and(|term| term.size == plan.needed);
+    let by_forecast = plan.basis == Basis::Forecast || plan.forecast.is_some_and(|term| term.size == plan.needed);
     let mut count = Count::new(replicas_in(plan.needed), if by_forecast { Reason::Forecast } else { Reason::Queue });
     match plan.basis {
         Basis::Forecast | Basis::Queue => count.replicas = replicas_in(units),
         Basis::Held(_) => count.set(replicas_in(units), Reason::ScaleDownDelay),
         Basis::NoData => count.set(replicas_in(units), Reason::NoData),
+        Basis::Idle => count.set(replicas_in(units), Reason::Idle),
     }
     let is_unbalanced = settings.mode == Mode::Active && matches!(tick.futility, Some(Futility::Unbalanced { .. }));
     if is_unbalanced && units > tick.size {
@@ -232,17 +237,22 @@ fn as_granted<'a>(facts: &[PoolFacts<'a>], grant: &Grant) -> Vec<PoolFacts<'a>> 
     facts.iter().enumerate().map(limited).collect()
 }
 
-fn need(tick: &Tick, capacity: Work, range: &RangeInclusive<Replicas>, role: &Role, settings: &Settings) -> Need {
+fn need(tick: &Tick, units: u32, range: &RangeInclusive<Replicas>, role: &Role, settings: &Settings) -> Need {
     let unit = tick.sensed.appraisal.unit();
     let for_queue = tick.plan.queue.map(|term| unit * f64::from(term.size));
+    // Stored work runs again after an interruption, so none of its units need be kept off spot.
+    let live_share = 1.0 - f64::from(tick.plan.for_stored_work) / f64::from(units.max(1));
     Need {
         at: tick.sensed.believed.at,
-        capacity,
+        capacity: unit * f64::from(units),
         load: tick.plan.load.or(for_queue).unwrap_or_default(),
         min_replicas: range.start().0,
         max_replicas: range.end().0,
         price_of_lateness: unit * tick.plan.price.unwrap_or(0.0),
-        spot: SpotLimits { protected: settings.spot.protected.max(role.interactive_share()), ..settings.spot },
+        spot: SpotLimits {
+            protected: live_share * settings.spot.protected.max(role.interactive_share()),
+            ..settings.spot
+        },
     }
 }
 

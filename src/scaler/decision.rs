@@ -85,6 +85,10 @@ pub enum Reason {
     Budget,
     /// Another role is short of replicas, so more of this one would serve no more requests.
     OtherRole,
+    /// Nothing has arrived for the idle time, and nothing is forecast to.
+    Idle,
+    /// The room that live traffic leaves would not finish the stored work in time.
+    StoredWork,
     /// Only in an adjustment: a spot spare, cover for a move between pools, or stand-ins for sick and broken replicas.
     Placement,
 }
@@ -106,6 +110,8 @@ impl Reason {
             Self::ScalingIneffective => "ScalingIneffective",
             Self::Budget => "Budget",
             Self::OtherRole => "OtherRole",
+            Self::Idle => "Idle",
+            Self::StoredWork => "StoredWork",
             Self::Placement => "Placement",
         }
     }

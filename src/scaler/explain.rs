@@ -1,7 +1,10 @@
 //! A decision's reason in words.
 
 use super::{Decision, ForecastTerm, Hold, QueueTerm, Reading, Reason};
-use crate::spec::{NO_SCALE_DOWN, PAUSED, PINNED_REPLICAS, QueueRule, Settings};
+use crate::{
+    spec::{NO_SCALE_DOWN, PAUSED, PINNED_REPLICAS, QueueRule, Settings},
+    units::format_duration,
+};
 
 impl Decision {
     /// One plain sentence that says why this many replicas.
@@ -28,6 +31,11 @@ impl Decision {
             Reason::ScalingIneffective => format!("Holding {count}, since more would get no traffic{demand}."),
             Reason::Budget => format!("Limited to {count} by its GpuBudget{demand}."),
             Reason::OtherRole => format!("Limited to {count}, since another role could not keep up with more{demand}."),
+            Reason::Idle => format!(
+                "{count}, since no request has come for {} and none is forecast.",
+                format_duration(settings.idle_time)
+            ),
+            Reason::StoredWork => format!("{count}, so that stored work finishes by its deadline{demand}."),
             Reason::Placement => format!("{count}, with those that cover for others{demand}."),
             Reason::Paused => format!("Paused at {count} by {PAUSED}{demand}."),
             Reason::Pinned => format!("Pinned to {count} by {PINNED_REPLICAS}{demand}."),
@@ -60,6 +68,7 @@ fn delay(hold: Option<Hold>) -> &'static str {
         Some(Hold::Late) => "while requests are late",
         Some(Hold::UnexpectedFall) => "until the fall has lasted",
         Some(Hold::Outage) => "because traffic has come back from such a stop before",
+        Some(Hold::IdleTime) => "until no request has come for scaleDown.idleTime",
         Some(Hold::EarlierRole) => "while an earlier role holds requests back",
         Some(Hold::Gradual) | None => "and letting go gradually",
     }

@@ -58,7 +58,7 @@ pub(super) fn apply(count: &mut Count, fleet: Standing, settings: &Settings) -> 
         return pinned..=pinned;
     }
     if controls.paused {
-        count.set(fleet.asked.max(Replicas(1)), Reason::Paused);
+        count.set(fleet.asked.max(Replicas(settings.min_replicas.min(1))), Reason::Paused);
         return count.replicas..=count.replicas;
     }
 

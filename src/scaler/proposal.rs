@@ -43,6 +43,7 @@ impl Scaler {
         Proposal {
             pools: (0..wanted.len()).map(pool).collect(),
             floor: floor.0,
+            may_be_empty: self.settings.min_replicas == 0,
             is_blind: self.is_loading(sensed)
                 || matches!(sensed.believed.reading, Reading::Missing | Reading::Rejected(_)),
             lacks_gpus: matches!(shortage, Some(Shortage::Unschedulable(_))),

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     allocate::Grant,
     forecast::{Forecast, Health, ModelFile, Quantiles},
-    measure::{Believed, Futility, Observation, Savings, Validator},
+    measure::{Believed, Futility, Observation, Savings, StoredWork, Validator},
     plan::{Calibration, ErrorBudget, FleetState, Hold, LeadTime, Outlook, Plan, Planner, Situation, whole_units},
     spec::{Bound, ByBound, Mode, Objective, Settings},
     units::{Demand, Gpus, MINUTE, Series, Work},
@@ -282,6 +282,7 @@ impl Scaler {
             at,
             elapsed: believed.elapsed,
             traffic: believed.traffic,
+            stored: observation.stored.and_then(StoredWork::sound),
             is_complete: believed.is_complete(),
             is_steered: !is_by_hand && !is_unbalanced && can_grow,
             is_projected: false,

@@ -1,147 +1,90 @@
-//! The proxy in front of a model server.
-//!
-//! A request passes through `proxy`, `intake`, `gate` and `upstream`, and its response
-//! comes back through `relay`. Whatever it holds on the way is released on drop, so a client that
-//! leaves needs no handling of its own.
+//! The proxy in front of one model server, in its pod.
 
-mod bypass;
-mod config;
-mod gate;
-mod headers;
-mod intake;
-mod metrics;
-mod proxy;
-mod rejection;
-mod relay;
-mod sequences;
-mod shed_log;
-mod socket;
-mod tunnel;
-mod upstream;
 mod warm_up;
 
 use std::{
-    io,
-    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
-pub use config::{Config, UpstreamUrl};
-use http::{Request, Version};
-use hyper::{body::Incoming, service::service_fn};
-use tokio::{
-    net::{TcpListener, TcpSocket},
-    signal::unix::{SignalKind, signal},
-    sync::watch,
-};
+use http::{Request, Response, request::Parts};
+use hyper::body::Incoming;
 pub use warm_up::{Sample, SampleError};
 
-use self::{
-    proxy::Proxy,
-    socket::{Peer, Socket},
+use crate::{
+    admission::{Policy, ReplicaId},
+    proxy::{self, Call, Gate, Proxy, ProxyError, Rejection, Reply, Upstream, UpstreamUrl, headers, probe},
 };
-use crate::server::{self, ConnectionLimits, ShutdownNotice};
 
-/// The usual 128 would drop part of a burst before it could be counted.
-const LISTEN_BACKLOG: u32 = 4096;
-/// The most of its body that a waiting gRPC call can have sent.
-const STREAM_WINDOW: u32 = 256 << 10;
-const MOST_STREAMS: u32 = 4096;
-/// For the runtime, the listener, the log and health checks.
-const OTHER_FILES: u64 = 24;
+#[derive(Debug)]
+pub struct Config {
+    pub proxy: proxy::Config,
+    pub upstream: UpstreamUrl,
+    pub warm_up: Vec<Sample>,
+    pub ramp: Duration,
+}
 
-#[derive(Debug, thiserror::Error)]
-pub enum SidecarError {
-    #[error("cannot listen on {0}")]
-    Listen(SocketAddr, #[source] io::Error),
-    #[error("cannot watch for signals")]
-    Signals(#[source] io::Error),
-    #[error("stopped by a second signal, with requests unfinished")]
-    Interrupted,
+struct Sidecar {
+    proxy: Proxy,
+    upstream: Arc<Upstream>,
+    warm: AtomicBool,
 }
 
 /// Serves until SIGTERM or SIGINT, then finishes the requests that it has accepted.
-pub async fn run(mut config: Config) -> Result<(), SidecarError> {
-    let mut terminate = signal(SignalKind::terminate()).map_err(SidecarError::Signals)?;
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(SidecarError::Signals)?;
-    let mut stop_signal = async || {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
-    config.max_connections = within_file_limit(config.max_connections);
-    let (listener, address) = listen(config.listen).map_err(|error| SidecarError::Listen(config.listen, error))?;
-    tracing::info!(%address, upstream = %config.upstream, concurrency = config.policy.concurrency, "listening");
+pub async fn run(config: Config) -> Result<(), ProxyError> {
+    let Config { proxy: mut shared, upstream, warm_up: samples, ramp } = config;
+    (shared.max_connections, _) = proxy::share_open_files(shared.max_connections, 0.5);
+    let concurrency = shared.policy.concurrency;
+    let upstream = Arc::new(Upstream::new(ReplicaId(0), upstream, shared.upstream_timeout));
+    let policy = Policy { concurrency: warm_up::first_concurrency(concurrency, ramp), ..shared.policy.clone() };
+    let proxy = Proxy::new(shared, Gate::for_one_replica(policy, Arc::clone(&upstream)));
+    let sidecar = Arc::new(Sidecar { proxy, upstream, warm: AtomicBool::new(samples.is_empty()) });
 
-    let proxy = Arc::new(Proxy::new(config));
-    let (shutdown, _) = watch::channel(());
-    let lifetime = async {
-        stop_signal().await;
-        tracing::info!("draining");
-        proxy.start_draining();
-        shutdown.send_replace(());
-        tokio::select! {
-            () = async { shutdown.closed().await; proxy.tunnels.closed().await } => Ok(()),
-            () = stop_signal() => Err(SidecarError::Interrupted),
-        }
+    let handler = Arc::clone(&sidecar);
+    let background = async |address| {
+        tracing::info!(%address, upstream = %sidecar.upstream.url, concurrency, "listening");
+        warm_up::run(&sidecar, &samples, ramp).await;
     };
-    let background = async {
-        tokio::join!(warm_up::run(&proxy), proxy.gate.shed_log.flush_regularly(), accept(&listener, &proxy, &shutdown))
-    };
-    let outcome = tokio::select! {
-        outcome = lifetime => outcome,
-        _ = background => unreachable!("accepting never ends"),
-    };
-    proxy.gate.shed_log.flush();
-    outcome
+    proxy::serve(&sidecar.proxy, move |request| Arc::clone(&handler).handle(request), background).await
 }
 
-/// Each connection may need one to the upstream. To accept more than that allows would fail their requests.
-fn within_file_limit(connections: usize) -> usize {
-    let files = rlimit::increase_nofile_limit(u64::MAX).or_else(|_| rlimit::Resource::NOFILE.get_soft());
-    let possible = files.map_or(connections, |files| (files.saturating_sub(OTHER_FILES) / 2).max(1) as usize);
-    if possible < connections {
-        tracing::warn!("the limit on open files allows only {possible} connections");
+impl Sidecar {
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Reply> {
+        let (head, body) = request.into_parts();
+        let is_grpc = headers::is_grpc(&head.headers);
+        let answer = match head.uri.path() {
+            "/foresail/metrics" => Ok(self.proxy.metrics_page(None)),
+            "/foresail/live" => Ok(Proxy::liveness()),
+            // The rare paths are boxed to keep every request's future small.
+            "/foresail/ready" => Ok(self.proxy.readiness(Box::pin(self.why_not_ready()).await)),
+            _ if self.proxy.skips_queue(&head) => Box::pin(self.proxy.bypass(head, body)).await,
+            _ => self.serve(head, body).await,
+        };
+        answer.unwrap_or_else(|rejection| rejection.to_reply(is_grpc))
     }
-    connections.min(possible)
-}
 
-fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    let bound = socket.local_addr()?;
-    Ok((socket.listen(LISTEN_BACKLOG)?, bound))
-}
+    async fn serve(&self, head: Parts, body: Incoming) -> Result<Response<Reply>, Rejection> {
+        let request = self.proxy.classify(&head);
+        let received = self.proxy.take_in(&head, body, request).await?;
+        let request = self.proxy.measure(request, &Call::read(head.uri.path(), received.body()));
+        let permit = self.proxy.gate.admit(request, Vec::new()).await?;
+        self.proxy.forward(head, received, Some(permit)).await
+    }
 
-/// Goes on during a drain, for probes and scrapes. Those connections get no work, so the exit does
-/// not wait for them.
-async fn accept(listener: &TcpListener, proxy: &Arc<Proxy>, shutdown: &watch::Sender<()>) {
-    let client_timeout = proxy.config.client_timeout;
-    let limits = ConnectionLimits {
-        header_timeout: client_timeout,
-        idle_timeout: proxy.config.idle_timeout,
-        ping_interval: client_timeout,
-        ping_timeout: client_timeout,
-        most_streams: MOST_STREAMS,
-        stream_window: STREAM_WINDOW,
-        // Room for every stream, so that unread bodies in the queue never block a running call.
-        connection_window: STREAM_WINDOW * MOST_STREAMS,
-        adds_date: false,
-    };
-    let handle = |stream, crowding| {
-        let notice = if proxy.is_draining() { ShutdownNotice::NEVER } else { ShutdownNotice::from_sender(shutdown) };
-        let (proxy, speaks_http10) = (Arc::clone(proxy), Arc::new(AtomicBool::new(false)));
-        let client = Peer::Client { takes_close_for_end: Arc::clone(&speaks_http10) };
-        let service = service_fn(move |request: Request<Incoming>| {
-            speaks_http10.store(request.version() == Version::HTTP_10, Relaxed);
-            Arc::clone(&proxy).handle(request)
-        });
-        server::serve_connection(Socket::new(stream, client_timeout, client), service, limits, notice.or_when(crowding))
-    };
-    server::accept(listener, proxy.config.max_connections, handle).await;
+    async fn why_not_ready(&self) -> Option<String> {
+        if self.proxy.is_draining() {
+            return None;
+        }
+        match self.check_health().await {
+            Err(error) => Some(format!("upstream: {error}")),
+            Ok(()) => (!self.warm.load(Relaxed)).then(|| "warming up".to_owned()),
+        }
+    }
+
+    async fn check_health(&self) -> Result<(), probe::ProbeError> {
+        probe::check_health(&self.upstream, self.proxy.config.health_path.as_ref()).await
+    }
 }

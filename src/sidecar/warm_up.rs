@@ -1,24 +1,16 @@
 //! Bringing a new replica into service: its health, sample requests, then a ramp of concurrency.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use bytes::Bytes;
-use http::{
-    HeaderMap, HeaderValue, Method, Request, StatusCode, header::CONTENT_TYPE, request::Parts, uri::PathAndQuery,
-};
-use http_body_util::BodyExt;
+use http::{HeaderMap, HeaderValue, Method, Request, header::CONTENT_TYPE, uri::PathAndQuery};
 use serde::Deserialize;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::{
-    Config,
-    proxy::Proxy,
-    relay::{CutShort, Relay},
-    upstream::UpstreamError,
-};
+use super::Sidecar;
+use crate::proxy::probe::{self, ProbeError};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
-const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A request to POST to the upstream before the replica turns ready.
 #[derive(Debug, Deserialize)]
@@ -70,52 +62,41 @@ impl Sample {
         let samples: Vec<Self> = numbered.collect::<Result<_, _>>()?;
         if samples.is_empty() { Err(SampleError::Empty) } else { Ok(samples) }
     }
-}
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum ProbeError {
-    #[error(transparent)]
-    Upstream(#[from] UpstreamError),
-    #[error(transparent)]
-    Body(#[from] CutShort),
-    #[error("it answered {0}")]
-    Status(StatusCode),
-    #[error("it did not answer within {HEALTH_TIMEOUT:?}")]
-    Slow,
+    fn to_request(&self) -> Request<Bytes> {
+        let mut request = Request::new(self.body.clone());
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.path.clone().into();
+        *request.headers_mut() = self.headers.clone();
+        request
+    }
 }
 
 /// A ramp starts from a quarter of the slots.
-pub(super) fn first_concurrency(config: &Config) -> usize {
-    let full = config.policy.concurrency;
-    if config.ramp.is_zero() { full } else { full.div_ceil(4) }
+pub(super) fn first_concurrency(full: usize, ramp: Duration) -> usize {
+    if ramp.is_zero() { full } else { full.div_ceil(4) }
 }
 
-pub(super) async fn run(proxy: &Proxy) {
-    let config = &proxy.config;
-    if config.warm_up.is_empty() && config.ramp.is_zero() {
+pub(super) async fn run(sidecar: &Sidecar, samples: &[Sample], ramp: Duration) {
+    if samples.is_empty() && ramp.is_zero() {
         return;
     }
-    until_it_succeeds("waiting for the upstream", || check_health(proxy)).await;
-    for (sample, number) in config.warm_up.iter().zip(1..) {
-        let send = || exchange(proxy, head(Method::POST, &sample.path, sample.headers.clone()), sample.body.clone());
+    until_it_succeeds("waiting for the upstream", || sidecar.check_health()).await;
+    for (sample, number) in samples.iter().zip(1..) {
+        let send = || async {
+            probe::successful(probe::exchange(&sidecar.upstream, sample.to_request(), usize::MAX).await?).map(drop)
+        };
         until_it_succeeds(&format!("warm-up request {number} failed"), send).await;
     }
-    proxy.mark_warm();
+    sidecar.warm.store(true, Relaxed);
     tracing::info!("warm");
 
-    let steps = first_concurrency(config)..config.policy.concurrency;
+    let full = sidecar.proxy.config.policy.concurrency;
+    let steps = first_concurrency(full, ramp)..full;
     for concurrency in steps.clone() {
-        sleep(config.ramp.div_f64(steps.len() as f64)).await;
-        proxy.gate.set_concurrency(concurrency + 1);
+        sleep(ramp.div_f64(steps.len() as f64)).await;
+        sidecar.proxy.gate.set_room(sidecar.upstream.id, concurrency + 1);
     }
-}
-
-pub(super) async fn check_health(proxy: &Proxy) -> Result<(), ProbeError> {
-    let Some(path) = &proxy.config.health_path else {
-        return Ok(proxy.upstream.connect().await.map(drop)?);
-    };
-    let check = exchange(proxy, head(Method::GET, path, HeaderMap::new()), Bytes::new());
-    timeout(HEALTH_TIMEOUT, check).await.unwrap_or(Err(ProbeError::Slow))
 }
 
 /// Loading a model takes minutes, so a cause is logged only when it changes.
@@ -129,17 +110,4 @@ async fn until_it_succeeds<F: Future<Output = Result<(), ProbeError>>>(message: 
         }
         sleep(RETRY_PAUSE).await;
     }
-}
-
-fn head(method: Method, path: &PathAndQuery, headers: HeaderMap) -> Parts {
-    let (mut head, ()) = Request::new(()).into_parts();
-    (head.method, head.uri, head.headers) = (method, path.clone().into(), headers);
-    head
-}
-
-async fn exchange(proxy: &Proxy, head: Parts, body: Bytes) -> Result<(), ProbeError> {
-    let (response, connection) = proxy.upstream.send(head, body.into()).await?;
-    let mut response = Relay::new(response, connection, None);
-    while response.frame().await.transpose()?.is_some() {}
-    if response.status().is_success() { Ok(()) } else { Err(ProbeError::Status(response.status())) }
 }

@@ -13,7 +13,7 @@ pub mod synthetic;
 pub use cluster::{SimulatedCluster, Tenant};
 pub use fleet::{
     Admissions, Balancer, Blueprint, Engine, Length, Lengths, Load, Market, MeanLength, Overrides, Pipeline,
-    PoolBlueprint, SimulatedFleet, SimulatedPool, SpotSupply, StartupTimes, Stretch, Totals,
+    PoolBlueprint, SimulatedFleet, SimulatedPool, SpotSupply, StartupTimes, StoredLoad, Stretch, Totals,
 };
 pub use hpa::{Growth, Hpa};
 pub use rules::{Conditions, Constant, Foresail, Peer, PeerSettings, Placement, Rule, SpotPeer, SpotStrategy};

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::SpecError;
 
 pub const PAUSED: &str = "foresail.dev/paused";
 pub const PINNED_REPLICAS: &str = "foresail.dev/pinned-replicas";
 pub const NO_SCALE_DOWN: &str = "foresail.dev/no-scale-down";
+pub const WOKEN_AT: &str = "foresail.dev/woken-at";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Controls {
@@ -14,6 +17,8 @@ pub struct Controls {
     pub paused: bool,
     pub pinned_replicas: Option<u32>,
     pub no_scale_down: bool,
+    /// When a gateway last said that it holds requests for a service at zero.
+    pub woken_at: Option<Timestamp>,
 }
 
 impl Controls {
@@ -32,7 +37,11 @@ impl Controls {
             let count = value.trim().parse().ok().filter(|count| (1..=super::MOST_REPLICAS).contains(count));
             count.ok_or_else(|| refuse(PINNED_REPLICAS, value, "a number of replicas, 1 or more"))
         });
+        let woken_at = annotations.get(WOKEN_AT).map(|value| {
+            value.trim().parse().map_err(|_| refuse(WOKEN_AT, value, "a time such as 2026-01-05T09:00:00Z"))
+        });
         Ok(Self {
+            woken_at: woken_at.transpose()?,
             paused: switch(PAUSED)?,
             pinned_replicas: pinned.transpose()?,
             no_scale_down: switch(NO_SCALE_DOWN)?,

@@ -18,7 +18,9 @@ pub const MOST_REPLICAS: u32 = 100_000;
     {"rule": "self.minReplicas <= self.maxReplicas", "fieldPath": ".minReplicas", "message": "must not exceed maxReplicas"},
     {"rule": "has(self.roles) || has(self.scaleTargetRef) != has(self.pools)", "message": "give either scaleTargetRef or pools"},
     {"rule": "!has(self.roles) || !has(self.scaleTargetRef) && !has(self.pools)", "fieldPath": ".roles", "message": "give only one of scaleTargetRef, pools and roles"},
-    {"rule": "!has(self.spot) || has(self.pools) || has(self.roles)", "fieldPath": ".spot", "message": "needs pools"}
+    {"rule": "!has(self.spot) || has(self.pools) || has(self.roles)", "fieldPath": ".spot", "message": "needs pools"},
+    {"rule": "self.minReplicas > 0 || has(self.metrics.router) && self.metrics.router.type != 'istio'", "fieldPath": ".minReplicas", "message": "0 needs a metrics.router that holds requests"},
+    {"rule": "!has(self.roles) || !has(self.metrics.router) && self.roles.all(r, !has(r.metrics) || !has(r.metrics.router))", "fieldPath": ".roles", "message": "cannot be given with metrics.router"}
 ]))]
 pub struct ScalerSpec {
     /// The workload to scale: anything in this namespace with a /scale subresource.
@@ -48,9 +50,9 @@ pub struct ScalerSpec {
     /// The most replicas to ask for.
     #[schemars(range(min = 1, max = MOST_REPLICAS))]
     pub max_replicas: u32,
-    /// The fewest replicas to ask for.
+    /// The fewest replicas to ask for. 0 needs metrics.router.
     #[serde(default = "one")]
-    #[schemars(range(min = 1, max = MOST_REPLICAS))]
+    #[schemars(range(min = 0, max = MOST_REPLICAS))]
     pub min_replicas: u32,
     /// Shadow decides and reports, and scales nothing.
     #[serde(default)]
@@ -76,6 +78,9 @@ pub struct ScalerSpec {
     /// Limits on growth.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scale_up: Option<ScaleUp>,
+    /// When replicas go.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scale_down: Option<ScaleDown>,
     /// Floors for events that no history shows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
@@ -152,6 +157,30 @@ pub struct Metrics {
     /// Your own PromQL. Each query replaces the preset's for that signal, and must give one series.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queries: Option<Queries>,
+    /// Read demand and the queue from what stands before the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub router: Option<Router>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Router {
+    /// Foresail's gateway, llm-d's endpoint picker, Dynamo's front end or Istio.
+    #[serde(rename = "type")]
+    pub kind: RouterKind,
+    /// The labels of its series, where this namespace has routers for several services.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 8))]
+    pub match_labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum RouterKind {
+    Foresail,
+    LlmD,
+    Dynamo,
+    Istio,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -400,6 +429,20 @@ pub struct ScaleUp {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = MOST_REPLICAS))]
     pub max_starting_replicas: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct ScaleDown {
+    /// With minReplicas: 0, the last replica goes after this long with no request and none forecast, 1s to 1d.
+    #[schemars(regex(pattern = DURATION), length(max = 32))]
+    pub idle_time: String,
+}
+
+impl Default for ScaleDown {
+    fn default() -> Self {
+        Self { idle_time: "15m".into() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

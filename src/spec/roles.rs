@@ -70,6 +70,10 @@ impl Settings {
             return Err(refuse("roles", "give only one of scaleTargetRef, pools and roles"));
         }
         check_kinds(&spec.roles)?;
+        let own_metrics = spec.roles.iter().filter_map(|role| role.metrics.as_ref());
+        if own_metrics.chain([&spec.metrics]).any(|metrics| metrics.router.is_some()) {
+            return Err(refuse("roles", "cannot be given with metrics.router"));
+        }
         if spec.spot.is_some() && spec.roles.iter().all(|role| role.pools.is_empty()) {
             return Err(refuse("spot", "needs pools"));
         }
@@ -163,6 +167,7 @@ fn as_scaler(role: &RoleFields, spec: &ScalerSpec) -> ScalerSpec {
             engine: metrics.engine.or(spec.metrics.engine),
             match_labels: spec.metrics.match_labels.clone().into_iter().chain(metrics.match_labels).collect(),
             queries: metrics.queries.or(spec.metrics.queries.clone()),
+            router: None,
         },
         ..spec.clone()
     }

@@ -4,7 +4,9 @@ use std::{ops::Range, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
-use super::{ConfigMapKey, Controls, Cron, HpaOwnership, Lead, Metrics, Mode, Objective, Pool, Role, SpotLimits};
+use super::{
+    ConfigMapKey, Controls, Cron, HpaOwnership, Lead, Metrics, Mode, Objective, Pool, Role, Router, SpotLimits,
+};
 
 /// Built by [`Settings::new`], which checks every field.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +31,8 @@ pub struct Settings {
     pub queue_rule: QueueRule,
     pub replica: DeclaredReplica,
     pub max_starting_replicas: Option<u32>,
+    /// It matters only where `min_replicas` is 0.
+    pub idle_time: SignedDuration,
     pub schedules: Vec<Schedule>,
     pub controls: Controls,
 }
@@ -37,6 +41,10 @@ impl Settings {
     /// Whether Foresail is to keep an HPA of its own for each workload.
     pub fn manages_hpa(&self) -> bool {
         self.mode == Mode::Active && self.hpa == HpaOwnership::Managed
+    }
+
+    pub fn router(&self) -> Option<&Router> {
+        self.metrics.router.as_ref()
     }
 
     /// False for a plain `scaleTargetRef`.

@@ -9,8 +9,8 @@ use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use super::{
     ByBound, Controls, Cron, DeclaredReplica, ForecastFields, ForecastSettings, Metrics, ModelRef, Objective,
-    ObjectiveFields, QueueRule, QueueRuleFields, QueueRuleKind, ReplicaFields, ScalerSpec, Schedule, ScheduleFields,
-    Settings, SpecError, TargetRef, Tiered, TieredFields, When,
+    ObjectiveFields, QueueRule, QueueRuleFields, QueueRuleKind, ReplicaFields, RouterKind, ScalerSpec, Schedule,
+    ScheduleFields, Settings, SpecError, TargetRef, Tiered, TieredFields, When,
     pools::{pools, spot_limits},
     schema::check_ranges,
 };
@@ -19,6 +19,7 @@ use crate::units::{format_duration, parse_duration};
 pub(super) type Checked<T> = Result<T, SpecError>;
 
 const MILLISECOND: SignedDuration = SignedDuration::from_millis(1);
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
@@ -30,6 +31,11 @@ impl Settings {
         check_ranges(spec)?;
         if spec.min_replicas > spec.max_replicas {
             return Err(refuse("minReplicas", format!("must not exceed maxReplicas, which is {}", spec.max_replicas)));
+        }
+        if spec.min_replicas == 0 && spec.metrics.router.as_ref().is_none_or(|router| router.kind == RouterKind::Istio)
+        {
+            let problem = "0 needs a metrics.router that holds requests while no replica runs, which Istio does not";
+            return Err(refuse("minReplicas", problem));
         }
         if !spec.roles.is_empty() {
             return Self::with_roles(spec, annotations);
@@ -53,6 +59,11 @@ impl Settings {
             queue_rule: queue_rule(&spec.queue_rule)?,
             replica,
             max_starting_replicas: spec.scale_up.as_ref().and_then(|scale_up| scale_up.max_starting_replicas),
+            idle_time: duration(
+                "scaleDown.idleTime",
+                &spec.scale_down.clone().unwrap_or_default().idle_time,
+                SECOND..=DAY,
+            )?,
             schedules: schedules(spec)?,
             controls: Controls::from_annotations(annotations)?,
         })
@@ -125,10 +136,13 @@ fn config_map(field: &str, model: Option<&ModelRef>) -> Checked<Option<super::Co
 
 fn metrics(metrics: &Metrics) -> Checked<Metrics> {
     // Label names go into a query that other tenants share.
-    match metrics.match_labels.keys().find(|name| !is_label_name(name)) {
-        Some(name) => Err(refuse("metrics.matchLabels", format!("{name:?} is not a Prometheus label name"))),
-        None => Ok(metrics.clone()),
+    let of_router = metrics.router.as_ref().map(|router| ("metrics.router.matchLabels", &router.match_labels));
+    for (field, labels) in of_router.into_iter().chain([("metrics.matchLabels", &metrics.match_labels)]) {
+        if let Some(name) = labels.keys().find(|name| !is_label_name(name)) {
+            return Err(refuse(field, format!("{name:?} is not a Prometheus label name")));
+        }
     }
+    Ok(metrics.clone())
 }
 
 pub fn is_label_name(name: &str) -> bool {
@@ -267,6 +281,13 @@ mod tests {
             (
                 json!({"queueRule": {"type": "Tiered", "tiered": {"busyPercent": 101}}}),
                 "spec.queueRule.tiered.busyPercent",
+            ),
+            (json!({"minReplicas": 0}), "spec.minReplicas"),
+            (json!({"minReplicas": 0, "metrics": {"router": {"type": "istio"}}}), "spec.minReplicas"),
+            (json!({"scaleDown": {"idleTime": "2d"}}), "spec.scaleDown.idleTime"),
+            (
+                json!({"metrics": {"router": {"type": "llm-d", "matchLabels": {"a)": ""}}}}),
+                "spec.metrics.router.matchLabels",
             ),
             (json!({"maxReplicas": "many"}), "spec.maxReplicas"),
             (json!({"objective": {"attainment": 1.0}}), "spec.objective.attainment"),

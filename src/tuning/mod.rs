@@ -184,3 +184,22 @@ pub const TENURE: f64 = 900.0;
 /// A burst that leaves this share of the load unserved makes a start-up's worth of requests late. A smaller one takes
 /// longer to build a queue, and a larger one longer to drain it.
 pub const OVERLOAD_FOR_A_STARTUP: f64 = 0.3;
+
+// Zero
+
+/// By then the requests that a gateway woke the service for show in its metrics.
+pub const WAKE_CALL_LASTS: f64 = 60.0;
+/// A service at zero is woken when its router has not been read for this long. A shorter gap is a missed scrape.
+pub const WAKE_WITHOUT_READINGS: f64 = 120.0;
+
+// Stored work
+
+/// How busy stored and live work together keep a replica, as the gateway's default has it.
+pub const STORED_UTILISATION: f64 = 0.75;
+/// The longest past that stands for the room to come. A shorter one would order replicas at each day's tightest hours.
+pub const SPARE_MEMORY: f64 = 21_600.0;
+/// This near to a deadline, only room that is spare now counts, and any lack of it orders a replica.
+pub const LAST_STRETCH: f64 = 7200.0;
+/// Replicas are ordered to finish within the first share of the time left, and kept unless it would do within the second.
+pub const STORED_ORDER_SHARE: f64 = 0.8;
+pub const STORED_KEEP_SHARE: f64 = 0.6;

@@ -7,6 +7,7 @@ mod highest;
 mod mean;
 mod quantities;
 mod series;
+mod size;
 
 pub use demand::{Demand, Tokens};
 pub use duration::{DURATION_PATTERN, format_duration, parse_duration};
@@ -15,3 +16,4 @@ pub use highest::Highest;
 pub use mean::{FadingRatio, Streak, smoothing};
 pub use quantities::{Gpus, Money, Rate, Replicas, Work, significant};
 pub use series::*;
+pub use size::parse_size;

@@ -32,7 +32,7 @@ fn every_command_has_an_example_and_completions() {
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let commands: Vec<_> =
         listed.filter_map(|line| line.split_whitespace().next()).filter(|it| *it != "help").collect();
-    assert_eq!(commands.len(), 16, "{commands:?}");
+    assert_eq!(commands.len(), 17, "{commands:?}");
     for command in commands {
         let help = stdout(foresail().args([command, "--help"]));
         assert!(help.contains("Example") && help.contains(&format!("foresail {command}")), "{help}");

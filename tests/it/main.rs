@@ -3,6 +3,7 @@
 mod capacity;
 mod command;
 mod forecasting;
+mod gateway;
 mod layout;
 mod live;
 mod planning;

@@ -88,3 +88,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The queue of {{ $labels.pod }} is over 70% full and will be full within 5 minutes."
+      - alert: ForesailStoreUnavailable
+        expr: foresail_gateway_store_available == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Gateway {{ $labels.pod }} cannot store work."
+      - alert: ForesailStoredWorkExpired
+        expr: increase(foresail_gateway_stored_expired_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Stored requests at gateway {{ $labels.pod }} have missed their deadline."

@@ -229,12 +229,32 @@ spec:
                         minLength: 1
                         type: string
                     type: object
+                  router:
+                    description: Read demand and the queue from what stands before the pods.
+                    properties:
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: The labels of its series, where this namespace has routers for several services.
+                        maxProperties: 8
+                        type: object
+                      type:
+                        description: Foresail's gateway, llm-d's endpoint picker, Dynamo's front end or Istio.
+                        enum:
+                        - foresail
+                        - llm-d
+                        - dynamo
+                        - istio
+                        type: string
+                    required:
+                    - type
+                    type: object
                 type: object
               minReplicas:
                 default: 1
-                description: The fewest replicas to ask for.
+                description: The fewest replicas to ask for. 0 needs metrics.router.
                 maximum: 100000
-                minimum: 1
+                minimum: 0
                 type: integer
               mode:
                 default: Active
@@ -551,6 +571,26 @@ spec:
                               minLength: 1
                               type: string
                           type: object
+                        router:
+                          description: Read demand and the queue from what stands before the pods.
+                          properties:
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: The labels of its series, where this namespace has routers for several services.
+                              maxProperties: 8
+                              type: object
+                            type:
+                              description: Foresail's gateway, llm-d's endpoint picker, Dynamo's front end or Istio.
+                              enum:
+                              - foresail
+                              - llm-d
+                              - dynamo
+                              - istio
+                              type: string
+                          required:
+                          - type
+                          type: object
                       type: object
                     minReplicas:
                       description: The fewest replicas of this role, where that differs from spec.minReplicas.
@@ -734,6 +774,16 @@ spec:
                   rule: >-
                     self.all(r, r.type == 'Stage') || size(self) == 2 && self.exists(r, r.type ==
                     'Prefill') && self.exists(r, r.type == 'Decode')
+              scaleDown:
+                description: When replicas go.
+                properties:
+                  idleTime:
+                    default: 15m
+                    description: "With minReplicas: 0, the last replica goes after this long with no request and none forecast, 1s to 1d."
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+$
+                    type: string
+                type: object
               scaleTargetRef:
                 description: "The workload to scale: anything in this namespace with a /scale subresource."
                 properties:
@@ -848,6 +898,14 @@ spec:
             - fieldPath: .spot
               message: needs pools
               rule: "!has(self.spot) || has(self.pools) || has(self.roles)"
+            - fieldPath: .minReplicas
+              message: 0 needs a metrics.router that holds requests
+              rule: >-
+                self.minReplicas > 0 || has(self.metrics.router) && self.metrics.router.type !=
+                'istio'
+            - fieldPath: .roles
+              message: cannot be given with metrics.router
+              rule: "!has(self.roles) || !has(self.metrics.router) && self.roles.all(r, !has(r.metrics) || !has(r.metrics.router))"
           status:
             description: What Foresail decided, and why.
             properties:

@@ -1,3 +1,4 @@
 mod overload;
 mod properties;
+mod routing;
 mod rules;

@@ -51,7 +51,7 @@ impl Replica {
                 _ => Class::Batch,
             };
             phase.offered[class] += 1;
-            self.queue.arrive(arrival, Request { class, retry: false, bytes: 4000, sequences: 1 }, ());
+            self.queue.arrive(arrival, Request { class, retry: false, bytes: 4000, ..Request::default() }, ());
             self.start_admitted(&mut phase);
         }
         phase.busy /= self.now.saturating_sub(began).as_secs_f64() * CONCURRENCY as f64;

@@ -42,8 +42,12 @@ impl World {
         match random.random_range(0..20) {
             0..10 => {
                 let class = Class::ALL[random.random_range(0..3)];
-                let request =
-                    Request { class, retry: random.random_bool(0.2), bytes: random.random_range(0..100), sequences: 1 };
+                let request = Request {
+                    class,
+                    retry: random.random_bool(0.2),
+                    bytes: random.random_range(0..100),
+                    ..Request::default()
+                };
                 self.queue.advance(self.now);
                 if self.queue.waiting() == ByClass::default() {
                     self.queue_began = self.now;
@@ -67,7 +71,10 @@ impl World {
                     self.queue.abort(self.now, slot);
                 }
             }
-            16 => self.queue.set_concurrency(self.now, random.random_range(1..6)),
+            16 => {
+                self.queue.set_capacity(random.random_range(1..6), false);
+                self.queue.advance(self.now);
+            }
             _ => {
                 self.now += Duration::from_millis(random.random_range(0..6000));
                 self.queue.advance(self.now);

@@ -126,7 +126,7 @@ fn batch_is_shed_from_80_percent_then_displaced_and_only_then_is_the_queue_full(
 #[test]
 fn bytes_bound_the_queue_and_nobody_is_displaced_in_vain() {
     let mut story = Story::busy(Policy { max_waiting_bytes: 100, ..one_slot(100) });
-    let sized = |class, bytes| Request { class, bytes, retry: false, sequences: 1 };
+    let sized = |class, bytes| Request { class, bytes, retry: false, ..Request::default() };
     story.send_as(sized(Batch, 20), "ab");
     story.send_as(sized(Standard, 50), "s");
     story.send_as(sized(Standard, 51), "t");
@@ -159,9 +159,9 @@ fn age_promotes_batch_to_standard() {
 fn a_retry_ranks_one_class_lower() {
     let mut story = Story::busy(one_slot(5));
     story.send(Standard, "s");
-    story.send_as(Request { class: Interactive, retry: true, bytes: 0, sequences: 1 }, "r");
+    story.send_as(Request { class: Interactive, retry: true, bytes: 0, ..Request::default() }, "r");
     story.send(Interactive, "ij");
-    story.send_as(Request { class: Standard, retry: true, bytes: 0, sequences: 1 }, "x");
+    story.send_as(Request { class: Standard, retry: true, bytes: 0, ..Request::default() }, "x");
     story.finish_oldest(4);
     assert_eq!((story.started.as_str(), story.reasons()), ("ijsr", vec![('x', Reason::Crowded)]));
 }
@@ -216,7 +216,38 @@ fn retry_after_is_the_time_that_the_backlog_takes_to_clear() {
 fn raising_the_concurrency_starts_those_who_wait() {
     let mut story = Story::busy(one_slot(5));
     story.send(Standard, "abc");
-    story.queue.set_concurrency(story.now, 3);
+    story.queue.set_capacity(3, false);
+    story.queue.advance(story.now);
     story.record();
     assert_eq!(story.started, "ab");
+}
+
+fn from_tenant(tenant: u64) -> Request {
+    Request { tenant, ..Request::default() }
+}
+
+#[test]
+fn tenants_take_turns_and_a_flood_gives_up_its_last_places_to_the_others() {
+    let mut story = Story::busy(one_slot(6));
+    story.send_as(from_tenant(1), "abcdefg");
+    story.send_as(from_tenant(2), "xy");
+    story.finish_oldest(6);
+    assert_eq!(story.started, "axbycd");
+    assert_eq!(story.reasons(), [('g', Reason::Full), ('f', Reason::Displaced), ('e', Reason::Displaced)]);
+}
+
+#[test]
+fn a_request_that_cannot_start_by_its_deadline_is_refused_at_once_and_a_larger_one_has_longer() {
+    let policy = Policy { refuses_early: true, deadline_per_kibibyte: Duration::from_secs(1), ..one_slot(100) };
+    let mut story = Story::busy(policy);
+    for _ in 0..4 {
+        story.send(Standard, ".");
+        story.pass(8);
+        story.finish_oldest(1);
+    }
+    story.send(Standard, "abcde");
+    story.send_as(Request { bytes: 20 << 10, ..Request::default() }, "l");
+    story.send(Interactive, "i");
+    assert_eq!(story.reasons(), [('e', Reason::Hopeless)]);
+    assert!(story.refused[0].1.retry_after >= Duration::from_secs(30));
 }

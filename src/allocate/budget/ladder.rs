@@ -151,7 +151,7 @@ impl<'a> Climb<'a> {
         // One more is the only way to learn that it can start again.
         let usable = obtainable.map_or(u32::MAX, |obtainable| obtainable + 1);
         match stretch {
-            Stretch::FirstReplica if fleet.replicas == 0 => wanted,
+            Stretch::FirstReplica if fleet.replicas == 0 && !role.may_be_empty => wanted,
             Stretch::Unseen if role.is_blind => wanted.min(workload.granted).min(usable),
             Stretch::Floor if fleet.replicas < role.floor => wanted.min(usable),
             Stretch::FirstReplica | Stretch::Unseen | Stretch::Floor => 0,

@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use crate::{
-    measure::{Observation, PoolObservation, ReplicaReading, Startup, Traffic},
+    measure::{Observation, PoolObservation, ReplicaReading, Startup, StoredWork, Traffic},
     scaler::Scaler,
     spec::{ByBound, MOST_REPLICAS},
 };
@@ -52,6 +52,11 @@ impl Reader {
             running: fields.number("running")?,
             interactive_per_second: None,
         };
+        let (due, service_seconds) = (
+            fields.number("storedRequests")?.zip(fields.number("storedDueSeconds")?),
+            fields.number("storedServiceSeconds")?,
+        );
+        let stored = due.map(|(requests, due_seconds)| StoredWork { requests, due_seconds, service_seconds });
         let mut partial = false;
         let whole = self.pool(&mut fields, &mut partial)?;
         let pools = match fields.list("pools")? {
@@ -59,7 +64,7 @@ impl Reader {
             None => scaler.share_out(whole),
         };
         self.note_unknown(fields);
-        Ok(Some(Observation { at, traffic, partial, pools, ..Observation::default() }))
+        Ok(Some(Observation { at, traffic, stored, partial, pools, ..Observation::default() }))
     }
 
     /// In the scaler's order. A pool that is not listed is not known.

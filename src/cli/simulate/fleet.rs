@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use jiff::SignedDuration;
 
 use crate::{
     admission::{ByClass, Class},
     cli::study::one_of,
     files::{read_lengths, table::TableOptions},
-    simulate::{Balancer, Blueprint, Engine, Lengths, Overrides, StartupTimes, Stretch},
+    simulate::{Balancer, Blueprint, Engine, Lengths, Overrides, StartupTimes, StoredLoad, Stretch},
     spec::{DeclaredReplica, Settings},
     units::parse_duration,
 };
@@ -30,9 +30,15 @@ pub struct Args {
     /// pass=0.013,prompt-token=49e-6,request=33e-6,cached-token=43e-9,cache=300000
     #[arg(long, value_name = "COSTS", value_parser = engine)]
     engine: Option<Engine>,
-    /// How requests are spread over the replicas. A Kubernetes Service is random
-    #[arg(long, default_value = Balancer::default().name(), value_parser = one_of(&Balancer::ALL, Balancer::name))]
-    balancer: Balancer,
+    /// How requests are spread over the replicas. A Kubernetes Service is random [default: least-loaded, or gateway for a scaler with such a router]
+    #[arg(long, value_parser = one_of(&Balancer::ALL, Balancer::name))]
+    balancer: Option<Balancer>,
+    /// Store this share of each hour's requests at the gateway as a batch, on top of them
+    #[arg(long, value_name = "SHARE", value_parser = stored_share)]
+    stored_work: Option<f64>,
+    /// The time that such a batch has
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = parse_duration, requires = "stored_work")]
+    stored_window: SignedDuration,
     /// A replica's mean start-up [default: the scaler's, or 5m]
     #[arg(long, value_name = "DURATION", value_parser = startup_time)]
     startup_time: Option<SignedDuration>,
@@ -77,13 +83,23 @@ impl Args {
             .engine
             .map(|engine| Engine { max_requests: self.concurrency.unwrap_or(engine.max_requests), ..engine });
         let mut blueprint = Blueprint {
-            balancer: self.balancer,
+            stored_load: self
+                .stored_work
+                .map(|share| StoredLoad { share, window_seconds: self.stored_window.as_secs_f64() }),
             hpa_tolerance: self.hpa_tolerance,
             sidecar: self.sidecar,
             transfer_seconds_per_token: self.cache_transfer,
             seed: self.seed,
             ..Blueprint::new(settings, &Overrides { replica, engine, lengths })
         };
+        blueprint.balancer = self.balancer.unwrap_or(blueprint.balancer);
+        let has_gateway = blueprint.balancer == Balancer::Gateway;
+        ensure!(has_gateway || settings.min_replicas > 0, "only --balancer gateway holds requests for minReplicas: 0");
+        ensure!(has_gateway || self.stored_work.is_none(), "--stored-work needs --balancer gateway");
+        ensure!(
+            !has_gateway || settings.roles.is_empty() && self.sidecar.is_none(),
+            "the gateway is simulated without roles and without --sidecar"
+        );
         if let Some(node_launch) = self.node_launch_time {
             for pool in &mut blueprint.pools {
                 pool.startup = StartupTimes::with_node_launch(pool.startup.mean(), node_launch)
@@ -127,6 +143,10 @@ pub fn positive(text: &str) -> Result<f64, &'static str> {
 
 fn capacity(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value| (1e-4..=1e6).contains(value)).ok_or("must be a number from 0.0001 to 1000000")
+}
+
+fn stored_share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..=10.0).contains(value)).ok_or("must be from 0 to 10, such as 0.1")
 }
 
 fn transfer(text: &str) -> Result<f64, &'static str> {

@@ -9,7 +9,7 @@ use crate::{
     evaluate::{Acceptance, Study},
     files::{read_bytes, table::LIMIT_MIB},
     scaler::ReplicaEstimate,
-    simulate::{Blueprint, PoolBlueprint},
+    simulate::{Blueprint, PoolBlueprint, Totals},
     spec::Settings,
     units::{format_duration, number},
 };
@@ -32,9 +32,17 @@ pub fn simulation(traffic: String, policy: String, study: &Study, run: &Acceptan
         ("Model", run.forecaster.as_ref().map(|health| health.model.clone())),
         ("Fleet", Some(fleets(study))),
         ("Peers", has_pools_and_peers.then(|| "on the first pool's replicas alone".to_owned())),
+        ("Stored", run.with_stored_work.map(stored_work)),
         ("Estimate", run.replica.map(estimate)),
     ];
     facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+fn stored_work(Totals { stored, stored_finished, stored_expired, .. }: Totals) -> String {
+    let not_yet_due = stored - stored_finished - stored_expired;
+    format!(
+        "{stored} requests: {stored_finished} finished in time, {stored_expired} did not, and {not_yet_due} were not yet due"
+    )
 }
 
 fn fleets(study: &Study) -> String {

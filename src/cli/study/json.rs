@@ -29,6 +29,16 @@ pub struct Summary<'a> {
     phases: Vec<PhaseRow>,
     #[serde(skip_serializing_if = "Option::is_none")]
     classes: Option<[ClassRow; 3]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stored_work: Option<StoredWork>,
+}
+
+/// The rest were not yet due at the end.
+#[derive(Serialize)]
+struct StoredWork {
+    requests: u64,
+    finished: u64,
+    expired: u64,
 }
 
 #[derive(Serialize)]
@@ -106,6 +116,11 @@ impl<'a> Summary<'a> {
             tested: caption.facts.iter().map(|(name, value)| (name.to_lowercase(), value.as_str())).collect(),
             rules: run.standings.iter().map(rule).collect(),
             phases: run.phases.iter().map(phase).collect(),
+            stored_work: run.with_stored_work.map(|totals| StoredWork {
+                requests: totals.stored,
+                finished: totals.stored_finished,
+                expired: totals.stored_expired,
+            }),
             classes: run.admissions.map(|admissions| Class::ALL.map(|each| class(each, admissions[each]))),
         }
     }

@@ -3,9 +3,12 @@
 mod hugging_face;
 mod llamacpp;
 mod nvidia;
+mod routers;
 mod sglang;
 mod sidecar;
 mod vllm;
+
+pub(super) use routers::router_preset;
 
 use super::terms::Term;
 use crate::spec::{ByBound, Engine};
@@ -39,8 +42,9 @@ const fn only(filter: &'static str, names: &'static [&'static str]) -> Metric {
 }
 
 pub(super) struct Preset {
-    /// Also the series by which a pod is seen to report.
     pub waiting: Metric,
+    /// The series by which a pod is seen to report, if that is not `waiting`.
+    pub reports_by: Option<Metric>,
     /// The part of those that another replica would relieve.
     pub waiting_for_room: Option<Metric>,
     pub running: Option<Metric>,
@@ -55,16 +59,30 @@ pub(super) struct Preset {
     pub ended_calls: Option<Metric>,
     /// A term that is listed twice in a row is the sum of the two.
     pub counters: &'static [(Term, Metric)],
+    /// Read only live.
+    pub gauges: &'static [(Term, Metric)],
     /// The terms for a histogram's sum and count.
     pub histograms: &'static [(Term, Term, Metric)],
     /// For each bound, a histogram with one observation for each request.
     pub bounded: ByBound<Option<Metric>>,
 }
 
+impl Preset {
+    pub fn sign_of_life(&self) -> Metric {
+        self.reports_by.unwrap_or(self.waiting)
+    }
+}
+
+/// A retry is not new demand.
+const FIRST: &str = r#",attempt="first""#;
+/// Batch work is demand, but its wait is not held to the objective.
+const URGENT: &str = r#",attempt="first",class!="batch""#;
+
 /// What every engine has is a queue. A preset states whatever else its own has.
 const fn with_queue(waiting: Metric) -> Preset {
     Preset {
         waiting,
+        reports_by: None,
         waiting_for_room: None,
         running: None,
         cache_usage: None,
@@ -73,6 +91,7 @@ const fn with_queue(waiting: Metric) -> Preset {
         waits_before_engine: false,
         ended_calls: None,
         counters: &[],
+        gauges: &[],
         histograms: &[],
         bounded: ByBound { queue_wait: None, time_to_first_token: None, inter_token_latency: None },
     }

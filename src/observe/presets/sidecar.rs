@@ -1,12 +1,7 @@
 //! The sidecar's metrics, with those of the engine behind it.
 
-use super::{Metric, Preset, Term, named, only, vllm::VLLM_STREAM, with_queue};
+use super::{FIRST, Metric, Preset, Term, URGENT, named, only, vllm::VLLM_STREAM, with_queue};
 use crate::spec::ByBound;
-
-/// A retry is not new demand.
-const FIRST: &str = r#",attempt="first""#;
-/// Batch work is demand, but its wait is not held to the objective.
-const URGENT: &str = r#",attempt="first",class!="batch""#;
 
 const SIDECAR_WAIT: Metric = only(URGENT, &["foresail_sidecar_wait_seconds"]);
 const ENGINE_FIRST_TOKEN: Metric = named(&["vllm:time_to_first_token_seconds", "sglang:time_to_first_token_seconds"]);

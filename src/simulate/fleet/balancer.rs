@@ -11,6 +11,8 @@ pub enum Balancer {
     /// The replica with the fewest open requests, as Envoy or an inference gateway can.
     #[default]
     LeastLoaded,
+    /// `foresail gateway`, with its one queue.
+    Gateway,
 }
 
 /// A ready replica, by its pool and its place there.
@@ -21,12 +23,13 @@ pub(super) struct Choice {
 }
 
 impl Balancer {
-    pub const ALL: [Self; 2] = [Self::Random, Self::LeastLoaded];
+    pub const ALL: [Self; 3] = [Self::Random, Self::LeastLoaded, Self::Gateway];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Random => "random",
             Self::LeastLoaded => "least-loaded",
+            Self::Gateway => "gateway",
         }
     }
 
@@ -39,7 +42,8 @@ impl Balancer {
         let drawn = random.random_range(0..ready) as usize;
         let place = match self {
             Self::Random => drawn,
-            Self::LeastLoaded => least_loaded(pools, now, drawn),
+            // A later role gets its requests from an earlier one, and not through the gateway.
+            Self::LeastLoaded | Self::Gateway => least_loaded(pools, now, drawn),
         };
         locate(pools, place)
     }

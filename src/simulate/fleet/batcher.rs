@@ -11,8 +11,9 @@ use std::{
 use super::{
     Engine, Totals,
     clients::{Expectations, Request, Ticket},
+    gateway::Pass,
 };
-use crate::admission::Slot;
+use crate::admission::{Loan, Slot};
 
 /// Counters and the clients' patience are brought up to date between runs, so a run is kept this short.
 const LONGEST_RUN_SECONDS: f64 = 1.0;
@@ -70,6 +71,8 @@ pub(super) struct Batcher {
     cached_tokens: u64,
     /// The sidecar's slots of the requests that have ended.
     pub freed: Vec<Slot>,
+    /// The gateway's passes of those, each with the seconds that it was held.
+    pub passes_back: Vec<(Pass, f64)>,
     /// The tickets of the requests that have ended, for the next role.
     pub passed_on: Vec<Ticket>,
     pub counters: Counters,
@@ -90,6 +93,7 @@ impl Batcher {
             reserved_tokens: 0,
             cached_tokens: 0,
             freed: Vec::new(),
+            passes_back: Vec::new(),
             passed_on: Vec::new(),
             counters: Counters::default(),
             totals: Totals::default(),
@@ -134,7 +138,9 @@ impl Batcher {
 
     pub fn begin_run(&mut self, now: f64, engine: &Engine) {
         let patience = self.expectations.patience;
-        let has_left = |request: &mut Request| now - request.arrived > patience && request.slot.is_none();
+        let has_left = |request: &mut Request| {
+            now - request.arrived > patience && request.slot.is_none() && request.pass.is_none()
+        };
         while let Some(abandoned) = self.waiting.pop_front_if(has_left) {
             self.count_lost(&abandoned);
         }
@@ -175,19 +181,39 @@ impl Batcher {
         }
     }
 
-    /// The replica is gone, and every request that it held with it.
-    pub fn drop_all(&mut self) {
+    /// The replica is gone, and every request that it held with it. Returns their passes.
+    pub fn drop_all(&mut self) -> Vec<Pass> {
+        let mut requests = Vec::new();
         for running in std::mem::take(&mut self.decoding) {
             // A slow first token has been counted already, and a request misses a bound only once.
             self.totals.misses.time_to_first_token -= u64::from(self.had_slow_first_token(&running));
-            self.count_lost(&running.request);
+            requests.push(running.request);
         }
-        for running in std::mem::take(&mut self.prefilling) {
-            self.count_lost(&running.request);
+        requests.extend(self.prefilling.drain(..).map(|running| running.request).chain(self.waiting.drain(..)));
+        for request in &requests {
+            self.count_lost(request);
         }
-        for request in std::mem::take(&mut self.waiting) {
-            self.count_lost(&request);
+        requests.into_iter().filter_map(|request| Some(*request.pass?)).collect()
+    }
+
+    /// Stops a stored request, and returns its pass. Its work so far is lost, and a prompt that is being read is read to its end.
+    pub fn recall(&mut self, loan: Loan) -> Option<Pass> {
+        let is_it = |request: &Request| matches!(request.pass.as_deref(), Some(Pass::Loan(lent, _)) if *lent == loan);
+        if let Some(place) = self.waiting.iter().position(is_it) {
+            return Some(*self.waiting.remove(place)?.pass?);
         }
+        if let Some(Running { request, .. }) = self.prefilling.iter_mut().find(|running| is_it(&running.request)) {
+            self.reserved_tokens -= u64::from(std::mem::replace(&mut request.length.output, 1) - 1);
+            return Some(*request.pass.take()?);
+        }
+        let mut decoding = std::mem::take(&mut self.decoding).into_vec();
+        let found =
+            decoding.iter().position(|running| is_it(&running.request)).map(|place| decoding.swap_remove(place));
+        self.decoding = decoding.into();
+        let Running { request, last_pass, .. } = found?;
+        self.reserved_tokens -= request.length.tokens();
+        self.cached_tokens -= request.length.tokens() - 1 - (last_pass - self.passes);
+        Some(*request.pass?)
     }
 
     /// Admits requests while the pass has prompt tokens to spare, and returns how many it reads.
@@ -247,6 +273,9 @@ impl Batcher {
         }
         if let Some(slot) = request.slot {
             self.freed.push(*slot);
+        }
+        if let Some(pass) = request.pass {
+            self.passes_back.push((*pass, now - admitted));
         }
         if let Some(ticket) = request.ticket {
             let waited = ticket.waited + admitted - request.arrived;

@@ -2,10 +2,10 @@
 
 use jiff::SignedDuration;
 
-use super::{Balancer, Engine, Lengths, Load, SpotSupply, StartupTimes, Stretch};
+use super::{Balancer, Engine, Lengths, Load, SpotSupply, StartupTimes, StoredLoad, Stretch};
 use crate::{
     admission::ByClass,
-    spec::{DeclaredReplica, Objective, Pool, RoleKind, Settings},
+    spec::{DeclaredReplica, Objective, Pool, RoleKind, RouterKind, Settings},
 };
 
 const USUAL_CONCURRENCY: u32 = 16;
@@ -30,6 +30,8 @@ pub struct Blueprint {
     pub hpa_tolerance: f64,
     /// Puts the sidecar in front of each replica, with requests of each class in this ratio.
     pub sidecar: Option<ByClass<f64>>,
+    /// It needs the gateway.
+    pub stored_load: Option<StoredLoad>,
     /// Set in one role's.
     pub role: Option<RoleKind>,
     /// What the cache of one token of a prompt takes from Prefill to Decode.
@@ -61,15 +63,17 @@ impl Blueprint {
 
     /// What the scaler states about its replicas is taken as true, unless it is overridden.
     pub fn new(settings: &Settings, overrides: &Overrides) -> Self {
+        let is_held = settings.router().is_some_and(|router| router.kind != RouterKind::Istio);
         Self {
             pools: settings.pools.iter().map(|pool| PoolBlueprint::new(pool, settings, overrides)).collect(),
-            balancer: Balancer::default(),
+            balancer: if is_held { Balancer::Gateway } else { Balancer::default() },
             lengths: overrides.lengths.clone(),
             objective: settings.objective,
             patience: LEAST_PATIENCE.max(settings.objective.longest_wait() * 2),
             scrape_delay: SignedDuration::from_secs(15),
             hpa_tolerance: 0.1,
             sidecar: None,
+            stored_load: None,
             role: None,
             transfer_seconds_per_token: Self::USUAL_TRANSFER,
             seed: 0,

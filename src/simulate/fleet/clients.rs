@@ -1,6 +1,6 @@
 //! A request, and how long its client will wait for it.
 
-use super::{Blueprint, Length, Totals};
+use super::{Blueprint, Length, Totals, gateway::Pass};
 use crate::{
     admission::{Class, Slot},
     spec::{ByBound, Objective, RoleKind},
@@ -14,16 +14,22 @@ pub(super) struct Request {
     pub can_be_late: bool,
     /// Held behind a sidecar, whose deadlines then stand in for the client's patience.
     pub slot: Option<Box<Slot>>,
+    /// Held behind the gateway, whose deadlines do the same.
+    pub pass: Option<Box<Pass>>,
     /// Held by a request that passes several roles.
     pub ticket: Option<Box<Ticket>>,
 }
 
 impl Request {
+    pub fn new(arrived: f64, length: Length) -> Self {
+        Self { arrived, length, can_be_late: true, slot: None, pass: None, ticket: None }
+    }
+
     /// What a role of this `kind` is asked to do for the ticket's holder.
     pub fn for_role(kind: RoleKind, now: f64, ticket: Box<Ticket>) -> Self {
         let output = if kind == RoleKind::Prefill { 1 } else { ticket.length.output };
         let (length, can_be_late) = (Length { output, ..ticket.length }, ticket.class != Class::Batch);
-        Self { arrived: now, length, can_be_late, slot: None, ticket: Some(ticket) }
+        Self { can_be_late, ticket: Some(ticket), ..Self::new(now, length) }
     }
 }
 

@@ -8,6 +8,7 @@ mod batcher;
 mod blueprint;
 mod clients;
 mod engine;
+mod gateway;
 mod lengths;
 mod market;
 mod monitoring;
@@ -21,6 +22,7 @@ mod totals;
 pub use balancer::Balancer;
 pub use blueprint::{Blueprint, Overrides, PoolBlueprint};
 pub use engine::Engine;
+pub use gateway::StoredLoad;
 use jiff::{SignedDuration, Timestamp};
 pub use lengths::{Length, Lengths, MeanLength, Stretch};
 pub use market::{Market, SpotSupply};
@@ -35,6 +37,7 @@ pub use totals::Totals;
 
 use self::{
     clients::{Expectations, Request, Ticket},
+    gateway::Gateway,
     monitoring::Monitoring,
     replica::Replica,
 };
@@ -70,6 +73,7 @@ pub struct SimulatedFleet {
     /// Set if it is one role of a service.
     role: Option<RoleKind>,
     balancer: Balancer,
+    gateway: Option<Box<Gateway>>,
     lengths: Lengths,
     class_mix: Option<ByClass<f64>>,
     expectations: Expectations,
@@ -91,6 +95,8 @@ impl SimulatedFleet {
             second: 0,
             role: blueprint.role,
             balancer: blueprint.balancer,
+            gateway: (blueprint.balancer == Balancer::Gateway && blueprint.role.is_none())
+                .then(|| Box::new(Gateway::new(Expectations::of(blueprint), blueprint.stored_load))),
             lengths: blueprint.lengths.clone(),
             class_mix: blueprint.sidecar,
             expectations: Expectations::of(blueprint),
@@ -105,6 +111,9 @@ impl SimulatedFleet {
 
     pub fn run_second(&mut self, load: Load) {
         self.pools.iter_mut().for_each(SimulatedPool::begin_second);
+        if let Some(gateway) = &mut self.gateway {
+            gateway.begin_second(self.second, &mut self.pools);
+        }
         let stretch = load.length.map_or(Stretch::NONE, |mean| self.lengths.stretch_to(mean));
         let mean_gap = load.rate.recip();
         let this_second = f64::from(self.second)..f64::from(self.second + 1);
@@ -130,6 +139,9 @@ impl SimulatedFleet {
     }
 
     fn end_second(&mut self) {
+        if let Some(gateway) = &mut self.gateway {
+            gateway.run_until(f64::from(self.second + 1), &mut self.pools);
+        }
         self.pools.iter_mut().for_each(SimulatedPool::end_second);
         self.second += 1;
         self.scrape_if_due();
@@ -151,7 +163,7 @@ impl SimulatedFleet {
             partial |= replicas.len() < pool.ready() as usize;
             pools.push(PoolObservation { replicas, ..pool.observe() });
         }
-        Observation { at, traffic: scrape.traffic, partial, pools, ..Observation::default() }
+        Observation { at, traffic: scrape.traffic, stored: scrape.stored, partial, pools, ..Observation::default() }
     }
 
     pub fn second(&self) -> u32 {
@@ -175,11 +187,13 @@ impl SimulatedFleet {
     }
 
     pub fn waiting(&self) -> usize {
-        self.pools.iter().flat_map(SimulatedPool::serving).map(Replica::waiting).sum()
+        let at_engines: usize = self.pools.iter().flat_map(SimulatedPool::serving).map(Replica::waiting).sum();
+        at_engines + self.gateway.as_ref().map_or(0, |gateway| gateway.waiting())
     }
 
     pub fn totals(&self) -> Totals {
-        self.unrouted + self.pools.iter().map(SimulatedPool::totals).sum()
+        let before_replicas = self.gateway.as_ref().map_or(self.unrouted, |gateway| gateway.totals);
+        before_replicas + self.pools.iter().map(SimulatedPool::totals).sum()
     }
 
     /// `None` without the sidecar.
@@ -193,13 +207,15 @@ impl SimulatedFleet {
         let ticket = || Box::new(Ticket { entered: now, length, class, waited: 0.0, first_token: now, ended: now });
         let request = match self.role {
             Some(role) => Request::for_role(role, now, ticket()),
-            None => Request { arrived: now, length, can_be_late: class != Class::Batch, slot: None, ticket: None },
+            None => Request { can_be_late: class != Class::Batch, ..Request::new(now, length) },
         };
         self.route(request, class);
     }
 
     fn route(&mut self, request: Request, class: Class) {
-        if let Some(choice) = self.balancer.choose(&mut self.pools, request.arrived, &mut self.routing) {
+        if let Some(gateway) = &mut self.gateway {
+            gateway.arrive(request, class, &mut self.pools);
+        } else if let Some(choice) = self.balancer.choose(&mut self.pools, request.arrived, &mut self.routing) {
             let pool = &mut self.pools[choice.pool];
             pool.ready[choice.replica].arrive(request, class, &pool.engine);
         } else {
@@ -220,7 +236,7 @@ impl SimulatedFleet {
     fn scrape_if_due(&mut self) {
         if self.monitoring.is_due(self.second) {
             let totals = self.totals();
-            self.monitoring.scrape(self.second, &mut self.pools, totals);
+            self.monitoring.scrape(self.second, &mut self.pools, self.gateway.as_deref(), totals);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::{Blueprint, SCRAPES_IN_WINDOW, SimulatedPool, Totals};
+use super::{Blueprint, SCRAPES_IN_WINDOW, SimulatedPool, Totals, gateway::Gateway};
 use crate::{
-    measure::{ReplicaReading, Traffic},
+    measure::{ReplicaReading, StoredWork, Traffic},
     simulate::TICK_SECONDS,
     spec::{Bound, ByBound, Objective},
 };
@@ -14,6 +14,7 @@ pub(super) struct Scrape {
     /// When a query first sees it.
     visible_at: u32,
     pub traffic: Traffic,
+    pub stored: Option<StoredWork>,
     /// For each pool, the replicas that reported, with their ids.
     readings: Vec<Vec<(u64, ReplicaReading)>>,
 }
@@ -58,7 +59,7 @@ impl Monitoring {
         (second + self.delay).is_multiple_of(TICK_SECONDS)
     }
 
-    pub fn scrape(&mut self, second: u32, pools: &mut [SimulatedPool], totals: Totals) {
+    pub fn scrape(&mut self, second: u32, pools: &mut [SimulatedPool], gateway: Option<&Gateway>, totals: Totals) {
         let mut scrape = Scrape { visible_at: second + self.delay, ..Scrape::default() };
         let (mut waiting, mut running, mut unseen) = (0, 0, Totals::default());
         for pool in pools {
@@ -75,7 +76,15 @@ impl Monitoring {
             scrape.readings.push(readings);
         }
         let anyone_reported = scrape.readings.iter().any(|readings| !readings.is_empty());
-        if let Some(&(from, earlier)) = self.window.front().filter(|_| anyone_reported) {
+        if let Some(gateway) = gateway {
+            // It counts for the replicas that are silent, and its queue is shared out as `serve` does.
+            let share = gateway.waiting() as f64 / scrape.readings.iter().map(Vec::len).sum::<usize>() as f64;
+            scrape.readings.iter_mut().flatten().for_each(|(_, it)| it.waiting = it.waiting.map(|own| own + share));
+            let live = (waiting + running).saturating_sub(gateway.stored_running());
+            (running, waiting) = (live.saturating_sub(waiting), waiting.min(live) + gateway.waiting());
+            (unseen, scrape.stored) = (Totals::default(), gateway.stored_work(second.into()));
+        }
+        if let Some(&(from, earlier)) = self.window.front().filter(|_| anyone_reported || gateway.is_some()) {
             // A silent replica is younger than the window, so all that it has done lies within it.
             let rates = self.rates(totals.since(earlier).since(unseen), second - from);
             scrape.traffic = Traffic { waiting: Some(waiting as f64), running: Some(running as f64), ..rates };

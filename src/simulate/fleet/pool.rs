@@ -5,8 +5,8 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
 use super::{
-    Admissions, Blueprint, Engine, SpotSupply, StartupTimes, Totals, clients::Expectations, replica::Replica,
-    sidecar::sum_admissions,
+    Admissions, Blueprint, Engine, SpotSupply, StartupTimes, Totals, clients::Expectations, gateway::Pass,
+    replica::Replica, sidecar::sum_admissions,
 };
 use crate::{
     admission::ByClass,
@@ -44,6 +44,8 @@ pub struct SimulatedPool {
     pub(super) ready: Vec<Replica>,
     /// They take no more requests, and leave once they have finished those they have.
     pub(super) draining: Vec<Replica>,
+    /// Those of the requests that went with their replica.
+    pub(super) broken_passes: Vec<Pass>,
     replicas_started: u64,
     /// What the replicas that are gone did, and all the pool's seconds and interruptions.
     past: Totals,
@@ -68,6 +70,7 @@ impl SimulatedPool {
             launches: Vec::new(),
             ready: Vec::new(),
             draining: Vec::new(),
+            broken_passes: Vec::new(),
             replicas_started: 0,
             past: Totals::default(),
             past_admissions: ByClass::default(),
@@ -224,7 +227,7 @@ impl SimulatedPool {
         let is_over =
             |replica: &mut Replica| replica.in_flight() == 0 || replica.ends_at.is_some_and(|end| end <= second);
         for mut replica in self.draining.extract_if(.., is_over) {
-            replica.drop_all();
+            self.broken_passes.extend(replica.drop_all());
             self.past = self.past + replica.totals();
             self.past_admissions = sum_admissions([self.past_admissions, replica.admissions()].into_iter());
         }

@@ -6,6 +6,7 @@ use super::{
     Admissions, Engine, SCRAPES_IN_WINDOW, Totals,
     batcher::{Batcher, Counters},
     clients::{Expectations, Request},
+    gateway::Pass,
     sidecar::Sidecar,
 };
 use crate::{
@@ -70,6 +71,12 @@ impl Replica {
         self.batcher.wake(now, engine);
     }
 
+    /// For a request that a gateway has counted, and sends on `now`.
+    pub fn take(&mut self, request: Request, now: f64, engine: &Engine) {
+        self.batcher.enqueue(request);
+        self.batcher.wake(now, engine);
+    }
+
     #[inline]
     pub fn run_until(&mut self, time: f64, engine: &Engine) {
         while self.batcher.due() <= time {
@@ -77,11 +84,11 @@ impl Replica {
         }
     }
 
-    pub fn drop_all(&mut self) {
+    pub fn drop_all(&mut self) -> Vec<Pass> {
         if let Some(sidecar) = &mut self.sidecar {
             sidecar.drop_all(&mut self.batcher);
         }
-        self.batcher.drop_all();
+        self.batcher.drop_all()
     }
 
     /// Rates over the last few scrapes. As in Prometheus, the first scrape gives none.

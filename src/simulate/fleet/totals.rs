@@ -16,6 +16,10 @@ pub struct Totals {
     pub replica_seconds: u64,
     /// Replicas that the cloud took back.
     pub interruptions: u64,
+    /// Requests that a gateway stored, and those of them that finished in time and that did not. None counts above.
+    pub stored: u64,
+    pub stored_finished: u64,
+    pub stored_expired: u64,
 }
 
 impl Totals {
@@ -26,6 +30,9 @@ impl Totals {
             lost: self.lost - earlier.lost,
             replica_seconds: self.replica_seconds - earlier.replica_seconds,
             interruptions: self.interruptions - earlier.interruptions,
+            stored: self.stored - earlier.stored,
+            stored_finished: self.stored_finished - earlier.stored_finished,
+            stored_expired: self.stored_expired - earlier.stored_expired,
         }
     }
 
@@ -50,6 +57,9 @@ impl Add for Totals {
             lost: self.lost + other.lost,
             replica_seconds: self.replica_seconds + other.replica_seconds,
             interruptions: self.interruptions + other.interruptions,
+            stored: self.stored + other.stored,
+            stored_finished: self.stored_finished + other.stored_finished,
+            stored_expired: self.stored_expired + other.stored_expired,
         }
     }
 }

@@ -51,7 +51,7 @@ impl Conditions<'_> {
     }
 
     pub fn replicas_for(self, work: f64, utilisation: f64) -> u32 {
-        ((work / utilisation).ceil() as u32).clamp(self.settings.min_replicas, self.settings.max_replicas)
+        ((work / utilisation).ceil() as u32).clamp(self.settings.min_replicas.max(1), self.settings.max_replicas)
     }
 
     /// Reserved pools fill first, then on-demand, then spot.

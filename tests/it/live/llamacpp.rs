@@ -16,15 +16,27 @@ use crate::{
 
 const MODEL_WRITER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/live/tiny_model.py");
 
+/// A folder with the model that a [`Server`] runs.
+pub fn write_model() -> tempfile::TempDir {
+    require(&["llama-server", "python3"]);
+    let folder = tempfile::tempdir().unwrap();
+    stdout(Command::new("python3").arg(MODEL_WRITER).arg(folder.path().join("tiny.gguf")));
+    folder
+}
+
 /// A pod's server, with one slot.
-struct Server {
-    pod: String,
-    port: u16,
+pub struct Server {
+    pub pod: String,
+    pub port: u16,
     _process: Process,
 }
 
 impl Server {
-    fn start(folder: &Path, pod: String) -> Self {
+    pub fn target(&self) -> (u16, Value) {
+        (self.port, json!({"namespace": NAMESPACE, "pod": self.pod}))
+    }
+
+    pub fn start(folder: &Path, pod: String) -> Self {
         let port = free_port();
         // It is kept full, and must not starve the control plane.
         let mut command = Command::new("nice");
@@ -51,9 +63,7 @@ fn client(port: u16, answers: Arc<Mutex<Vec<(i64, u64)>>>) -> Repeating {
 
 #[test]
 fn an_overloaded_server_is_recognised_read_as_its_clients_saw_it_and_joined_by_another() {
-    require(&["llama-server", "python3"]);
-    let (rig, folder) = (Rig::start(), tempfile::tempdir().unwrap());
-    stdout(Command::new("python3").arg(MODEL_WRITER).arg(folder.path().join("tiny.gguf")));
+    let (rig, folder) = (Rig::start(), write_model());
     let (cluster, mut servers) = (&rig.cluster, Vec::<Server>::new());
     let mut run_pods = |count: usize| {
         for pod in wait_until("the pods", || cluster.ready_pods("tiny"), |pods| pods.len() == count) {
@@ -61,8 +71,7 @@ fn an_overloaded_server_is_recognised_read_as_its_clients_saw_it_and_joined_by_a
                 servers.push(Server::start(folder.path(), pod));
             }
         }
-        let target = |server: &Server| (server.port, json!({"namespace": NAMESPACE, "pod": server.pod}));
-        rig.prometheus.scrape(&servers.iter().map(target).collect::<Vec<_>>());
+        rig.prometheus.scrape(&servers.iter().map(Server::target).collect::<Vec<_>>());
         servers[0].port
     };
     cluster.deploy("tiny", 1);

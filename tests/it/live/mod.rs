@@ -16,11 +16,13 @@ mod presets;
 mod recorded;
 mod resource;
 mod roles;
+mod routers;
 mod scaling;
 mod security;
 mod status;
 mod tenants;
 mod validation;
+mod zero;
 
 use std::sync::Arc;
 

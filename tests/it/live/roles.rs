@@ -10,9 +10,10 @@ use serde_json::json;
 
 use crate::{
     command::stdout,
-    rig::{NAMESPACE, Rig, Samples, now, process::Repeating, remote_write, stays, wait_until},
+    rig::{Cluster, NAMESPACE, Rig, Samples, now, process::Repeating, remote_write, stays, wait_until},
 };
 
+const STATEFUL_SETS: &str = "/apis/apps/v1/namespaces/serving/statefulsets";
 const ROLES: [&str; 2] = ["prefill", "decode"];
 const ARRIVALS_PER_SECOND: f64 = 12.0;
 const PREFILL_SLOTS: f64 = 4.0;
@@ -87,22 +88,32 @@ fn start_engines(rig: &Rig) -> (Arc<Mutex<Engines>>, Repeating) {
     (engines, thread)
 }
 
+fn create_stateful_set(cluster: &Cluster, name: &str, replicas: usize) {
+    let pod =
+        json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "engine", "image": "engine"}]}});
+    let spec = json!({"replicas": replicas, "podManagementPolicy": "Parallel", "selector": {"matchLabels": {"app": name}}, "template": pod});
+    cluster.api.write(reqwest::Method::POST, STATEFUL_SETS, &json!({"metadata": {"name": name}, "spec": spec}));
+    wait_until("ready pods", || cluster.ready_pods(name).len(), |ready| *ready == replicas);
+}
+
 #[test]
 fn longer_prompts_grow_prefill_and_leave_decode_as_it_is() {
     let rig = Rig::start();
     let cluster = &rig.cluster;
-    cluster.deploy("prefill", 2);
+    create_stateful_set(cluster, "prefill", 2);
     cluster.deploy("decode", 5);
     let (engines, _running) = start_engines(&rig);
     let serve = rig.serve(&[]);
     let role = |name: &str, kind: &str, concurrency: u32| {
-        let (target, replica) = (json!({"kind": "Deployment", "name": name}), json!({"concurrency": concurrency}));
+        let workload = if kind == "Prefill" { "StatefulSet" } else { "Deployment" };
+        let (target, replica) = (json!({"kind": workload, "name": name}), json!({"concurrency": concurrency}));
         json!({"name": name, "type": kind, "scaleTargetRef": target, "replica": replica})
     };
     cluster.add_scaler("llama", &json!({"roles": [role("prefill", "Prefill", 4), role("decode", "Decode", 16)]}));
     cluster.wait_for_condition("llama", "ForecastReady", "Forecasting");
     cluster.wait_for_condition("llama", "Ready", "Scaling");
-    let sizes = || ROLES.map(|role| cluster.replicas(role));
+    let prefill_size = || cluster.api.get(&format!("{STATEFUL_SETS}/prefill"))["spec"]["replicas"].as_u64().unwrap();
+    let sizes = || [prefill_size(), cluster.replicas("decode")];
     stays("a fleet that fits", 5, sizes, |sizes| matches!(sizes, [2..=3, 5]));
 
     // They fill 4.5 replicas.

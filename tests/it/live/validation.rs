@@ -148,6 +148,21 @@ fn the_examples_of_roles_and_of_a_budget_are_accepted() {
         let scaler: Value = serde_saphyr::from_str(text.split("\n---\n").next().unwrap()).unwrap();
         assert_eq!(stored(&cluster, &scaler).unwrap().settings.unwrap().roles.len(), 2, "{stack}");
     }
-    cluster.kubectl(&["apply", "-f", &example("budget")]);
+    cluster.kubectl(&["apply", "-f", &example("budget"), "-f", &example("scale-to-zero")]);
+    for (metrics, has_roles) in [
+        (json!({}), false),
+        (json!({"router": {"type": "istio"}}), false),
+        (json!({"router": {"type": "dynamo"}}), true),
+    ] {
+        let target = json!({"kind": "Deployment", "name": "a"});
+        let mut spec = json!({"minReplicas": 0, "maxReplicas": 1, "metrics": metrics});
+        if has_roles {
+            spec["roles"] = json!([{"name": "a", "type": "Stage", "scaleTargetRef": target}]);
+        } else {
+            spec["scaleTargetRef"] = target;
+        }
+        let scaler = json!({"apiVersion": "foresail.dev/v1alpha1", "kind": "PredictiveScaler", "metadata": {"name": "a"}, "spec": spec});
+        assert!(cluster.try_apply(&scaler.to_string()).unwrap_err().contains("metrics.router"), "{spec}");
+    }
     assert_eq!(read_budget(example("budget").as_ref()).unwrap().members.len(), 2);
 }

@@ -10,6 +10,6 @@ mod long_requests;
 mod replay;
 mod restarts;
 mod sizing;
-mod story;
+pub mod story;
 mod tally;
 mod tiered;

@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 use tokio::time::{sleep, timeout};
 
-use super::stage::{Call, PROTOCOLS, Sidecar, Upstream, stage, until};
+use super::stage::{Call, PROTOCOLS, Proxy, Upstream, stage, until};
 
 const CONCURRENCY: u64 = 4;
 const REQUESTS: usize = 300;
@@ -43,7 +43,7 @@ async fn every_request_ends_exactly_once_and_no_slot_leaks() {
     }
 }
 
-async fn client(sidecar: &Sidecar, id: usize, mut random: Pcg64) {
+async fn client(sidecar: &Proxy, id: usize, mut random: Pcg64) {
     sleep(Duration::from_millis(random.random_range(0..400))).await;
     let class = ["interactive", "standard", "batch"][random.random_range(0..3)];
     let pending = sidecar.post_over(PROTOCOLS[random.random_range(0..2)], &format!("/{id}"), class);
@@ -84,7 +84,7 @@ async fn answer_or_crash(call: Call, mut random: Pcg64) {
     }
 }
 
-async fn settled(sidecar: &Sidecar) {
+async fn settled(sidecar: &Proxy) {
     sidecar.reaches("waiting", "", 0).await;
     sidecar.reaches("running", "", 0).await;
     let balanced = async || {

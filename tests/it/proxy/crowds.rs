@@ -9,14 +9,13 @@ use tokio::{
     net::TcpStream,
 };
 
-use super::stage::{Sidecar, Upstream, assert_serves, soon, stage, whole};
+use super::stage::{Proxy, Upstream, assert_serves, soon, stage, whole};
 
 #[tokio::test]
 async fn with_few_file_descriptors_every_client_is_served_though_none_hangs_up() {
     let (mut upstream, mut limited) = (Upstream::start().await, Command::new("prlimit"));
     limited.args(["--nofile=64", env!("CARGO_BIN_EXE_foresail")]);
-    let sidecar =
-        Sidecar::start_by(limited, &format!("--upstream http://{} --concurrency 200", upstream.address)).await;
+    let sidecar = Proxy::start_by(limited, &format!("--upstream http://{} --concurrency 200", upstream.address)).await;
     let client = async |_| {
         let (mut stream, mut status) = (TcpStream::connect(sidecar.address).await.unwrap(), [0; 12]);
         stream.write_all(b"POST / HTTP/1.1\r\ncontent-length: 0\r\n\r\n").await.unwrap();

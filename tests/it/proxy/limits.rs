@@ -154,7 +154,7 @@ async fn a_client_of_http_1_0_gets_a_reset_for_a_cut_stream_and_a_close_for_a_wh
 async fn an_answer_that_comes_before_a_large_body_is_read_reaches_the_client() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let flags = format!("--concurrency 1 --upstream http://{}", listener.local_addr().unwrap());
-    let sidecar = super::stage::Sidecar::start(&flags).await;
+    let sidecar = super::stage::Proxy::start(&flags).await;
     for _ in 0..10 {
         let client = sidecar.send(sidecar.request("/").body(whole(vec![0; 8 << 20])).unwrap());
         let (mut stream, _) = listener.accept().await.unwrap();

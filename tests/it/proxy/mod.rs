@@ -8,5 +8,5 @@ mod openai;
 mod queueing;
 mod relaying;
 mod scaling;
-mod stage;
+pub mod stage;
 mod websocket;

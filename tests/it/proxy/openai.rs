@@ -9,10 +9,10 @@ use std::{
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::stage::{Sidecar, soon, stage};
+use super::stage::{Proxy, soon, stage};
 
 /// The lines that the client prints.
-fn python_client(sidecar: &Sidecar, retries: u32) -> mpsc::UnboundedReceiver<String> {
+fn python_client(sidecar: &Proxy, retries: u32) -> mpsc::UnboundedReceiver<String> {
     let mut command = Command::new("python3");
     command.args(["-c", include_str!("openai_client.py"), &format!("http://{}/v1", sidecar.address)]);
     command.arg(retries.to_string()).env("no_proxy", "127.0.0.1").stdout(Stdio::piped());

@@ -5,7 +5,7 @@ use http_body_util::BodyExt;
 use tonic::{Code, transport::Endpoint};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
-use super::stage::{Feed, PROTOCOLS, Sidecar, Upstream, next_frame, soon, stage, text, whole};
+use super::stage::{Feed, PROTOCOLS, Proxy, Upstream, next_frame, soon, stage, text, whole};
 
 #[tokio::test]
 async fn method_target_headers_status_and_large_bodies_pass_unchanged() {
@@ -108,8 +108,7 @@ async fn a_grpc_call_streams_both_ways_at_once_and_keeps_its_status() {
 #[tokio::test]
 async fn a_real_grpc_client_reaches_a_real_server_and_understands_the_sidecars_own_errors() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let sidecar =
-        Sidecar::start(&format!("--concurrency 1 --upstream http://{}", listener.local_addr().unwrap())).await;
+    let sidecar = Proxy::start(&format!("--concurrency 1 --upstream http://{}", listener.local_addr().unwrap())).await;
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let server = tonic::transport::Server::builder().add_service(tonic_health::server::health_reporter().1);
     let incoming = tokio_stream::wrappers::TcpListenerStream::new(listener);
@@ -129,7 +128,7 @@ async fn a_real_grpc_client_reaches_a_real_server_and_understands_the_sidecars_o
 #[tokio::test]
 async fn an_h2c_upstream_gets_everything_over_http2() {
     let mut upstream = Upstream::start().await;
-    let sidecar = Sidecar::start(&format!("--concurrency 1 --upstream h2c://{}", upstream.address)).await;
+    let sidecar = Proxy::start(&format!("--concurrency 1 --upstream h2c://{}", upstream.address)).await;
     let client = sidecar.post("/v1/completions", "standard");
     let call = upstream.next().await;
     assert_eq!(call.request.version(), Version::HTTP_2);

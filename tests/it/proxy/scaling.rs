@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::time::{interval, sleep};
 
-use super::stage::{Sidecar, Upstream, stage, whole};
+use super::stage::{Proxy, Upstream, stage, whole};
 use crate::rig::{NAMESPACE, Rig, block_on, stays, wait_until};
 
 /// With 4 slots, a replica serves 4 requests a second.
@@ -62,7 +62,7 @@ fn the_deployment_scales_to_the_offered_load_and_not_to_the_served_load() {
 }
 
 /// Each client that is turned away tries once more.
-async fn offer(sidecar: &Sidecar) {
+async fn offer(sidecar: &Proxy) {
     let ticks = stream::unfold(interval(Duration::from_secs(1) / OFFERED_PER_SECOND), |mut ticks| async {
         Some((ticks.tick().await, ticks))
     });

@@ -1,4 +1,4 @@
-//! A running sidecar, an upstream that does as the test says, and clients.
+//! A running sidecar or gateway, an upstream that does as the test says, and clients.
 
 use std::{
     fs::{self, File},
@@ -146,31 +146,40 @@ impl Upstream {
     }
 }
 
-pub struct Sidecar {
+pub struct Proxy {
     pub address: SocketAddr,
+    /// `sidecar` or `gateway`.
+    kind: &'static str,
     process: Child,
     log: NamedTempFile,
 }
 
 /// An upstream behind a sidecar with these flags.
-pub async fn stage(flags: &str) -> (Sidecar, Upstream) {
+pub async fn stage(flags: &str) -> (Proxy, Upstream) {
     let upstream = Upstream::start().await;
-    (Sidecar::start(&format!("--upstream http://{} {flags}", upstream.address)).await, upstream)
+    (Proxy::start(&format!("--upstream http://{} {flags}", upstream.address)).await, upstream)
 }
 
-impl Sidecar {
+impl Proxy {
     pub async fn start(flags: &str) -> Self {
         Self::start_by(foresail(), flags).await
     }
 
     /// `command` must end with the path of the binary.
-    pub async fn start_by(mut command: Command, flags: &str) -> Self {
+    pub async fn start_by(command: Command, flags: &str) -> Self {
+        Self::start_as("sidecar", command, flags).await
+    }
+
+    pub async fn start_as(kind: &'static str, mut command: Command, flags: &str) -> Self {
         let log = NamedTempFile::new().unwrap();
-        command.args(["sidecar", "--listen", "127.0.0.1:0"]).args(flags.split_whitespace());
+        command.args([kind, "--listen", "127.0.0.1:0"]).args(flags.split_whitespace());
         command.env_remove("RUST_LOG");
         let process = command.stderr(File::create(log.path()).unwrap()).spawn().unwrap();
-        let mut sidecar = Self { address: ([127, 0, 0, 1], 0).into(), process, log };
-        until("the sidecar's start", async || sidecar.log().contains("concurrency=")).await;
+        let mut sidecar = Self { address: ([127, 0, 0, 1], 0).into(), kind, process, log };
+        until("the sidecar's start", async || {
+            ["concurrency=", "error:"].iter().any(|sign| sidecar.log().contains(sign))
+        })
+        .await;
         let log = sidecar.log();
         let address = log.split_once("address=").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
         sidecar.address = address.expect(&log);
@@ -182,7 +191,11 @@ impl Sidecar {
     }
 
     pub fn terminate(&self) {
-        let kill = format!("kill -TERM {}", self.process.id());
+        self.signal("TERM");
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.process.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
@@ -237,7 +250,7 @@ impl Sidecar {
     /// The sum of the series of a metric whose labels contain `labels`.
     pub async fn count(&self, name: &str, labels: &str) -> u64 {
         let (_, page) = self.get("/foresail/metrics").text().await;
-        let series = page.lines().filter_map(|line| line.strip_prefix("foresail_sidecar_")?.strip_prefix(name));
+        let series = page.lines().filter_map(|line| line.strip_prefix(&format!("foresail_{}_{name}", self.kind)));
         let chosen = series.filter(|rest| rest.starts_with(['{', ' ']) && rest.contains(labels));
         let values = chosen.map(|rest| rest.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64);
         values.reduce(|sum, value| sum + value).unwrap_or_else(|| panic!("no series {name} with {labels}"))
@@ -248,7 +261,7 @@ impl Sidecar {
     }
 }
 
-impl Drop for Sidecar {
+impl Drop for Proxy {
     fn drop(&mut self) {
         let _ = self.process.kill().and_then(|()| self.process.wait());
     }
@@ -295,7 +308,7 @@ pub async fn next_frame(body: &mut Incoming) -> Frame<Bytes> {
 }
 
 /// One request goes through, so the sidecar is unharmed and has a free slot.
-pub async fn assert_serves(sidecar: &Sidecar, upstream: &mut Upstream) {
+pub async fn assert_serves(sidecar: &Proxy, upstream: &mut Upstream) {
     let client = sidecar.post("/after", "standard");
     let call = upstream.next().await;
     assert_eq!(call.path(), "/after");

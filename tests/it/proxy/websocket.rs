@@ -5,12 +5,12 @@ use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::stage::{Sidecar, Upstream, assert_serves, soon, stage, until, whole};
+use super::stage::{Proxy, Upstream, assert_serves, soon, stage, until, whole};
 
 type End = TokioIo<Upgraded>;
 
 /// The client's end and the engine's.
-async fn connect(sidecar: &Sidecar, upstream: &mut Upstream) -> (End, End) {
+async fn connect(sidecar: &Proxy, upstream: &mut Upstream) -> (End, End) {
     let request = sidecar.request("/v1/realtime").method("GET").header("sec-websocket-key", "key");
     let request = request.header("connection", "keep-alive, Upgrade").header("upgrade", "WebSocket");
     let client = sidecar.send(request.body(whole("")).unwrap());

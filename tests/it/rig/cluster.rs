@@ -175,7 +175,11 @@ impl Cluster {
 
     /// A kubeconfig with the rights of a service account in `foresail`.
     pub fn kubeconfig_of(&self, account: &str) -> PathBuf {
-        let token = self.kubectl(&["create", "token", account, "-n", "foresail"]);
+        self.kubeconfig_in("foresail", account)
+    }
+
+    pub fn kubeconfig_in(&self, namespace: &str, account: &str) -> PathBuf {
+        let token = self.kubectl(&["create", "token", account, "-n", namespace]);
         let path = self.folder().join(format!("kubeconfig-{account}"));
         write_kubeconfig(&path, &self.api.url, &self.authority.pem, token.trim());
         path

@@ -7,6 +7,7 @@ mod kubelet;
 mod pki;
 pub mod process;
 mod prometheus;
+mod redis;
 mod serve;
 
 use std::time::{Duration, Instant};
@@ -17,6 +18,8 @@ pub use pki::Authority;
 pub use process::{Process, free_port, require};
 pub use prometheus::{Prometheus, Samples, remote_write};
 pub use serve::Serve;
+
+pub use self::redis::{Redis, STORE_KEY};
 
 /// A cluster with the CRD and the APIService in place, and an empty Prometheus.
 pub struct Rig {

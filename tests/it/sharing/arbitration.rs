@@ -15,6 +15,12 @@ fn a_higher_priority_goes_first_and_leaves_the_others_one_replica() {
 }
 
 #[test]
+fn a_member_whose_minimum_is_zero_is_left_no_replica_by_a_higher_priority() {
+    let sleeper = Claim::new("low", 1, 8).with(|it| (it.roles[0].floor, it.roles[0].may_be_empty) = (0, true));
+    assert_eq!(granted(10, &[sleeper, Claim::new("high", 2, 20)]), [0, 10]);
+}
+
+#[test]
 fn a_guarantee_beats_any_priority_and_is_lent_while_it_is_not_wanted() {
     let owner = |wanted| Claim::new("owner", 1, wanted).with(|it| it.guaranteed = 6);
     assert_eq!(granted(10, &[owner(8), Claim::new("high", 2, 20)]), [6, 4]);

@@ -4,6 +4,7 @@ mod commands;
 mod demo;
 mod engines;
 mod fleet;
+mod gateway;
 mod live_report;
 mod peers;
 mod real_hpa;

@@ -16,10 +16,14 @@ static ATTEMPT_COUNTERS: [(HeaderName, u32); 4] = [
 ];
 static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
-/// The last value counts, since a gateway that appends its own puts it after the caller's.
+/// The last value counts, since an ingress that appends its own puts it after the caller's.
+pub fn last_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a [u8]> {
+    let value = headers.get_all(name).iter().next_back()?;
+    value.as_bytes().rsplit(|byte| *byte == b',').next().map(<[u8]>::trim_ascii)
+}
+
 pub(super) fn class(headers: &HeaderMap, name: &HeaderName) -> Class {
-    let last = headers.get_all(name).iter().next_back().and_then(|value| value.to_str().ok()?.rsplit(',').next());
-    last.and_then(|name| Class::named(name.trim())).unwrap_or_default()
+    last_value(headers, name).and_then(|name| Class::named(str::from_utf8(name).ok()?)).unwrap_or_default()
 }
 
 pub(super) fn is_retry(headers: &HeaderMap) -> bool {
@@ -28,13 +32,13 @@ pub(super) fn is_retry(headers: &HeaderMap) -> bool {
 }
 
 /// Not gRPC-Web, which is ordinary HTTP.
-pub(super) fn is_grpc(headers: &HeaderMap) -> bool {
+pub fn is_grpc(headers: &HeaderMap) -> bool {
     let rest = headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"));
     matches!(rest, Some([] | [b'+' | b';', ..]))
 }
 
 /// Other upgrades are declined, since HTTP/2 in particular would carry any number of requests past the queue.
-pub(super) fn is_websocket(headers: &HeaderMap) -> bool {
+pub fn is_websocket(headers: &HeaderMap) -> bool {
     tokens(headers, &UPGRADE).any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
 }
 
@@ -49,7 +53,7 @@ pub(super) fn has_grpc_error(headers: &HeaderMap) -> bool {
 }
 
 /// RFC 9110, 7.6.1. `TE: trailers` stays, because trailers are relayed and gRPC requires it.
-pub(super) fn remove_hop_by_hop(headers: &mut HeaderMap) {
+pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
     let is_hop = |name: &HeaderName| {
         [CONNECTION, TRANSFER_ENCODING, TE, UPGRADE, EXPECT].contains(name)
             || matches!(name.as_str(), "keep-alive" | "proxy-connection")
@@ -81,7 +85,7 @@ pub(super) fn join_cookies(headers: &mut HeaderMap) {
     }
 }
 
-fn tokens<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
+pub fn tokens<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
     let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
     values.flat_map(|value| value.split(',')).map(str::trim)
 }

@@ -13,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bytes::Bytes;
 use futures::future::Either;
 use http::{
     HeaderValue, Request, Response, Uri, Version,
@@ -32,6 +33,7 @@ use super::{
     intake::Payload,
     socket::{Peer, Socket, Watchdog},
 };
+use crate::admission::ReplicaId;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Under the 2 s after which gunicorn closes an idle connection (uvicorn: 5 s). A request that
@@ -39,13 +41,19 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_IDLE: Duration = Duration::from_millis(1500);
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum UpstreamError {
+pub enum UpstreamError {
     #[error("cannot connect: {0}")]
     Connect(io::Error),
     #[error("the exchange failed: {0}")]
     Exchange(#[from] hyper::Error),
     #[error("it was silent for longer than --upstream-timeout")]
     Silent,
+}
+
+pub(super) struct Failure {
+    pub error: UpstreamError,
+    /// The request, if none of it was written.
+    pub unsent: Option<Box<Request<Payload>>>,
 }
 
 type Exchange = Result<Response<Incoming>, TrySendError<Request<Payload>>>;
@@ -113,23 +121,53 @@ impl BusyConnection {
     }
 }
 
-pub(super) struct Upstream {
-    url: UpstreamUrl,
+pub struct Upstream {
+    pub id: ReplicaId,
+    pub url: UpstreamUrl,
     silence_limit: Duration,
     http1: Arc<Pool>,
     http2: Arc<Pool>,
 }
 
 impl Upstream {
-    pub fn new(url: UpstreamUrl, silence_limit: Duration) -> Self {
-        Self { url, silence_limit, http1: Arc::default(), http2: Arc::default() }
+    pub fn new(id: ReplicaId, url: UpstreamUrl, silence_limit: Duration) -> Self {
+        Self { id, url, silence_limit, http1: Arc::default(), http2: Arc::default() }
     }
 
-    pub async fn send(
+    /// It calls `connected` once it has a connection for the request.
+    pub(super) async fn send(
         &self,
-        mut head: Parts,
-        body: Payload,
-    ) -> Result<(Response<Incoming>, BusyConnection), UpstreamError> {
+        mut request: Request<Payload>,
+        mut connected: impl FnMut(),
+    ) -> Result<(Response<Incoming>, BusyConnection), Failure> {
+        let http2 = self.address(&mut request);
+        let pool = if http2 { &self.http2 } else { &self.http1 };
+        loop {
+            let (mut link, reused) = match pool.take() {
+                Some(link) => (link, true),
+                // Boxed because it is rare and large, and every request's future would carry it.
+                None => match Box::pin(self.open(http2)).await {
+                    Ok(link) => (link, false),
+                    Err(error) => return Err(Failure { error, unsent: Some(Box::new(request)) }),
+                },
+            };
+            connected();
+            let mut exchange = pin!(link.sender.send(request));
+            let watched = poll_fn(|context| link.silence.watch(context, |context| exchange.as_mut().poll(context)));
+            match watched.await.ok_or(Failure { error: UpstreamError::Silent, unsent: None })? {
+                Ok(response) => return Ok((response, BusyConnection { link, pool: Arc::clone(pool), place: None })),
+                // A request comes back only if none of it was written, so none ever runs twice.
+                Err(mut failure) => match failure.take_message() {
+                    Some(unsent) if reused => request = unsent,
+                    unsent => return Err(Failure { error: failure.into_error().into(), unsent: unsent.map(Box::new) }),
+                },
+            }
+        }
+    }
+
+    /// Makes a client's request fit for this hop, and returns whether it goes over HTTP/2.
+    fn address(&self, request: &mut Request<Payload>) -> bool {
+        let (mut head, body) = std::mem::replace(request, Request::new(Bytes::new().into())).into_parts();
         let websocket = head.version == Version::HTTP_11 && headers::is_websocket(&head.headers);
         let http2 = !websocket && (self.url.always_http2 || headers::is_grpc(&head.headers));
         headers::remove_hop_by_hop(&mut head.headers);
@@ -141,28 +179,11 @@ impl Upstream {
         } else {
             self.address_for_http1(&mut head);
         }
-        let mut request = Request::from_parts(head, body);
-        let pool = if http2 { &self.http2 } else { &self.http1 };
-        loop {
-            let (mut link, reused) = match pool.take() {
-                Some(link) => (link, true),
-                // Boxed because it is rare and large, and every request's future would carry it.
-                None => (Box::pin(self.open(http2)).await?, false),
-            };
-            let mut exchange = pin!(link.sender.send(request));
-            let watched = poll_fn(|context| link.silence.watch(context, |context| exchange.as_mut().poll(context)));
-            match watched.await.ok_or(UpstreamError::Silent)? {
-                Ok(response) => return Ok((response, BusyConnection { link, pool: Arc::clone(pool), place: None })),
-                // A request comes back only if none of it was written, so none ever runs twice.
-                Err(mut failure) => match failure.take_message() {
-                    Some(unsent) if reused => request = unsent,
-                    _ => return Err(failure.into_error().into()),
-                },
-            }
-        }
+        *request = Request::from_parts(head, body);
+        http2
     }
 
-    pub async fn connect(&self) -> Result<Socket, UpstreamError> {
+    pub(super) async fn connect(&self) -> Result<Socket, UpstreamError> {
         let connect = async {
             let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(self.url.host_and_port())).await??;
             stream.set_nodelay(true)?;

@@ -32,10 +32,11 @@ pub(super) enum Payload {
 }
 
 impl Payload {
-    pub fn held(&self) -> &[u8] {
+    pub fn held(&self) -> &Bytes {
+        static NOTHING: Bytes = Bytes::new();
         match self {
             Self::Read { data, .. } => data,
-            Self::Streaming(_) => &[],
+            Self::Streaming(_) => &NOTHING,
         }
     }
 }

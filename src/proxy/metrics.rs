@@ -1,4 +1,4 @@
-//! The sidecar's Prometheus metrics.
+//! The proxy's Prometheus metrics.
 //!
 //! Every series exists from the start, because `rate` misses whatever a counter did before its first
 //! scrape. Each arrival ends in exactly one of `service_seconds`, `shed`, `late`, `abandoned` and `failed`.
@@ -69,8 +69,8 @@ impl<M: EncodeMetric + TypedMetric + Clone + Debug + Send + Sync + 'static> Labe
 }
 
 impl Metrics {
-    pub fn new() -> Self {
-        let mut registry = Registry::with_prefix("foresail_sidecar");
+    pub fn new(prefix: &'static str) -> Self {
+        let mut registry = Registry::with_prefix(prefix);
         let mut counter = |name, help| Labelled::<Counter>::register(&mut registry, name, help, Counter::default);
         let arrivals = counter("arrivals", "Requests received, counted before any refusal");
         let shed = counter("shed", "Requests turned away for lack of room");
@@ -139,7 +139,7 @@ impl Metrics {
             Rejection::Refused(refusal) => match refusal.reason {
                 Reason::Crowded => &class.crowded[attempt],
                 Reason::Displaced => &class.displaced[attempt],
-                Reason::Full => &class.full[attempt],
+                Reason::Full | Reason::Hopeless => &class.full[attempt],
                 Reason::Expired => &class.late[attempt],
             },
             Rejection::TooManyUploads | Rejection::TooManyOpen => &class.full[attempt],
@@ -147,7 +147,7 @@ impl Metrics {
             Rejection::BodyTooLarge(_) | Rejection::BodyTimedOut | Rejection::BodyBroken | Rejection::NoPath => {
                 &class.client_failures
             }
-            Rejection::Upstream(_) => &class.upstream_failures,
+            Rejection::Upstream(_) | Rejection::NoReplica => &class.upstream_failures,
         };
         count(counter, request);
     }
@@ -163,9 +163,10 @@ impl Metrics {
         self.concurrency.set(queue.policy().concurrency as f64);
     }
 
-    pub fn encode(&self) -> String {
+    pub fn encode(&self, more: Option<&Registry>) -> String {
         let mut page = String::new();
-        text::encode(&mut page, &self.registry).expect("writing to a string cannot fail");
+        let written = more.into_iter().try_for_each(|registry| text::encode_registry(&mut page, registry));
+        written.and_then(|()| text::encode(&mut page, &self.registry)).expect("writing to a string cannot fail");
         page
     }
 }

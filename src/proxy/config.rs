@@ -7,13 +7,11 @@ use http::{
     uri::{Authority, PathAndQuery},
 };
 
-use super::Sample;
 use crate::admission::Policy;
 
 #[derive(Debug)]
 pub struct Config {
     pub listen: SocketAddr,
-    pub upstream: UpstreamUrl,
     pub policy: Policy,
     pub priority_header: HeaderName,
     /// Paths that skip the queue, besides the well-known ones.
@@ -29,8 +27,6 @@ pub struct Config {
     pub upstream_timeout: Duration,
     /// Without one, an upstream that accepts a connection is healthy.
     pub health_path: Option<PathAndQuery>,
-    pub warm_up: Vec<Sample>,
-    pub ramp: Duration,
 }
 
 /// `http://HOST:PORT`, or `h2c://HOST:PORT` for a server that speaks only HTTP/2.
@@ -55,7 +51,7 @@ impl FromStr for UpstreamUrl {
         let always_http2 = match uri.scheme_str() {
             Some("http") => false,
             Some("h2c") => true,
-            Some("https") => return Err("TLS is not supported: the model server belongs in the same pod"),
+            Some("https") => return Err("TLS is not supported: use http://, and a mesh if the hop must be encrypted"),
             _ => return Err(FORM),
         };
         if uri.path() != "/" || uri.query().is_some() {

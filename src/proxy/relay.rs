@@ -22,12 +22,12 @@ use super::{
 /// Ends a response abruptly, so that the client cannot take it for a whole one.
 #[derive(Debug, thiserror::Error)]
 #[error("the response was cut short")]
-pub(super) struct CutShort;
+pub struct CutShort;
 
 type NextFrame = Option<Result<Frame<Bytes>, CutShort>>;
 
 /// Holds the request's slot and connection until the upstream has sent everything.
-pub(super) struct Relay {
+pub struct Relay {
     body: Incoming,
     /// How the request will have ended, if nothing goes wrong from here.
     outcome: Outcome,
@@ -38,9 +38,17 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn new(response: Response<Incoming>, connection: BusyConnection, permit: Option<Permit>) -> Response<Self> {
-        let failed = response.status().as_u16() >= 400 || headers::has_grpc_error(response.headers());
-        let outcome = if failed { Outcome::ErrorStatus } else { Outcome::Served };
+    pub(super) fn new(
+        response: Response<Incoming>,
+        connection: BusyConnection,
+        permit: Option<Permit>,
+    ) -> Response<Self> {
+        let outcome = match response.status().as_u16() {
+            500.. => Outcome::ServerErrorStatus,
+            400.. => Outcome::ErrorStatus,
+            _ if headers::has_grpc_error(response.headers()) => Outcome::ErrorStatus,
+            _ => Outcome::Served,
+        };
         response.map(|body| {
             let mut relay = Self { body, outcome, connection: Some(connection), permit };
             // An empty body is never polled.
@@ -53,7 +61,7 @@ impl Relay {
 
     /// For an HTTP/2 client, which can stop reading one stream while its socket stays healthy. The
     /// body is then no longer polled, so only a task of its own can notice and free the slot.
-    pub fn pumped(mut self, client_timeout: Duration) -> Reply {
+    pub(super) fn pumped(mut self, client_timeout: Duration) -> Reply {
         if self.is_end_stream() {
             return Reply::Relayed(self);
         }
@@ -128,8 +136,9 @@ impl Body for Relay {
     }
 }
 
-/// The body of any response that the sidecar sends.
-pub(super) enum Reply {
+/// The body of any response that the proxy sends.
+#[expect(clippy::large_enum_variant, reason = "nearly every reply is relayed, and a box would cost each an allocation")]
+pub enum Reply {
     Own(Option<Bytes>),
     Relayed(Relay),
     /// The end is sent too: a channel that closes without it was given up on.
