@@ -200,3 +200,15 @@ async fn what_the_first_format_stored_opens_whole_and_runs_after_a_change_of_key
     unfinished.answer(200, "finished");
     assert_eq!(answer_at(&gateway, fixture["unfinished"].as_str().unwrap()).await.1, "finished");
 }
+
+#[tokio::test]
+async fn every_metric_that_an_alert_names_is_exported_before_anything_happens() {
+    let (gateway, _upstream, _redis) = stage("").await;
+    let exported = gateway.get("/foresail/metrics").text().await.1;
+    let alerts = include_str!("../../../deploy/chart/files/alerts.yaml");
+    let names: Vec<_> = regex::Regex::new("foresail_gateway_[a-z_]+").unwrap().find_iter(alerts).collect();
+    assert!(!names.is_empty());
+    for name in names.iter().map(|name| name.as_str()) {
+        assert!(exported.lines().any(|line| line.starts_with(name)), "{name} is not exported");
+    }
+}

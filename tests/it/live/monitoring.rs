@@ -59,7 +59,8 @@ fn every_dashboard_query_and_alert_works_on_what_serve_exports() {
         regex::Regex::new("foresail_[a-z0-9_]+").unwrap().find_iter(&queries.join(" ")).map(|name| name.as_str())
     {
         let declared = format!("# TYPE {} ", name.trim_end_matches("_total"));
-        assert!(name.starts_with("foresail_sidecar_") || exported.contains(&declared), "{name} is not exported");
+        let is_a_proxys = name.starts_with("foresail_sidecar_") || name.starts_with("foresail_gateway_");
+        assert!(is_a_proxys || exported.contains(&declared), "{name} is not exported");
     }
 
     let (overview, detail) =
