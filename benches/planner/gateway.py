@@ -4,7 +4,8 @@
     benches/planner/gateway.py target/release/foresail DATA [routing | stored | office ...]
 
 Exits 1 if a run with the gateway is over 1.3% late, if it needs over 0.85 of the GPU-hours of a random balancer, if
-stored work misses a deadline or adds over 3%, or if the office service costs no less at zero.
+stored work misses a deadline or, due in a day, adds over 3%,
+or if the office service costs no less at zero.
 """
 
 import argparse
@@ -32,6 +33,8 @@ OFFICE = World(
 # In minutes of the trace's UTC day, which are its working hours. Each day begins and ends up to half an hour later.
 OFFICE_HOURS = (13 * 60, 22 * 60)
 LATEST_MINUTES = 30
+# In the tight one, work that arrives at the peak cannot wait for the night, so it needs replicas of its own.
+USUAL_WINDOW, TIGHT_WINDOW = "24h", "3h"
 
 
 def behind(balancer: str, world: World) -> World:
@@ -72,17 +75,19 @@ def routing(binary: str, data: Path) -> bool:
 
 
 def stored(binary: str, data: Path) -> bool:
-    print_header(["Service", "Without", "With a tenth", "More", "Finished", "Missed the deadline"])
+    print_header(["Service", "Due in", "Without", "With a tenth", "More", "Finished", "Missed the deadline"])
     met = True
     for name in ("code", "long-context", "images"):
         world = behind("gateway", TUNED_ON[name])
         without = own_run(play(binary, data, world))
-        summary = play(binary, data, replace(world, flags=f"{world.flags} --stored-work 0.1"))
-        run, work = own_run(summary), summary["storedWork"]
-        more = run.cost / without.cost - 1
-        finished = work["finished"] / work["requests"]
-        print_row([name, describe(without), describe(run), f"{more:+.1%}", f"{finished:.1%}", str(work["expired"])])
-        met &= more <= 0.03 and run.late <= MOST_LATE and work["expired"] == 0
+        for window in (USUAL_WINDOW, TIGHT_WINDOW):
+            flags = f"{world.flags} --stored-work 0.1 --stored-window {window}"
+            summary = play(binary, data, replace(world, flags=flags))
+            run, work = own_run(summary), summary["storedWork"]
+            more = run.cost / without.cost - 1
+            finished = f"{work['finished'] / work['requests']:.1%}"
+            print_row([name, window, describe(without), describe(run), f"{more:+.1%}", finished, str(work["expired"])])
+            met &= run.late <= MOST_LATE and work["expired"] == 0 and (more <= 0.03 or window == TIGHT_WINDOW)
     return met
 
 

@@ -198,6 +198,8 @@ pub const WAKE_WITHOUT_READINGS: f64 = 120.0;
 pub const STORED_UTILISATION: f64 = 0.75;
 /// The longest past that stands for the room to come. A shorter one would order replicas at each day's tightest hours.
 pub const SPARE_MEMORY: f64 = 21_600.0;
+/// Stored requests are sized against the live ones of about this long.
+pub const LIVE_SERVICE_MEMORY: f64 = 300.0;
 /// This near to a deadline, only room that is spare now counts, and any lack of it orders a replica.
 pub const LAST_STRETCH: f64 = 7200.0;
 /// Replicas are ordered to finish within the first share of the time left, and kept unless it would do within the second.
