@@ -66,7 +66,7 @@ impl Args {
         let demand = self.demand.read(&self.reading)?;
         let series = &demand.series;
         let own = self.compare.iter().map(|path| {
-            let forecasts = files::read_forecasts(path, &self.reading.table, &demand)?;
+            let forecasts = super::output::told(files::read_forecasts(path, &self.reading.table, &demand)?);
             Ok((path.display().to_string(), forecasts))
         });
         let own = own.collect::<anyhow::Result<Vec<_>>>()?;

@@ -21,6 +21,8 @@ use crate::{
     units::parse_duration,
 };
 
+const USUAL_SPAN: SignedDuration = SignedDuration::from_hours(30 * 24);
+
 /// Review what GPUs cost, and find the cheapest commitment
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -36,9 +38,12 @@ pub struct Args {
     /// A scaler, whose pools give prices, the existing commitment and the limit on spot
     #[arg(long, value_name = "FILE")]
     scaler: Option<PathBuf>,
-    /// How far back to read Prometheus
-    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = parse_duration)]
-    since: SignedDuration,
+    /// Each row of the usage holds until the next, as in a file that is written on a change
+    #[arg(long, requires = "usage")]
+    rows_hold: bool,
+    /// Review only this long before the end [default: all of a file, or 30d of Prometheus]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    since: Option<SignedDuration>,
     /// Also write the usage, to merge with later exports
     #[arg(long, value_name = "FILE")]
     save_usage: Option<PathBuf>,
@@ -58,7 +63,7 @@ pub struct Args {
     listing: ListingChoice,
 
     /// Nodes that are committed already [default: what the reserved pools hold]
-    #[arg(long, value_name = "[GPU=]NODES", value_parser = committed, help_heading = "Commitment")]
+    #[arg(long, value_name = "[GPU[@REGION]=]NODES", value_parser = committed, help_heading = "Commitment")]
     committed: Vec<(Option<String>, u32)>,
     /// The size of a node, which is bought or rented whole [default: the price list's, or 1]
     #[arg(long, value_name = "GPUS", value_parser = clap::value_parser!(u32).range(1..=1024), help_heading = "Commitment")]
@@ -99,12 +104,17 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let scaler = self.scaler.as_deref().map(read_scaler_without_roles).transpose()?;
-        let options = self.options(scaler.as_ref())?;
-        let usage = self.read_usage(scaler.as_ref())?;
+        scaler.iter().flat_map(|scaler| &scaler.notes).for_each(|note| eprintln!("note: {note}"));
+        // Doubts about the files belong on the page that is signed.
+        let mut doubts = Vec::new();
+        let options = self.options(scaler.as_ref(), &mut doubts)?;
+        let usage = self.read_usage(scaler.as_ref(), &mut doubts)?;
         if let Some(path) = &self.save_usage {
             write_atomically_with(path, |file| write_usage(&usage, file))?;
         }
-        let mut review = review::review(&usage, &options)?;
+        let tell_doubts = || doubts.iter().for_each(|doubt| eprintln!("warning: {doubt}"));
+        let mut review = review::review(&usage, &options).inspect_err(|_| tell_doubts())?;
+        review.warnings.extend(doubts);
         if self.demand.is_some() {
             review.warnings.push("The usage is simulated from demand, with no spot interruptions.".to_owned());
         }
@@ -120,14 +130,16 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn options(&self, scaler: Option<&ScalerFile>) -> anyhow::Result<ReviewOptions> {
+    fn options(&self, scaler: Option<&ScalerFile>, doubts: &mut Vec<String>) -> anyhow::Result<ReviewOptions> {
         let listed = self.price_list.as_ref().map(|path| read_price_list(path, &self.listing, &self.files.table));
+        let mut listed = listed.transpose()?.unwrap_or_default();
+        doubts.append(&mut listed.warnings);
         let settings = scaler.map(|scaler| &scaler.settings);
         let with_spot =
             settings.filter(|settings| settings.pools.iter().any(|pool| pool.capacity_type == CapacityType::Spot));
         let allowed = with_spot.map(|settings| settings.spot.most.min(1.0 - settings.spot.protected));
         Ok(ReviewOptions {
-            prices: Prices { stated: self.price.clone(), listed: listed.transpose()?.unwrap_or_default() },
+            prices: Prices { stated: self.price.clone(), listed: output::told(listed) },
             committed: self.committed.clone(),
             gpus_per_node: self.gpus_per_node,
             spot_share: self.max_spot_percent.map(|percent| percent / 100.0).or(allowed).unwrap_or(0.0),
@@ -140,23 +152,31 @@ impl Args {
         })
     }
 
-    fn read_usage(&self, scaler: Option<&ScalerFile>) -> anyhow::Result<Usage> {
+    fn read_usage(&self, scaler: Option<&ScalerFile>, doubts: &mut Vec<String>) -> anyhow::Result<Usage> {
         let service = scaler.map(service);
         if let Some((path, service)) = self.demand.as_deref().zip(service.as_ref()) {
-            return self.simulate_usage(path, service);
+            return Ok(self.latest(self.simulate_usage(path, service)?));
         }
         if self.usage.is_empty() {
             let advice = "give --usage FILE, or --demand FILE with --scaler FILE, or --prometheus-url";
             anyhow::ensure!(self.prometheus.url.is_some(), advice);
             anyhow::ensure!(scaler.is_none(), "--scaler goes with --demand or --usage, not with Prometheus");
             let prometheus = self.prometheus.connect()?;
-            return block_on(async { Ok(crate::observe::read_usage(&prometheus, self.since).await?) });
+            let span = self.since.unwrap_or(USUAL_SPAN);
+            return block_on(async { Ok(crate::observe::read_usage(&prometheus, span).await?) });
         }
-        let recorded = self.read_files()?;
+        let recorded = self.latest(self.read_files(doubts)?);
         match service {
             Some(service) => Ok(service.adopt(recorded)?),
             None => Ok(recorded),
         }
+    }
+
+    fn latest(&self, mut usage: Usage) -> Usage {
+        if let Some(span) = self.since {
+            review::keep_latest(&mut usage, span);
+        }
+        usage
     }
 
     fn simulate_usage(&self, path: &Path, service: &Service) -> anyhow::Result<Usage> {
@@ -167,17 +187,18 @@ impl Args {
         Ok(service.simulated_usage(&scenario))
     }
 
-    fn read_files(&self) -> anyhow::Result<Usage> {
+    fn read_files(&self, doubts: &mut Vec<String>) -> anyhow::Result<Usage> {
         let DemandOptions { column, values, step, duplicates, table } = &self.files;
         let for_demand = column.is_some() || values.is_some() || step.is_some() || duplicates.is_some();
         anyhow::ensure!(!for_demand, "--column, --values, --step and --duplicates are for --demand, not --usage");
-        let mut files = UsageFiles::default();
+        let mut files = UsageFiles { rows_hold: self.rows_hold, ..UsageFiles::default() };
         for given in &self.usage {
             let named = given.split_once('=').filter(|_| !Path::new(given).exists());
             let (name, path) = named.map_or((None, given.as_str()), |(name, path)| (Some(name), path));
             files.read(Path::new(path), name, table)?;
         }
         files.notes.iter().for_each(|note| eprintln!("note: {note}"));
+        doubts.extend(files.warnings);
         Ok(files.usage)
     }
 }

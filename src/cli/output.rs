@@ -30,3 +30,10 @@ pub fn table(header: &[&str], rows: &[Vec<String>]) -> String {
     }
     table.trim_fmt()
 }
+
+/// Prints what a reader had to say.
+pub fn told<T>(read: crate::files::Read<T>) -> T {
+    read.notes.iter().for_each(|note| eprintln!("note: {note}"));
+    read.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    read.content
+}

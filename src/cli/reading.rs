@@ -6,7 +6,7 @@ use jiff::{SignedDuration, tz::TimeZone};
 use crate::{
     files::{
         DemandOptions, Duplicates, LONGEST_STEP, Values,
-        table::{DateOrder, Decimal, TableOptions},
+        table::{DateOrder, Decimal, Pair, TableOptions},
     },
     units::parse_duration,
 };
@@ -39,6 +39,12 @@ struct ReadingFlags {
     /// The decimal mark, for a number such as 1,234
     #[arg(long, value_name = "MARK", help_heading = HEADING)]
     decimal: Option<Decimal>,
+    /// Read a file's COLUMN as if it were named NAME. With ignore as NAME, leave it unread
+    #[arg(long = "map", value_name = "NAME=COLUMN", help_heading = HEADING)]
+    mapped: Vec<Pair>,
+    /// Read only the rows that have this value, such as one service's
+    #[arg(long = "where", value_name = "COLUMN=VALUE", help_heading = HEADING)]
+    only: Vec<Pair>,
 }
 
 fn step(text: &str) -> Result<SignedDuration, String> {
@@ -64,9 +70,19 @@ impl Args for DemandOptions {
 
 impl FromArgMatches for DemandOptions {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let ReadingFlags { column, values, step, duplicates, time_column, time_zone, date_order, decimal } =
-            ReadingFlags::from_arg_matches(matches)?;
-        let table = TableOptions { time_column, time_zone, date_order, decimal };
+        let ReadingFlags {
+            column,
+            values,
+            step,
+            duplicates,
+            time_column,
+            time_zone,
+            date_order,
+            decimal,
+            mapped,
+            only,
+        } = ReadingFlags::from_arg_matches(matches)?;
+        let table = TableOptions { time_column, time_zone, date_order, decimal, mapped, only };
         Ok(Self { column, values, step, duplicates, table })
     }
 

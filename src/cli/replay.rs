@@ -42,7 +42,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let mut driver = Offline::new(Scaler::new(files::read_scaler_without_roles(&self.scaler)?.settings));
+        let file = files::read_scaler_without_roles(&self.scaler)?;
+        file.notes.iter().for_each(|note| eprintln!("note: {note}"));
+        let mut driver = Offline::new(Scaler::new(file.settings));
         if let Some(path) = &self.model {
             driver.scaler_mut().set_pinned(Some(files::read_model(path)?.into()));
         } else if driver.scaler().settings().model.is_some() {

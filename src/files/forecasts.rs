@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use super::{
-    DemandFile, FileError, Unit,
+    DemandFile, FileError, Read, Unit,
     table::{Table, TableOptions},
     write_atomically_with,
 };
@@ -13,6 +13,9 @@ use crate::{
 };
 
 const COLUMNS: [&str; 5] = ["origin", "timestamp", "p50", "p90", "p95"];
+/// What Prophet and statsforecast call the last step seen, and the step forecast.
+const CUTOFF: &str = "cutoff";
+const DS: &str = "ds";
 
 pub fn write_forecasts(path: &Path, forecasts: &[Forecast], unit: Unit) -> Result<(), FileError> {
     write_atomically_with(path, |file| {
@@ -29,14 +32,26 @@ pub fn write_forecasts(path: &Path, forecasts: &[Forecast], unit: Unit) -> Resul
 }
 
 /// Someone's own forecasts of `demand`, in order of origin. The file has no P99, so P95 stands in.
-pub fn read_forecasts(path: &Path, options: &TableOptions, demand: &DemandFile) -> Result<Vec<Forecast>, FileError> {
+pub fn read_forecasts(
+    path: &Path,
+    options: &TableOptions,
+    demand: &DemandFile,
+) -> Result<Read<Vec<Forecast>>, FileError> {
     let table = Table::read(path, options, &COLUMNS)?;
     let [origin, timestamp, p50, p90, p95] = COLUMNS.map(|name| {
         let missing = || table.error(format!("it has no column {name:?}; forecasts have {}", COLUMNS.join(",")));
         table.column(&[name]).ok_or_else(missing)
     });
-    let (origin, timestamp) = (origin?, timestamp?);
-    let (origins, times) = (table.times(origin)?.values, table.times(timestamp)?.values);
+    let step = demand.series.step();
+    let cutoff = table.column(&[CUTOFF]).filter(|_| origin.is_err());
+    let origin = cutoff.map_or(origin, Ok)?;
+    let timestamp = timestamp.or_else(|missing| table.column(&[DS]).ok_or(missing))?;
+    let (mut origins, times) = (table.times(origin)?.values, table.times(timestamp)?.values);
+    if cutoff.is_some() {
+        for time in &mut origins {
+            *time = time.checked_add(step).unwrap_or(*time);
+        }
+    }
     let rates = |column: usize| {
         let values = table.numbers(column)?.into_iter().enumerate();
         let rate = |(row, value): (usize, Option<f64>)| {
@@ -44,9 +59,17 @@ pub fn read_forecasts(path: &Path, options: &TableOptions, demand: &DemandFile) 
         };
         values.map(rate).collect::<Result<Vec<f64>, _>>()
     };
-    let (p50, p90, p95) = (rates(p50?)?, rates(p90?)?, rates(p95?)?);
+    let (p50, p90, p95) = (p50?, p90?, p95?);
+    let origin_is = if cutoff.is_some() { "the last step seen" } else { "the first step not yet seen" };
+    let mut taken = vec![(origin, origin_is.to_owned()), (timestamp, "the step forecast".to_owned())];
+    taken.extend([p50, p90, p95].map(|column| (column, demand.unit.to_string())));
+    let (p50, p90, p95) = (rates(p50)?, rates(p90)?, rates(p95)?);
+    let crossed: Vec<usize> = (0..table.len()).filter(|&row| p90[row] < p50[row] || p95[row] < p90[row]).collect();
+    let warning = crossed.first().map(|row| {
+        let problem = format!("P90 is under P50, or P95 under P90, here and in {} rows in all", crossed.len());
+        table.error_at(*row, problem).to_string()
+    });
 
-    let step = demand.series.step();
     let mut rows_by_origin: BTreeMap<_, BTreeMap<_, usize>> = BTreeMap::new();
     for row in 0..table.len() {
         for (column, time) in [(origin, origins[row]), (timestamp, times[row])] {
@@ -80,5 +103,6 @@ pub fn read_forecasts(path: &Path, options: &TableOptions, demand: &DemandFile) 
         }
         Ok(forecast)
     });
-    forecasts.collect()
+    let content = forecasts.collect::<Result<_, _>>()?;
+    Ok(Read { content, notes: vec![table.account(&taken)], warnings: warning.into_iter().collect() })
 }

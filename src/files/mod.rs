@@ -39,3 +39,13 @@ impl FileError {
         Self { path: path.to_owned(), line: None, problem: problem.into() }
     }
 }
+
+/// What a file held, and what there is to say of it on stderr.
+#[derive(Clone, Debug, Default)]
+pub struct Read<T> {
+    pub content: T,
+    /// What was taken as what.
+    pub notes: Vec<String>,
+    /// Why the answer may be wrong.
+    pub warnings: Vec<String>,
+}

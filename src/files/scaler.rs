@@ -9,7 +9,7 @@ use super::{
     manifest::{self, LIMIT_MIB},
     read_text,
 };
-use crate::spec::{ScalerSpec, Settings, check_form};
+use crate::spec::{Controls, ScalerSpec, Settings, check_form};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScalerFile {
@@ -18,6 +18,8 @@ pub struct ScalerFile {
     pub namespace: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub settings: Settings,
+    /// For stderr.
+    pub notes: Vec<String>,
 }
 
 pub fn read_scaler(path: &Path) -> Result<ScalerFile, FileError> {
@@ -42,6 +44,7 @@ fn parse(text: &str) -> Result<ScalerFile, String> {
         namespace: metadata["namespace"].as_str().map(str::to_owned),
         labels: strings(&metadata["labels"]),
         settings,
+        notes: Controls::notes_on_unknown(&strings(&metadata["annotations"])),
     })
 }
 

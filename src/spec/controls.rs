@@ -22,6 +22,18 @@ pub struct Controls {
 }
 
 impl Controls {
+    /// A mistyped control would otherwise do nothing, without a word.
+    pub fn notes_on_unknown(annotations: &BTreeMap<String, String>) -> Vec<String> {
+        let is_known = |key: &str| [PAUSED, PINNED_REPLICAS, NO_SCALE_DOWN, WOKEN_AT].contains(&key);
+        let unknown = annotations.keys().filter(|key| key.starts_with("foresail.dev/") && !is_known(key));
+        let note = |key| {
+            format!(
+                "the annotation {key:?} does nothing; the controls are {PAUSED}, {PINNED_REPLICAS} and {NO_SCALE_DOWN}"
+            )
+        };
+        unknown.map(note).collect()
+    }
+
     pub fn from_annotations(annotations: &BTreeMap<String, String>) -> Result<Self, SpecError> {
         let refuse = |key: &str, value: &str, wanted: &str| {
             SpecError::new(format!("metadata.annotations[{key}]"), format!("{value:?} is not {wanted}"))

@@ -97,7 +97,13 @@ impl ScalerSpec {
 pub(super) fn decode<T: DeserializeOwned>(spec: &serde_json::Value) -> Result<T, SpecError> {
     serde_path_to_error::deserialize(spec).map_err(|error| {
         let field = format!("spec.{}", error.path());
-        SpecError::new(field.trim_end_matches('.'), error.inner().to_string())
+        let problem = error.inner().to_string();
+        let problem = match problem.split_once("%\", expected ") {
+            Some((_, "f64")) if field.ends_with(".attainment") => "give a share such as 0.99, not a percentage".into(),
+            Some(_) => "give a number with no percent sign".into(),
+            None => problem,
+        };
+        SpecError::new(field.trim_end_matches('.'), problem)
     })
 }
 

@@ -69,7 +69,7 @@ pub struct Args {
 impl Args {
     pub fn read_lengths(&self, reading: &TableOptions) -> anyhow::Result<Lengths> {
         let sample = self.requests.as_deref().map(|path| read_lengths(path, reading)).transpose()?;
-        Ok(sample.unwrap_or_default().times(self.scale_lengths))
+        Ok(sample.map(crate::cli::output::told).unwrap_or_default().times(self.scale_lengths))
     }
 
     pub fn blueprint(&self, settings: &Settings, lengths: Lengths) -> anyhow::Result<Blueprint> {

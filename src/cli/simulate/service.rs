@@ -70,6 +70,7 @@ impl Args {
         let mut name = None;
         if let Some(path) = &self.scaler {
             let file = files::read_scaler(path)?;
+            file.notes.iter().for_each(|note| eprintln!("note: {note}"));
             name = Some((file.name, file.namespace));
             policy = describe::file(path)?;
             settings = file.settings;

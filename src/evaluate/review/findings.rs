@@ -13,7 +13,7 @@ pub struct Review {
     pub warnings: Vec<String>,
     /// The sum over `commitments`.
     pub recommended: Recommended,
-    /// One for each type of GPU.
+    /// One for each type of GPU in each region, where a commitment is on sale.
     pub commitments: Vec<Commitment>,
     pub spend: Spend,
 }
@@ -57,6 +57,8 @@ impl Outcome {
 pub struct Commitment {
     /// Empty where the usage names none.
     pub gpu_model: String,
+    /// Empty where the usage names none.
+    pub region: String,
     pub gpus_per_node: u32,
     /// The price list's machine and region.
     pub listing: Option<String>,

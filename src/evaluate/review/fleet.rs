@@ -1,4 +1,4 @@
-//! All the pools on one type of GPU. Finance buys their nodes together.
+//! All the pools on one type of GPU in one region. Finance buys their nodes together.
 
 use jiff::{civil::Weekday, tz::TimeZone};
 
@@ -12,6 +12,8 @@ use crate::{
 };
 
 const DEMAND_MOVES: [(&str, f64); 2] = [("demand falls 20%", 0.8), ("demand rises 20%", 1.2)];
+/// Of the on-demand price. The clouds' deepest discounts are about three quarters.
+const PLAUSIBLE_SHARES: std::ops::Range<f64> = 0.15..3.0;
 
 pub(super) struct Member<'a> {
     pub id: &'a PoolId,
@@ -31,6 +33,7 @@ impl Member<'_> {
 
 pub(super) struct GpuFleet<'a> {
     pub gpu_model: String,
+    pub region: String,
     pub members: Vec<Member<'a>>,
     pub grid: Grid,
     /// For each step, whether any pool of any type was seen.
@@ -41,18 +44,62 @@ pub(super) struct GpuFleet<'a> {
 
 impl<'a> GpuFleet<'a> {
     pub fn new(
-        gpu_model: String,
+        (gpu_model, region): (String, String),
         members: Vec<Member<'a>>,
         grid: Grid,
         observed: &'a [bool],
         options: &'a ReviewOptions,
     ) -> Result<Self, ReviewError> {
-        let listing = match options.prices.listings(&gpu_model)[..] {
+        let mut listings = options.prices.listings(&gpu_model);
+        if listings.iter().any(|listing| listing.is_in(&region)) {
+            listings.retain(|listing| listing.is_in(&region));
+        }
+        let listing = match listings[..] {
             [] => None,
             [only] => Some(only),
             ref several => return Err(ReviewError::which_listing(&gpu_model, several)),
         };
-        Ok(Self { gpu_model, members, grid, observed, options, listing })
+        Ok(Self { gpu_model, region, members, grid, observed, options, listing })
+    }
+
+    /// As `--committed` takes it.
+    pub fn name(&self) -> String {
+        let gpu = if self.gpu_model.is_empty() { "unnamed" } else { &self.gpu_model };
+        if self.region.is_empty() { gpu.to_owned() } else { format!("{gpu}@{}", self.region) }
+    }
+
+    /// By `GPU`, `GPU@REGION` or `@REGION`.
+    pub fn is_named(&self, name: &str) -> bool {
+        match name.split_once('@') {
+            Some((gpu, region)) => {
+                region.eq_ignore_ascii_case(&self.region) && (gpu.is_empty() || is_same_gpu(gpu, &self.gpu_model))
+            }
+            None => is_same_gpu(name, &self.gpu_model),
+        }
+    }
+
+    /// Without a price list, a missing price is the user's oversight, and is reported as that.
+    pub fn has_nothing_on_sale(&self) -> bool {
+        let holds_none = self.stated_nodes().unwrap_or(0) == 0 && self.gpus_in_reserved_pools().0 <= 0.0;
+        self.listing.is_some() && holds_none && self.price(Reserved).is_err()
+    }
+
+    /// Why its prices may be the wrong ones.
+    pub fn doubts(&self) -> impl Iterator<Item = String> + use<> {
+        let name = self.name();
+        let is_elsewhere = |it: &&Listing| !self.region.is_empty() && !it.region.is_empty() && !it.is_in(&self.region);
+        let elsewhere =
+            self.listing.filter(is_elsewhere).map(|it| format!("{name} is priced as {it}, in another region."));
+        let unsold = self.has_nothing_on_sale().then(|| format!("The price list has no commitment for {name}."));
+        let on_demand = self.price(OnDemand).unwrap_or(f64::NAN);
+        let mut shares = self.terms_on_offer().into_iter().flatten().map(|(_, price)| price / on_demand);
+        let implausible = shares.find(|share| share.is_finite() && !PLAUSIBLE_SHARES.contains(share)).map(|share| {
+            format!(
+                "A commitment to {name} costs {:.1}% of the on-demand price. Check the prices' units.",
+                100.0 * share
+            )
+        });
+        [elsewhere, unsold, implausible].into_iter().flatten()
     }
 
     /// What this capacity costs now: as stated, as its pools say, or as listed.
@@ -93,7 +140,7 @@ impl<'a> GpuFleet<'a> {
 
     /// What the user says is committed, if they do.
     pub fn stated_nodes(&self) -> Option<u32> {
-        let fits = |name: &Option<String>| name.as_ref().is_none_or(|name| is_same_gpu(name, &self.gpu_model));
+        let fits = |name: &Option<String>| name.as_ref().is_none_or(|name| self.is_named(name));
         self.options.committed.iter().rfind(|(name, _)| fits(name)).map(|(_, nodes)| *nodes)
     }
 
@@ -147,6 +194,7 @@ impl<'a> GpuFleet<'a> {
         let dry = spot.map(|_| alternative("spot dries up", &load, reserved, &Terms { spot_share: 0.0, ..terms }));
         Ok(Commitment {
             gpu_model: self.gpu_model.clone(),
+            region: self.region.clone(),
             gpus_per_node: self.gpus_per_node(),
             listing: self.listing.map(Listing::to_string),
             price_per_gpu_hour: PricesUsed { reserved: price, existing: base.existing_price / size, on_demand, spot },

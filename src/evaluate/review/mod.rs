@@ -16,7 +16,7 @@ pub use findings::*;
 use jiff::tz::TimeZone;
 pub use prices::{Listing, Prices, StatedPrice};
 pub use service::{Service, ServiceError};
-pub use usage::{Grid, Measure, PoolId, PoolUsage, Usage};
+pub use usage::{Grid, Measure, PoolId, PoolUsage, Usage, keep_latest};
 
 use self::fleet::{GpuFleet, Member};
 use crate::spec::CapacityType;
@@ -45,7 +45,7 @@ pub enum ReviewError {
     WhichListing { fitting: String, choices: String },
     #[error("{flag} names the GPU {name:?}, and the usage has only: {known}")]
     UnknownGpu { flag: &'static str, name: String, known: String },
-    #[error("the usage has several types of GPU ({0}), so give --committed GPU=NODES")]
+    #[error("the usage has several types of GPU or regions ({0}), so give --committed GPU=NODES or GPU@REGION=NODES")]
     CommittedToWhich(String),
 }
 
@@ -65,67 +65,73 @@ impl ReviewError {
 pub fn review(usage: &Usage, options: &ReviewOptions) -> Result<Review, ReviewError> {
     let grid = Grid::of(usage).ok_or(ReviewError::NoUsage)?;
     let mut observed = vec![false; grid.len];
-    let mut by_gpu: BTreeMap<String, Vec<Member>> = BTreeMap::new();
+    let mut by_gpu: BTreeMap<(String, String), Vec<Member>> = BTreeMap::new();
     for (id, usage) in usage.iter().filter(|(_, usage)| usage.measures.contains_key(&Measure::Replicas)) {
         for (seen, replicas) in observed.iter_mut().zip(grid.levels(usage.measures.get(&Measure::Replicas))) {
             *seen |= !replicas.is_nan();
         }
         let totals = usage.totals(&grid, id.capacity_type == Some(CapacityType::Reserved));
-        by_gpu.entry(prices::canonical_gpu(&id.gpu_model)).or_default().push(Member { id, usage, totals });
+        let gpu_and_region = (prices::canonical_gpu(&id.gpu_model), id.region.clone());
+        by_gpu.entry(gpu_and_region).or_default().push(Member { id, usage, totals });
     }
     let steps = observed.iter().filter(|seen| **seen).count();
     if steps == 0 {
         return Err(ReviewError::NoUsage);
     }
     adopt_unnamed(&mut by_gpu);
-    check_gpu_names(&by_gpu.keys().cloned().collect::<Vec<_>>(), options)?;
-    let fleets = by_gpu.into_iter().map(|(model, members)| GpuFleet::new(model, members, grid, &observed, options));
+    let fleets = by_gpu.into_iter().map(|(place, members)| GpuFleet::new(place, members, grid, &observed, options));
     let fleets = fleets.collect::<Result<Vec<_>, _>>()?;
+    check_gpu_names(&fleets, options)?;
 
     let hours = steps as f64 * grid.step_hours();
-    let commitments = fleets.iter().map(GpuFleet::commitment).collect::<Result<Vec<_>, _>>()?;
+    let on_sale: Vec<&GpuFleet> = fleets.iter().filter(|fleet| !fleet.has_nothing_on_sale()).collect();
+    let commitments = on_sale.iter().map(|fleet| fleet.commitment()).collect::<Result<Vec<_>, _>>()?;
     let bills = fleets.iter().map(|fleet| spend::bills(fleet, hours)).collect::<Result<Vec<_>, _>>()?;
     Ok(Review {
         from: grid.start,
         to: grid.time_at(grid.len),
         days_observed: hours / 24.0,
         warnings: warnings(&fleets, steps, hours / 24.0),
-        recommended: recommended(&fleets, &commitments),
+        recommended: recommended(&on_sale, &commitments),
         commitments,
         spend: spend::summarise(&bills.into_iter().flatten().collect::<Vec<_>>()),
     })
 }
 
 /// A pool that never ran was never seen on a GPU. It is taken to be on the one that its scaler's other pools use.
-fn adopt_unnamed(by_gpu: &mut BTreeMap<String, Vec<Member>>) {
-    for member in by_gpu.remove("").unwrap_or_default() {
-        let is_sibling = |other: &Member| other.id.scaler == member.id.scaler;
+fn adopt_unnamed(by_gpu: &mut BTreeMap<(String, String), Vec<Member>>) {
+    let unnamed: Vec<_> = by_gpu.extract_if(.., |(model, _), _| model.is_empty()).collect();
+    for member in unnamed.into_iter().flat_map(|(_, members)| members) {
+        let is_sibling = |other: &Member| other.id.scaler == member.id.scaler && other.id.region == member.id.region;
         let home = by_gpu.iter().find(|(_, members)| member.gpu_hours() <= 0.0 && members.iter().any(is_sibling));
-        by_gpu.entry(home.map(|(model, _)| model.clone()).unwrap_or_default()).or_default().push(member);
+        let model = home.map(|((model, _), _)| model.clone()).unwrap_or_default();
+        by_gpu.entry((model, member.id.region.clone())).or_default().push(member);
     }
 }
 
 /// A mistyped name would otherwise drop a commitment or a price without a word.
-fn check_gpu_names(models: &[String], options: &ReviewOptions) -> Result<(), ReviewError> {
-    let known = || some_of(models.iter().map(|it| if it.is_empty() { "unnamed" } else { it }.to_owned()).collect());
-    let priced = options.prices.stated.iter().filter_map(|price| Some(("--price", price.scope.as_ref()?)));
-    let committed = options.committed.iter().filter_map(|(name, _)| Some(("--committed", name.as_ref()?)));
-    for (flag, name) in priced.chain(committed) {
-        match models.iter().filter(|model| prices::is_same_gpu(name, model)).count() {
-            0 => return Err(ReviewError::UnknownGpu { flag, name: name.clone(), known: known() }),
-            2.. if flag == "--committed" => return Err(ReviewError::CommittedToWhich(known())),
-            _ => {}
+fn check_gpu_names(fleets: &[GpuFleet], options: &ReviewOptions) -> Result<(), ReviewError> {
+    let known = || some_of(fleets.iter().map(GpuFleet::name).collect());
+    let unknown = |flag, name: &String| ReviewError::UnknownGpu { flag, name: name.clone(), known: known() };
+    for name in options.prices.stated.iter().filter_map(|price| price.scope.as_ref()) {
+        if !fleets.iter().any(|fleet| prices::is_same_gpu(name, &fleet.gpu_model)) {
+            return Err(unknown("--price", name));
         }
     }
-    if models.len() > 1 && options.committed.iter().any(|(name, _)| name.is_none()) {
-        return Err(ReviewError::CommittedToWhich(known()));
+    for (name, _) in &options.committed {
+        let fitting = fleets.iter().filter(|fleet| name.as_ref().is_none_or(|name| fleet.is_named(name)));
+        match (fitting.count(), name) {
+            (0, Some(name)) => return Err(unknown("--committed", name)),
+            (2.., _) => return Err(ReviewError::CommittedToWhich(known())),
+            _ => {}
+        }
     }
     Ok(())
 }
 
-fn recommended(fleets: &[GpuFleet], commitments: &[Commitment]) -> Recommended {
+fn recommended(fleets: &[&GpuFleet], commitments: &[Commitment]) -> Recommended {
     let gpus = |it: &Commitment| (it.existing_nodes + it.add_nodes).saturating_mul(it.gpus_per_node);
-    let replicas = |(fleet, it): (&GpuFleet, _)| (f64::from(gpus(it)) / fleet.gpus_per_replica() + 1e-4) as u32;
+    let replicas = |(fleet, it): (&&GpuFleet, _)| (f64::from(gpus(it)) / fleet.gpus_per_replica() + 1e-4) as u32;
     let sum = |value: fn(&Outcome) -> f64| commitments.iter().map(|it| value(&it.outcome)).sum();
     Recommended {
         reserved_replicas: fleets.iter().zip(commitments).map(replicas).sum(),
@@ -152,6 +158,7 @@ fn warnings(fleets: &[GpuFleet], steps: usize, days: f64) -> Vec<String> {
         warnings
             .push("Some usage ran on spot, and the commitment assumes that none will. See --max-spot-percent.".into());
     }
+    warnings.extend(fleets.iter().flat_map(GpuFleet::doubts));
     warnings
 }
 

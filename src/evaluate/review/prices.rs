@@ -39,6 +39,12 @@ pub struct Listing {
     pub reserved: Vec<(String, f64)>,
 }
 
+impl Listing {
+    pub(super) fn is_in(&self, region: &str) -> bool {
+        !region.is_empty() && self.region.eq_ignore_ascii_case(region)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Prices {
     pub stated: Vec<StatedPrice>,

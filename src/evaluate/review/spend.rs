@@ -26,9 +26,10 @@ pub(super) fn bills(fleet: &GpuFleet, hours: f64) -> Result<Vec<Bill>, ReviewErr
     let sum =
         |each: &dyn Fn(f64) -> f64| untyped.iter().map(|(_, gpus)| each(gpus.0)).sum::<f64>() * fleet.grid.step_hours();
     let (used, above) = (sum(&|gpus| gpus), sum(&|gpus| (gpus - shared).max(0.0)));
+    let reserved_price = if shared > 0.0 { fleet.price(Reserved)? } else { 0.0 };
     let common = SpendLine {
         name: UNASSIGNED.to_owned(),
-        cost: shared * hours * fleet.price(Reserved)? + above * fleet.price(OnDemand)?,
+        cost: shared * hours * reserved_price + above * fleet.price(OnDemand)?,
         reserved_gpu_hours: shared * hours,
         unused_reserved_gpu_hours: sum(&|gpus| (shared - gpus).max(0.0)),
         ..SpendLine::default()
@@ -79,7 +80,7 @@ fn billed(member: &Member, price: f64) -> SpendLine {
 pub(super) fn pool_name(member: &Member) -> String {
     let id = member.id;
     let pool = if id.pool.is_empty() { id.capacity_type.map_or("", |it| it.label()) } else { &id.pool };
-    let parts: Vec<&str> = [&id.scaler, pool].into_iter().filter(|part| !part.is_empty()).collect();
+    let parts: Vec<&str> = [&id.scaler, pool, &id.region].into_iter().filter(|part| !part.is_empty()).collect();
     if parts.is_empty() { "(all)".to_owned() } else { parts.join("/") }
 }
 

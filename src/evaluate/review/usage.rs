@@ -14,6 +14,7 @@ pub struct PoolId {
     pub pool: String,
     pub capacity_type: Option<CapacityType>,
     pub gpu_model: String,
+    pub region: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +49,15 @@ pub struct PoolUsage {
 }
 
 pub type Usage = BTreeMap<PoolId, PoolUsage>;
+
+/// Keeps what lies within `span` of the usage's end.
+pub fn keep_latest(usage: &mut Usage, span: SignedDuration) {
+    let Some(from) = Grid::of(usage).and_then(|grid| grid.time_at(grid.len).checked_sub(span).ok()) else { return };
+    for pool in usage.values_mut() {
+        pool.measures.values_mut().for_each(|series| series.forget_before(from));
+        pool.measures.retain(|_, series| series.known() > 0);
+    }
+}
 
 /// The steps on which all pools are compared: from the first to the last, at the finest step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,8 +15,7 @@ use crate::{
 pub fn read_availability(path: &Path, options: &TableOptions) -> Result<Market, FileError> {
     let table = Table::read(path, options, &[])?;
     let time_column = table.time_column()?;
-    let is_blank = |column: usize| table.cells(column).all(str::is_empty);
-    let zones: Vec<usize> = (0..table.header().len()).filter(|it| *it != time_column && !is_blank(*it)).collect();
+    let zones = table.unread(|column| column == time_column);
     if zones.is_empty() || table.len() < 2 {
         return Err(table.error("it needs a column for each zone beside the time, and at least two rows"));
     }

@@ -1,11 +1,12 @@
-//! Price lists: a row for each machine and region, with prices for the whole machine for an hour.
+//! Price lists: a row for each machine and region, with its prices.
 
 use std::path::Path;
 
+use super::price_columns::{Offer, PriceColumns};
 use crate::{
     evaluate::review::Listing,
     files::{
-        FileError,
+        FileError, Read,
         table::{Table, TableOptions, words},
     },
 };
@@ -14,6 +15,7 @@ const INSTANCE: &[&str] = &["instance", "instance_type", "machine_type", "machin
 const REGION: &[&str] = &["region", "location"];
 const GPU_MODEL: &[&str] = &["gpu", "gpu_model", "gpu_type"];
 const GPUS: &[&str] = &["gpus", "gpu_count"];
+const CURRENCY: &[&str] = &["currency", "currency_code"];
 
 /// Narrows a price list to the machines that are used.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -29,53 +31,58 @@ pub struct ListingChoice {
     pub term: Option<String>,
 }
 
-/// Prices come back for one GPU.
-pub fn read_price_list(path: &Path, choice: &ListingChoice, options: &TableOptions) -> Result<Vec<Listing>, FileError> {
+/// Prices come back for one GPU for an hour.
+pub fn read_price_list(
+    path: &Path,
+    choice: &ListingChoice,
+    options: &TableOptions,
+) -> Result<Read<Vec<Listing>>, FileError> {
     let table = Table::read(path, options, &[INSTANCE, REGION, GPU_MODEL, GPUS].concat())?;
-    let all = || table.names(0..table.header().len());
-    let starting = |prefixes: &[&str]| -> Vec<usize> {
-        let starts = |column: &usize| prefixes.iter().any(|prefix| words(&table.header()[*column]).starts_with(prefix));
-        (0..table.header().len()).filter(starts).collect()
-    };
-    let (Some(&on_demand), Some(gpus)) = (starting(&["on demand", "ondemand"]).first(), table.column(GPUS)) else {
-        return Err(table.error(format!("it needs the columns gpus and on_demand, and has: {}", all())));
-    };
-    let mut terms = starting(&["reserved", "commit"]);
+    let gpus = table.column(GPUS).ok_or_else(|| {
+        let found = table.all_names();
+        table.error(format!("none of its columns ({found}) counts a machine's GPUs; name it with --map gpus=COLUMN"))
+    })?;
+    let rows = chosen_rows(&table, choice)?;
+    let mut prices = PriceColumns::find(&table)?;
+    let (notes, warnings) = (vec![account(&table, &prices)], prices.doubts(&table));
     if let Some(term) = &choice.term {
-        terms.retain(|column| words(&table.header()[*column]).contains(&words(term)));
-        if terms.is_empty() {
-            return Err(table.error(format!("--term {term:?} is in no commitment's column: {}", all())));
+        let has_term = |offer: &Offer| words(&table.header()[offer.parts[0].column]).contains(&words(term));
+        prices.offers.retain(has_term);
+        if prices.offers.is_empty() {
+            return Err(table.error(format!("--term {term:?} is in no commitment's column: {}", table.all_names())));
         }
     }
-    let read = |column: usize| Ok((column, table.numbers(column)?));
-    let (sizes, on_demand) = (table.numbers(gpus)?, read(on_demand)?);
-    let spot = starting(&["spot"]).first().copied().map(read).transpose()?;
-    let terms = terms.into_iter().map(read).collect::<Result<Vec<_>, FileError>>()?;
 
-    let text = |row, names| table.column(names).map_or("", |column| table.cell(row, column));
+    let sizes = table.numbers(gpus)?;
     let listing = |row: usize| {
         let size = sizes[row].filter(|size| *size > 0.0);
         let size = size.ok_or_else(|| table.cell_error(row, gpus, "is not a number of GPUs"))?;
-        // Lists write 0 for what is not on sale.
-        let price = |(column, prices): &(usize, Vec<Option<f64>>)| match prices[row] {
-            Some(price) if price < 0.0 => Err(table.cell_error(row, *column, "is a negative price")),
-            price => Ok(price.filter(|price| *price > 0.0).map(|price| price / size)),
-        };
-        let term = |term: &(usize, _)| Ok(price(term)?.map(|price| (term_name(&table.header()[term.0]), price)));
-        let reserved = terms.iter().filter_map(|it| term(it).transpose());
-        let mut reserved: Vec<(String, f64)> = reserved.collect::<Result<_, FileError>>()?;
+        let mut reserved = Vec::new();
+        for offer in &prices.offers {
+            reserved.extend(offer.price(&table, row, size)?.map(|price| (offer.name.clone(), price)));
+        }
         reserved.sort_by(|a, b| b.1.total_cmp(&a.1));
         Ok(Listing {
-            instance: text(row, INSTANCE).to_owned(),
-            region: text(row, REGION).to_owned(),
-            gpu_model: text(row, GPU_MODEL).to_owned(),
+            instance: text(&table, row, INSTANCE).to_owned(),
+            region: text(&table, row, REGION).to_owned(),
+            gpu_model: text(&table, row, GPU_MODEL).to_owned(),
             gpus: size.ceil() as u32,
-            on_demand: price(&on_demand)?,
-            spot: spot.as_ref().map(price).transpose()?.flatten(),
+            on_demand: prices.on_demand.price(&table, row, size)?,
+            spot: prices.spot.as_ref().map(|spot| spot.price(&table, row, size)).transpose()?.flatten(),
             reserved,
         })
     };
-    let is = |row, names, wanted: &String| text(row, names).eq_ignore_ascii_case(wanted);
+    let mut content = rows.into_iter().map(listing).collect::<Result<Vec<_>, FileError>>()?;
+    content.dedup();
+    Ok(Read { content, notes, warnings })
+}
+
+fn text<'a>(table: &'a Table, row: usize, names: &[&str]) -> &'a str {
+    table.column(names).map_or("", |column| table.cell(row, column))
+}
+
+fn chosen_rows(table: &Table, choice: &ListingChoice) -> Result<Vec<usize>, FileError> {
+    let is = |row, names, wanted: &str| text(table, row, names).eq_ignore_ascii_case(wanted);
     let mut rows: Vec<usize> = (0..table.len()).collect();
     rows.retain(|row| choice.region.as_ref().is_none_or(|region| is(*row, REGION, region)));
     let place = choice.region.as_ref().map(|region| format!(" in --region {region:?}")).unwrap_or_default();
@@ -86,13 +93,24 @@ pub fn read_price_list(path: &Path, choice: &ListingChoice, options: &TableOptio
         return Err(table.error(format!("it has no --instance {absent:?}{place}")));
     }
     rows.retain(|row| choice.instance.is_empty() || choice.instance.iter().any(|name| is(*row, INSTANCE, name)));
-    let mut listings = rows.into_iter().map(listing).collect::<Result<Vec<_>, FileError>>()?;
-    listings.dedup();
-    Ok(listings)
+    let currency = text(table, rows[0], CURRENCY);
+    if let Some(&row) = rows.iter().find(|row| !is(**row, CURRENCY, currency)) {
+        let other = text(table, row, CURRENCY);
+        let problem =
+            format!("it has prices in {currency:?} and in {other:?}; keep to one with --region or --instance");
+        return Err(table.error_at(row, problem));
+    }
+    Ok(rows)
 }
 
-/// `commit_3y_usd_h` is `commit 3y`.
-fn term_name(header: &str) -> String {
-    let is_unit = |word: &&str| ["usd", "eur", "per", "h", "hr", "hour", "price"].contains(word);
-    words(header).split(' ').filter(|word| !is_unit(word)).collect::<Vec<_>>().join(" ")
+fn account(table: &Table, prices: &PriceColumns) -> String {
+    let labels = [
+        (INSTANCE, "the machine"),
+        (REGION, "its region"),
+        (GPU_MODEL, "its type of GPU"),
+        (GPUS, "its GPUs"),
+        (CURRENCY, "the currency"),
+    ];
+    let labels = labels.into_iter().filter_map(|(names, what)| Some((table.column(names)?, what.to_owned())));
+    table.account(&labels.chain(prices.taken().map(|it| (it.column, it.header.meaning()))).collect::<Vec<_>>())
 }

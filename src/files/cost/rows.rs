@@ -3,6 +3,7 @@
 
 use std::{collections::HashMap, path::Path};
 
+use super::usage_columns::{UsageColumns, headers};
 use crate::{
     evaluate::review::{Measure, PoolId},
     files::{
@@ -17,27 +18,6 @@ const PIECE_BYTES: usize = 16 << 20;
 /// Keeps sums of GPUs far inside 32 bits.
 const LARGEST_LEVEL: f64 = 1e6;
 
-/// Each measure's headers. The first is the one that is written.
-pub(super) fn headers(measure: Measure) -> &'static [&'static str] {
-    match measure {
-        Measure::Replicas => &["replicas", "replica count", "ready replicas", "desired replicas", "pods", "value"],
-        Measure::Gpus => &["gpus"],
-        Measure::BusyGpus => &["busy_gpus"],
-        Measure::ReservedReplicas => &["reserved_replicas"],
-        Measure::PricePerReplicaHour => &["price_per_replica_hour"],
-        Measure::RequestsPerSecond => &["requests"],
-    }
-}
-
-const LABELS: [&[&str]; 6] = [
-    &["namespace", "scaler_namespace"],
-    &["scaler", "service", "deployment"],
-    &["pool"],
-    &["capacity_type", "capacityType"],
-    &["gpu_model", "gpu_type", "gpu"],
-    &["team"],
-];
-
 #[derive(Default)]
 pub(super) struct PoolRows {
     pub id: PoolId,
@@ -51,7 +31,8 @@ pub(super) struct PoolRows {
 #[derive(Default)]
 pub(super) struct FileRows {
     pub pools: Vec<PoolRows>,
-    pub note: Option<String>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
     /// From a row's labels, joined, to its pool.
     places: HashMap<String, usize>,
 }
@@ -81,41 +62,46 @@ impl FileRows {
 
     fn add(&mut self, table: &Table) -> Result<(), FileError> {
         let time_column = table.time_column()?;
+        table.check_where()?;
         if table.is_empty() {
             return Ok(());
         }
         let times = table.times(time_column)?;
-        let mut columns = Measure::ALL.map(|measure| table.column(headers(measure)));
-        columns[0] = Some(columns[0].map_or_else(|| only_numbers(table, time_column), Ok)?);
-        let mut levels = Vec::new();
-        for (measure, column) in columns.into_iter().enumerate().filter_map(|(at, column)| Some((at, column?))) {
-            levels.push((measure, checked_levels(table, column, Measure::ALL[measure])?));
-        }
-        let labels = LABELS.map(|names| table.column(names));
+        let columns = UsageColumns::find(table, time_column)?;
+        let levels = levels_of(table, &columns)?;
+        let unread_names: Vec<usize> = columns.unread.iter().copied().filter(|it| !table.is_numeric(*it)).collect();
+        let mut first_rows = HashMap::new();
         let mut key = String::new();
         for (row, time) in times.values.iter().enumerate() {
             key.clear();
-            labels.iter().flatten().for_each(|column| key.extend([table.cell(row, *column), "\n"]));
-            let place =
-                if let Some(place) = self.places.get(&key) { *place } else { self.place(table, row, labels, &key)? };
+            columns.labels.iter().flatten().for_each(|column| key.extend([table.cell(row, *column), "\n"]));
+            let known = self.places.get(&key).copied();
+            let place = known.map_or_else(|| self.place(table, row, columns.labels, &key), Ok)?;
             let second = u32::try_from(time.as_second());
+            let second = second.map_err(|_| table.cell_error(row, time_column, "is not from 1970 to 2105"))?;
+            if !unread_names.is_empty() {
+                check_is_a_repeat(table, row, *first_rows.entry((place, second)).or_insert(row), &unread_names)?;
+            }
             let pool = &mut self.pools[place];
-            pool.times.push(second.map_err(|_| table.cell_error(row, time_column, "is not from 1970 to 2105"))?);
+            pool.times.push(second);
             for (measure, levels) in &levels {
-                pool.levels[*measure].push(levels[row]);
+                pool.levels[*measure as usize].push(levels[row]);
             }
         }
-        self.note = times.note;
+        if self.notes.is_empty() {
+            self.notes.extend([table.account(&columns.taken())].into_iter().chain(times.note));
+            self.warnings = columns.doubts(table);
+        }
         Ok(())
     }
 
-    fn place(&mut self, table: &Table, row: usize, labels: [Option<usize>; 6], key: &str) -> Result<usize, FileError> {
+    fn place(&mut self, table: &Table, row: usize, labels: [Option<usize>; 7], key: &str) -> Result<usize, FileError> {
         // These are printed, and a terminal obeys control characters.
         let cell = |column| {
             unguard_formula(table.cell(row, column)).replace(|c: char| c.is_control() || c.is_whitespace(), " ")
         };
         let names = labels.map(|column| column.map(cell).unwrap_or_default());
-        let [namespace, scaler, pool, capacity, gpu_model, team] = names.each_ref().map(String::as_str);
+        let [namespace, scaler, pool, capacity, gpu_model, team, region] = names.each_ref().map(String::as_str);
         let capacity_type = CapacityType::from_label(capacity);
         if let Some(column) = labels[3].filter(|_| capacity_type.is_none() && !capacity.is_empty()) {
             return Err(table.cell_error(row, column, "is not reserved, on-demand or spot"));
@@ -125,6 +111,7 @@ impl FileRows {
             pool: pool.to_owned(),
             capacity_type: capacity_type.or(CapacityType::from_label(pool)),
             gpu_model: gpu_model.to_owned(),
+            region: region.to_lowercase(),
         };
         // A file with teams and no scalers has a row for each team.
         let id = if id.scaler.is_empty() { PoolId { scaler: team.to_owned(), ..id } } else { id };
@@ -149,14 +136,26 @@ fn piece_length(text: &str) -> usize {
     end.map_or(text.len(), |end| PIECE_BYTES + end + 1)
 }
 
-/// The only column besides the time, unless its name says that it is something else.
-fn only_numbers(table: &Table, time_column: usize) -> Result<usize, FileError> {
-    let is_requests = table.column(headers(Measure::RequestsPerSecond)).is_some();
-    match table.header().len() {
-        2 if is_requests => Err(table.error("it holds requests and no replicas; give it as --demand, with a --scaler")),
-        2 => Ok(1 - time_column),
-        width => Err(table.error(format!("it has no column named replicas, only: {}", table.names(0..width)))),
+/// Rows of one pool and time count once, so they must not be of two things that only an unread column tells apart.
+fn check_is_a_repeat(table: &Table, row: usize, first: usize, unread: &[usize]) -> Result<(), FileError> {
+    let Some(&column) = unread.iter().find(|it| table.cell(row, **it) != table.cell(first, **it)) else {
+        return Ok(());
+    };
+    let problem = table.doubt(column, "scaler, pool or region");
+    Err(table.error_at(row, format!("this row and an earlier one are for one pool and time, and {problem}")))
+}
+
+fn levels_of(table: &Table, columns: &UsageColumns) -> Result<Vec<(Measure, Vec<f32>)>, FileError> {
+    let mut levels = Vec::new();
+    for (measure, column) in Measure::ALL.into_iter().zip(columns.measures) {
+        levels.extend(column.map(|column| checked_levels(table, column, measure)).transpose()?.map(|it| (measure, it)));
     }
+    if let Some(column) = columns.gpus_per_replica {
+        let (_, replicas) = &levels[0];
+        let each = checked_levels(table, column, Measure::Gpus)?;
+        levels.push((Measure::Gpus, each.iter().zip(replicas).map(|(each, replicas)| each * replicas).collect()));
+    }
+    Ok(levels)
 }
 
 fn checked_levels(table: &Table, column: usize, measure: Measure) -> Result<Vec<f32>, FileError> {

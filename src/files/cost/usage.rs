@@ -1,43 +1,63 @@
 //! Usage files: `timestamp,replicas`, and optionally whose they are and what else was measured.
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     io,
     path::Path,
 };
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::rows::{FileRows, PoolRows, headers};
+use super::{
+    rows::{FileRows, PoolRows},
+    steps,
+    usage_columns::headers,
+};
 use crate::{
     evaluate::review::{Grid, Measure, Usage},
     files::{FileError, table::TableOptions},
     report::cost::guard_formula,
-    units::{Sample, Series, format_duration},
+    units::{Sample, Series, format_duration, number},
 };
 
 /// Ten years of minutes.
 const MOST_STEPS: usize = 5_300_000;
 /// Exports of one service may differ where they meet. Files that differ more are of different services.
 const MOST_DISAGREEMENT: f64 = 0.2;
+/// Busy GPUs may pass those held by this factor, since a replica that drains is busy and not counted.
+const MOST_BUSY: f64 = 1.1;
 
 /// Several exports as one. Where they overlap, a step counts once and the later file wins.
 #[derive(Debug, Default)]
 pub struct UsageFiles {
+    /// Each row holds until its pool's next, and none is a sample with gaps beside it.
+    pub rows_hold: bool,
     pub usage: Usage,
     /// What was assumed, for stderr.
     pub notes: Vec<String>,
+    /// Why the review may be wrong.
+    pub warnings: Vec<String>,
 }
 
 impl UsageFiles {
     /// `scaler` names the rows that name none.
     pub fn read(&mut self, path: &Path, scaler: Option<&str>, options: &TableOptions) -> Result<(), FileError> {
         let refuse = |problem: String| FileError::new(path, problem);
-        let FileRows { pools, note, .. } = FileRows::read(path, options)?;
-        let step = usual_step(&pools).ok_or_else(|| refuse("it needs rows at two times to show its step".into()))?;
-        self.notes.extend(note.filter(|note| !self.notes.contains(note)));
-        for mut rows in pools {
-            let measures = arrange(&rows, step).map_err(refuse)?;
+        let FileRows { pools, mut notes, warnings, .. } = FileRows::read(path, options)?;
+        let steps = if self.rows_hold { steps::of_changes(&pools) } else { steps::of_samples(&pools) };
+        let steps = steps.ok_or_else(|| refuse("it needs rows at two times to show its step".into()))?;
+        notes.retain(|note| !self.notes.contains(note));
+        self.notes.extend(notes);
+        self.warnings.extend(warnings);
+        let last = pools.iter().flat_map(|pool| &pool.times).copied().max().unwrap_or(0);
+        let arranged = pools
+            .iter()
+            .zip(&steps)
+            .map(|(rows, step)| if self.rows_hold { hold(rows, *step, last) } else { arrange(rows, *step) });
+        let arranged = arranged.collect::<Result<Vec<_>, _>>().map_err(refuse)?;
+        self.warnings.extend(doubts_on_steps(&arranged).map(|doubt| format!("{}: {doubt}", path.display())));
+        for (mut rows, measures) in pools.into_iter().zip(arranged) {
+            check_busy(&measures).map_err(refuse)?;
             if rows.id.scaler.is_empty() {
                 scaler.unwrap_or_default().clone_into(&mut rows.id.scaler);
             }
@@ -58,27 +78,75 @@ impl UsageFiles {
     }
 }
 
-/// The commonest time from a pool's row to its next, and of equals the shortest, since the others are gaps.
-fn usual_step(pools: &[PoolRows]) -> Option<u32> {
-    let mut counts: BTreeMap<u32, usize> = BTreeMap::new();
-    for pool in pools {
-        let mut times = pool.times.clone();
-        times.sort_unstable();
-        times.dedup();
-        times.windows(2).for_each(|pair| *counts.entry(pair[1] - pair[0]).or_default() += 1);
+type Measures = BTreeMap<Measure, Series>;
+
+fn doubts_on_steps(pools: &[Measures]) -> impl Iterator<Item = String> + use<> {
+    let replicas = || pools.iter().filter_map(|pool| pool.get(&Measure::Replicas));
+    let steps: BTreeSet<_> = replicas().map(Series::step).collect();
+    let mixed = (steps.len() > 1).then(|| {
+        let steps: Vec<_> = steps.into_iter().map(format_duration).collect();
+        format!("its pools have rows every {}, and each row is taken to last its own pool's step", steps.join(" and "))
+    });
+    let fits = |grid: &Grid| grid.len <= MOST_STEPS;
+    let patchy = Grid::covering(replicas()).filter(fits).and_then(|grid| {
+        let mut is_gap = vec![true; grid.len];
+        for series in replicas() {
+            is_gap.iter_mut().zip(grid.levels(Some(series))).for_each(|(is_gap, level)| *is_gap &= level.is_nan());
+        }
+        let gaps = is_gap.iter().filter(|is_gap| **is_gap).count();
+        let advice = "if a row is written only on a change, pass --rows-hold";
+        (gaps * 20 > grid.len)
+            .then(|| format!("{gaps} of its {} steps have no row and are left out; {advice}", grid.len))
+    });
+    mixed.into_iter().chain(patchy)
+}
+
+fn check_busy(pool: &Measures) -> Result<(), String> {
+    let held = pool.get(&Measure::Gpus).or(pool.get(&Measure::Replicas)).and_then(Series::mean);
+    match pool.get(&Measure::BusyGpus).and_then(Series::mean).zip(held) {
+        Some((busy, held)) if busy > MOST_BUSY * held && held > 0.0 => Err(format!(
+            "it has {} of {} GPUs busy on average; busy_gpus is a number of GPUs and no percentage, and a replica has \
+             one unless a gpus column says otherwise",
+            number(busy),
+            number(held)
+        )),
+        _ => Ok(()),
     }
-    counts.into_iter().rev().max_by_key(|(_, count)| *count).map(|(step, _)| step)
+}
+
+/// Each level lasts until the next, and the last until `last`. Requests are no level, so they are left out.
+fn hold(rows: &PoolRows, step: u32, last: u32) -> Result<Measures, String> {
+    let mut order: Vec<usize> = (0..rows.times.len()).collect();
+    order.sort_by_key(|row| rows.times[*row]);
+    let first = rows.times[order[0]];
+    let length = SignedDuration::from_secs(step.into());
+    check_length(((last - first) / step) as usize, length)?;
+    let start = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(first.into());
+    let held = |levels: &[f32]| {
+        let mut known = order.iter().copied().filter(|row| !levels[*row].is_nan()).peekable();
+        let mut level = None;
+        let level_at = |time: u32| {
+            while let Some(row) = known.next_if(|row| rows.times[*row] <= time.saturating_add(step / 2)) {
+                level = Some(f64::from(levels[row]));
+            }
+            level
+        };
+        Series::new(start, length, (first..=last).step_by(step as usize).map(level_at))
+    };
+    let levels = Measure::ALL.into_iter().zip(&rows.levels);
+    let levels = levels.filter(|(measure, levels)| *measure != Measure::RequestsPerSecond && !levels.is_empty());
+    Ok(levels.map(|(measure, levels)| (measure, held(levels))).filter(|(_, series)| series.known() > 0).collect())
 }
 
 /// Each row goes to the nearest step, since a scrape's time wavers.
-fn arrange(rows: &PoolRows, step: u32) -> Result<Vec<(Measure, Series)>, String> {
+fn arrange(rows: &PoolRows, step: u32) -> Result<Measures, String> {
     let time = |second: u32| Timestamp::UNIX_EPOCH + SignedDuration::from_secs(second.into());
     let first = rows.times.iter().copied().min().unwrap_or(0);
     let index = |second: u32| ((second - first) as usize + step as usize / 2) / step as usize;
     let length = SignedDuration::from_secs(step.into());
     check_length(index(rows.times.iter().copied().max().unwrap_or(0)), length)?;
 
-    let mut measures = Vec::new();
+    let mut measures = Measures::new();
     for (measure, levels) in Measure::ALL.into_iter().zip(&rows.levels) {
         let per = if measure == Measure::RequestsPerSecond { f64::from(step) } else { 1.0 };
         let mut series = Series::empty(time(first), length);
@@ -97,7 +165,7 @@ fn arrange(rows: &PoolRows, step: u32) -> Result<Vec<(Measure, Series)>, String>
             series.set(index(second), Sample::Measured(level));
         }
         if !series.is_empty() {
-            measures.push((measure, series));
+            measures.insert(measure, series);
         }
     }
     Ok(measures)
@@ -134,7 +202,7 @@ fn check_length(steps: usize, step: SignedDuration) -> Result<(), String> {
 pub fn write_usage(usage: &Usage, writer: impl io::Write) -> io::Result<()> {
     let mut file = csv::Writer::from_writer(writer);
     let labels = ["timestamp", "scaler", "pool", "capacity_type", "gpu_model", "team"];
-    file.write_record(labels.into_iter().chain(Measure::ALL.map(|measure| headers(measure)[0])))?;
+    file.write_record(labels.into_iter().chain(Measure::ALL.map(|measure| headers(measure)[0])).chain(["region"]))?;
     let Some(grid) = Grid::of(usage) else { return file.flush() };
     for (id, pool) in usage {
         let labels =
@@ -149,7 +217,8 @@ pub fn write_usage(usage: &Usage, writer: impl io::Write) -> io::Result<()> {
             if levels.iter().any(Option::is_some) {
                 file.write_field(grid.time_at(index).to_string())?;
                 labels.iter().try_for_each(|label| file.write_field(label))?;
-                file.write_record(levels.map(|level| level.map(|it| it.to_string()).unwrap_or_default()))?;
+                let levels = levels.map(|level| level.map(|it| it.to_string()).unwrap_or_default());
+                file.write_record(levels.into_iter().chain([guard_formula(&id.region)]))?;
             }
         }
     }

@@ -112,11 +112,13 @@ fn is_index(table: &Table, column: usize) -> bool {
 }
 
 fn judge(header: &str, quantities: &Quantities) -> Values {
-    let all_whole = || quantities.values.iter().flatten().all(|value| value.fract() == 0.0);
+    // A rate is seldom whole, while counts have a few fractions where a gap was filled in.
+    let in_use = || quantities.values.iter().flatten().filter(|value| **value != 0.0);
+    let mostly_whole = || 10 * in_use().filter(|value| value.fract() != 0.0).count() <= in_use().count();
     match named_rate(header, quantities) {
         Some(rate) => rate,
         None if says(header, &["total"]) && climbs(&quantities.values) => Values::Counter,
-        None if says(header, &["requests", "count", "increase", "arrivals"]) || all_whole() => Values::Counts,
+        None if says(header, &["requests", "count", "increase", "arrivals"]) || mostly_whole() => Values::Counts,
         None => Values::PerSecond,
     }
 }

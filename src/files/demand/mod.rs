@@ -107,12 +107,22 @@ pub fn read_demand_if_any(path: &Path, options: &DemandOptions) -> Result<Option
     let table = {
         let text = read_text(path, LIMIT_MIB)?;
         if text.trim_start().starts_with('{') {
+            if !options.table.only.is_empty() {
+                return Err(FileError::new(
+                    path,
+                    "--where is for tables; choose a series of Prometheus's with --column",
+                ));
+            }
             prometheus::table(path, &text, &options.table)?
         } else {
             Table::parse(path, &text, &options.table, columns::DEMAND_NAMES)?
         }
     };
     let time_column = table.time_column()?;
+    table.check_where()?;
+    if table.is_empty() && !options.table.only.is_empty() {
+        return Err(table.error("no row has the value that --where gives"));
+    }
     if table.is_empty() {
         return Ok(None);
     }

@@ -57,6 +57,9 @@ impl Rows<'_> {
             (Some(Duplicates::Last), _) => Ok(last),
             (None, None) => Ok(Point { saturated, ..last }),
             (None, Some(other)) => {
+                if let Some(error) = self.of_several_series(first.row, other.row) {
+                    return Err(error);
+                }
                 let place = self.table.line(first.row).map(|line| format!(" on line {line}")).unwrap_or_default();
                 let problem = format!(
                     "{} has the value {} here and {}{place}, in column {}; pass --duplicates sum or --duplicates last, \
@@ -66,6 +69,22 @@ impl Rows<'_> {
                 Err(self.table.error_at(other.row, problem))
             }
         }
+    }
+
+    /// Where two rows of one time differ in a column of names, as in a file in the long format.
+    fn of_several_series(&self, row: usize, other: usize) -> Option<FileError> {
+        let table = self.table;
+        let time_column = table.time_column().ok()?;
+        let tells_apart = |column: &usize| table.cell(row, *column) != table.cell(other, *column);
+        let mut columns = (0..table.header().len()).filter(tells_apart);
+        let column = columns.find(|column| *column != time_column && !table.is_numeric(*column))?;
+        let (header, [one, another]) = (&table.header()[column], [row, other].map(|row| table.cell(row, column)));
+        let problem = format!(
+            "it has several series, such as {one:?} and {another:?} in column {header:?}; choose one with \
+             --where {:?}, or pass --duplicates sum if they are parts of one service",
+            format!("{header}={one}")
+        );
+        Some(table.error_at(other, problem))
     }
 }
 

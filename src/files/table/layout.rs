@@ -6,6 +6,8 @@ use super::{numbers, times, words};
 
 /// How many rows from the top are searched for the header and the delimiter.
 const SEARCHED: usize = 200;
+/// What a failed formula leaves in its cell. The row is data, and no comment.
+const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"];
 
 pub struct Layout {
     pub delimiter: u8,
@@ -101,12 +103,19 @@ fn delimiter(text: &str) -> u8 {
     b"\t;|".iter().copied().find(splits_most_rows).unwrap_or(b',')
 }
 
-/// Whether a row is blank, a comment, a total, or the header again where two exports were joined.
+/// Whether a row is blank, a comment, a total, or the header again where two exports were joined. `header` is empty
+/// while it is being looked for.
 pub fn is_furniture(record: &StringRecord, header: &[String]) -> bool {
-    let mut cells = record.iter().map(str::trim);
-    let Some(first) = cells.clone().find(|cell| !cell.is_empty()) else { return true };
-    let is_total = |cell: &str| ["total", "grand total", "sum"].iter().any(|word| cell.eq_ignore_ascii_case(word));
-    ["#", "```", "sep="].iter().any(|mark| first.starts_with(mark))
-        || cells.clone().map(|cell| cell.trim_start_matches('\u{feff}')).eq(header)
-        || (cells.clone().any(is_total) && !cells.any(times::is_date))
+    let cells = || record.iter().map(str::trim);
+    let Some(first) = cells().find(|cell| !cell.is_empty()) else { return true };
+    let has_a_date = || cells().any(times::is_date);
+    let is_a_name = || !first.starts_with("# ") && header.len() == record.len() && has_a_date();
+    let is_comment = first.starts_with('#') && !SPREADSHEET_ERRORS.contains(&first) && !is_a_name();
+    let says_total = |cell: &str| ["total", "grand total", "sum"].iter().any(|word| cell.eq_ignore_ascii_case(word));
+    // A column may be named so too.
+    let may_be_the_header = || header.is_empty() && !cells().any(numbers::is_number);
+    is_comment
+        || ["```", "sep="].iter().any(|mark| first.starts_with(mark))
+        || cells().map(|cell| cell.trim_start_matches('\u{feff}')).eq(header)
+        || (cells().any(says_total) && !has_a_date() && !may_be_the_header())
 }

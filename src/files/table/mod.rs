@@ -1,6 +1,7 @@
 //! Tables as people save them. Conventions such as the decimal mark and the order of day and month
 //! are settled for a whole column, and where the column cannot settle them a flag must.
 
+mod choices;
 mod layout;
 mod numbers;
 mod times;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
 
+pub use choices::Pair;
 pub use numbers::Quantities;
 pub use times::{Times, parse_time};
 
@@ -30,6 +32,10 @@ pub struct TableOptions {
     pub time_zone: Option<TimeZone>,
     pub date_order: Option<DateOrder>,
     pub decimal: Option<Decimal>,
+    /// What a reader calls a column, and what the file does.
+    pub mapped: Vec<Pair>,
+    /// A column, and what it holds in the rows to read.
+    pub only: Vec<Pair>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +56,9 @@ pub struct Table {
     path: PathBuf,
     options: TableOptions,
     delimiter: u8,
+    /// With the names that `--map` gives, and without.
     header: Vec<String>,
+    written_header: Vec<String>,
     /// Every cell, end to end: a request log has tens of millions, too many for a `String` each.
     text: String,
     cell_ends: Vec<u32>,
@@ -65,21 +73,35 @@ impl Table {
     }
 
     pub fn parse(path: &Path, text: &str, options: &TableOptions, names: &[&str]) -> Result<Self, FileError> {
-        let layout = layout::find(text, &[names, TIME_NAMES].concat());
-        let mut table = Self::new(path, options, layout.header);
-        table.delimiter = layout.delimiter;
+        let mapped: Vec<&str> = options.mapped.iter().map(|pair| pair.value.as_str()).collect();
+        let layout = layout::find(text, &[names, TIME_NAMES, &mapped].concat());
+        let choices = choices::Choices::new(&layout.header, options);
+        let mut table =
+            Self { header: choices.header, delimiter: layout.delimiter, ..Self::new(path, options, layout.header) };
         let mut records = layout::Records::new(text, layout.delimiter);
         while let Some((line, record)) = records.advance() {
-            if line >= layout.first_data_line && !layout::is_furniture(record, &table.header) {
-                table.push(line, record.iter().map(str::trim))?;
+            let is_wanted = |(column, cell): &(usize, &str)| record.get(*column).map(str::trim) == Some(*cell);
+            let is_data = line >= layout.first_data_line && !layout::is_furniture(record, &table.written_header);
+            if is_data && choices.wanted_cells.iter().all(is_wanted) {
+                let is_ignored = |column: usize| choices.is_ignored.get(column) == Some(&true);
+                let cells = record.iter().enumerate();
+                table.push(line, cells.map(|(column, cell)| if is_ignored(column) { "" } else { cell.trim() }))?;
             }
         }
         Ok(table)
     }
 
     pub(super) fn new(path: &Path, options: &TableOptions, header: Vec<String>) -> Self {
-        let (path, options) = (path.to_owned(), options.clone());
-        Self { path, options, delimiter: b',', header, text: String::new(), cell_ends: Vec::new(), lines: Vec::new() }
+        Self {
+            path: path.to_owned(),
+            options: options.clone(),
+            delimiter: b',',
+            written_header: header.clone(),
+            header,
+            text: String::new(),
+            cell_ends: Vec::new(),
+            lines: Vec::new(),
+        }
     }
 
     /// `line` is 0 for a row that has none.
@@ -135,15 +157,16 @@ impl Table {
     pub fn chosen_column(&self, flag: &str, name: &str) -> Result<usize, FileError> {
         let exact = self.header.iter().position(|header| header == name);
         let numbered = name.parse::<usize>().ok().filter(|number| (1..=self.header.len()).contains(number));
-        exact.or_else(|| self.column(&[name])).or(numbered.map(|number| number - 1)).ok_or_else(|| {
-            self.error(format!("{flag} {name:?} is none of its columns: {}", self.names(0..self.header.len())))
-        })
+        exact
+            .or_else(|| self.column(&[name]))
+            .or(numbered.map(|number| number - 1))
+            .ok_or_else(|| self.error(format!("{flag} {name:?} is none of its columns: {}", self.all_names())))
     }
 
     /// The headers of these columns, for a message.
     pub fn names(&self, columns: impl IntoIterator<Item = usize>) -> String {
         const SHOWN: usize = 12;
-        let mut names: Vec<String> = columns.into_iter().map(|column| quoted(&self.header[column])).collect();
+        let mut names: Vec<String> = columns.into_iter().map(|column| quoted(&self.written_header[column])).collect();
         if names.len() > SHOWN {
             let more = format!("and {} more", names.len() - SHOWN);
             names.splice(SHOWN.., [more]);

@@ -85,12 +85,14 @@ impl Table {
     }
 
     pub fn times(&self, column: usize) -> Result<Times, FileError> {
-        if self.cells(column).next().and_then(number).is_some() {
+        let is_compact = self.cells(column).all(|cell| compact(cell).is_some());
+        if !is_compact && self.cells(column).next().and_then(number).is_some() {
             return self.numbered_times(column);
         }
         let order = self.date_order(column)?;
         let clock = self.clock_column(column);
         let read = |row: usize| match clock {
+            _ if is_compact => compact(self.cell(row, column)).map(Written::Local),
             Some(clock) => written(&format!("{} {}", self.cell(row, column), self.cell(row, clock)), order),
             None => written(self.cell(row, column), order),
         };
@@ -162,21 +164,36 @@ impl Table {
 }
 
 /// Places times with no offset in a zone. An hour that a clock change repeats is told apart by the
-/// order of the rows: its second pass begins where the clock jumps against that order.
+/// order of the rows: its second pass begins where the clock jumps against that order. With a row an
+/// hour it only stands still, and the pass begins after as many rows as the time before had.
 struct WallClock {
     zone: TimeZone,
     newest_first: bool,
     previous: Option<DateTime>,
     second_pass: bool,
+    rows_at_this_time: usize,
+    /// How far from this time the one before was, and how many rows it had.
+    time_before: (SignedDuration, usize),
 }
 
 impl WallClock {
     fn new(zone: TimeZone, newest_first: bool) -> Self {
-        Self { zone, newest_first, previous: None, second_pass: false }
+        Self {
+            zone,
+            newest_first,
+            previous: None,
+            second_pass: false,
+            rows_at_this_time: 0,
+            time_before: Default::default(),
+        }
     }
 
     fn resolve(&mut self, time: DateTime) -> Result<Timestamp, &'static str> {
         let previous = self.previous.replace(time).unwrap_or(time);
+        if time != previous {
+            self.time_before = (time.duration_since(previous).abs(), std::mem::take(&mut self.rows_at_this_time));
+        }
+        self.rows_at_this_time += 1;
         let offset = match self.zone.to_ambiguous_timestamp(time).offset() {
             AmbiguousOffset::Unambiguous { offset } => {
                 self.second_pass = false;
@@ -187,12 +204,21 @@ impl WallClock {
                     if self.newest_first { time.duration_since(previous) } else { previous.duration_since(time) };
                 // A log's rows may be seconds out of order.
                 self.second_pass |= back > SignedDuration::from_mins(5);
+                let (step, usual_rows) = self.time_before;
+                self.second_pass |= step == before.duration_since(after) && self.rows_at_this_time > usual_rows;
                 if self.second_pass == self.newest_first { before } else { after }
             }
             AmbiguousOffset::Gap { .. } => return Err("was skipped by a clock change in the --time-zone given"),
         };
         offset.to_timestamp(time).map_err(|_| NOT_A_TIME)
     }
+}
+
+/// `20260105`, and so on down to `20260105090000`. Unix times start with other digits until 2033.
+fn compact(cell: &str) -> Option<DateTime> {
+    let fits = [8, 10, 12, 14].contains(&cell.len()) && cell.starts_with("20");
+    let digits = Some(cell).filter(|_| fits && cell.bytes().all(|byte| byte.is_ascii_digit()))?;
+    format!("{}T{:0<6}", &digits[..8], &digits[8..]).parse().ok()
 }
 
 fn number(cell: &str) -> Option<f64> {

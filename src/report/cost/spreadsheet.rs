@@ -15,16 +15,17 @@ pub fn csv(review: &Review) -> String {
     add("period", "", "", serde_json::json!({"daysObserved": review.days_observed}));
     add("recommended", "", "", figures(&review.recommended));
     for it in &review.commitments {
-        add("commitment", &it.gpu_model, it.term.as_deref().unwrap_or_default(), figures(it));
-        add("pricePerGpuHour", &it.gpu_model, "", figures(&it.price_per_gpu_hour));
+        let gpu = if it.region.is_empty() { it.gpu_model.clone() } else { format!("{}@{}", it.gpu_model, it.region) };
+        add("commitment", &gpu, it.term.as_deref().unwrap_or_default(), figures(it));
+        add("pricePerGpuHour", &gpu, "", figures(&it.price_per_gpu_hour));
         for (section, cases) in [("scenario", &it.scenarios), ("term", &it.terms)] {
             for case in cases {
-                add(section, &it.gpu_model, &case.name, figures(case));
+                add(section, &gpu, &case.name, figures(case));
             }
         }
         for curve in &it.curves {
             for point in curve.points.iter().step_by(5) {
-                add("curve", &it.gpu_model, &format!("{} P{}", curve.days, point.percentile), figures(point));
+                add("curve", &gpu, &format!("{} P{}", curve.days, point.percentile), figures(point));
             }
         }
     }

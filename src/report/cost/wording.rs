@@ -16,8 +16,9 @@ pub fn period(review: &Review) -> String {
     format!("{days} days observed, {from} to {to}. Amounts are for those days, in the currency of the prices.")
 }
 
-pub fn gpu_name(commitment: &Commitment) -> &str {
-    if commitment.gpu_model.is_empty() { "GPU" } else { &commitment.gpu_model }
+pub fn gpu_name(commitment: &Commitment) -> String {
+    let model = if commitment.gpu_model.is_empty() { "GPU" } else { &commitment.gpu_model };
+    format!("{} {model}", commitment.region).trim().to_owned()
 }
 
 /// What to do, then why.
@@ -27,6 +28,7 @@ pub fn advice(it: &Commitment) -> (String, Vec<String>) {
         0 => String::new(),
         count => format!(" beyond the {count} committed"),
     };
+    let existing = if it.region.is_empty() { existing } else { format!(" in {}{existing}", it.region) };
     let price = &it.price_per_gpu_hour;
     let spot = price.spot.map_or("no spot".to_owned(), |spot| {
         format!("spot {} for up to {}% of usage", number(spot), number(it.max_spot_percent))

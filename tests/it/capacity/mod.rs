@@ -6,5 +6,6 @@ mod commitment;
 mod mix;
 pub mod node;
 mod review;
+mod review_files;
 mod scaling;
 mod spot;

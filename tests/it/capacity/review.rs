@@ -11,23 +11,23 @@ use crate::{
     rig::{Prometheus, Samples, now},
 };
 
-const PRICES: &str = "--price reserved=2 --price on-demand=5";
+pub const PRICES: &str = "--price reserved=2 --price on-demand=5";
 const POOLS_EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/examples/pools.yaml");
 
-struct Desk(TempDir);
+pub struct Desk(TempDir);
 
 impl Desk {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
 
-    fn write(&self, name: &str, text: &str) -> &Self {
+    pub fn write(&self, name: &str, text: &str) -> &Self {
         fs::write(self.0.path().join(name), text).unwrap();
         self
     }
 
     /// Each hour from Monday 5 January 2026 gets the rows that `cells` gives it, separated by bars.
-    fn hourly(&self, name: &str, header: &str, hours: Range<i64>, cells: impl Fn(i64) -> String) -> &Self {
+    pub fn hourly(&self, name: &str, header: &str, hours: Range<i64>, cells: impl Fn(i64) -> String) -> &Self {
         let mut text = format!("timestamp,{header}\n");
         for hour in hours {
             let time = "2026-01-05T00:00:00Z".parse::<Timestamp>().unwrap() + SignedDuration::from_hours(hour);
@@ -37,23 +37,23 @@ impl Desk {
     }
 
     /// Four replicas, six for half of each day, and ten for a quarter.
-    fn daily_peak(&self, name: &str, hours: Range<i64>) -> &Self {
+    pub fn daily_peak(&self, name: &str, hours: Range<i64>) -> &Self {
         self.hourly(name, "replicas", hours, |hour| [4, 4, 6, 10][(hour % 24 / 6) as usize].to_string())
     }
 
-    fn cost(&self, arguments: &str) -> Command {
+    pub fn cost(&self, arguments: &str) -> Command {
         let mut command = foresail();
         command.current_dir(self.0.path()).arg("cost").args(arguments.split_whitespace());
         command
     }
 
-    fn json(&self, arguments: &str) -> Value {
+    pub fn json(&self, arguments: &str) -> Value {
         serde_json::from_str(&stdout(self.cost(arguments).args(["--output", "json"]))).unwrap()
     }
 }
 
 #[track_caller]
-fn assert_figures(review: &Value, expected: &[(&str, f64)]) {
+pub fn assert_figures(review: &Value, expected: &[(&str, f64)]) {
     for (path, figure) in expected {
         let found = review.pointer(path).and_then(Value::as_f64);
         assert!(found.is_some_and(|found| (found - figure).abs() < 1e-3), "{path} is {found:?}, not {figure}");

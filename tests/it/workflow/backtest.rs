@@ -46,6 +46,22 @@ fn a_teams_own_forecasts_are_scored_as_the_built_in_ones_are() {
 }
 
 #[test]
+fn forecasts_with_a_cutoff_are_scored_as_from_the_step_after_it_and_crossed_ones_get_a_warning() {
+    let folder = Folder::new();
+    let table = |header: &str, origin, quantiles: &str| {
+        let rows: Vec<_> = (500..515).map(|step| format!("{},{},{quantiles}", time(origin), time(step))).collect();
+        format!("{header},p50,p90,p95\n{}", rows.join("\n"))
+    };
+    fs::write(folder.path("a.csv"), table("origin,timestamp", 500, "600,700,800")).unwrap();
+    fs::write(folder.path("b.csv"), table("cutoff,ds", 499, "600,700,800")).unwrap();
+    fs::write(folder.path("crossed.csv"), table("cutoff,ds", 499, "600,500,800")).unwrap();
+    let result = folder.json("backtest demand.csv --model last --compare a.csv --compare b.csv");
+    assert!((loss(&result, "a.csv") - loss(&result, "b.csv")).abs() < 1e-12, "{result}");
+    let said = folder.run("backtest demand.csv --model last --compare crossed.csv").output().unwrap().stderr;
+    assert!(String::from_utf8(said).unwrap().contains("crossed.csv, line 2: P90 is under P50"));
+}
+
+#[test]
 fn forecasts_that_start_after_their_origin_are_refused() {
     let folder = Folder::new();
     fs::write(folder.path("own.csv"), format!("origin,timestamp,p50,p90,p95\n{},{},1,2,3\n", time(500), time(501)))

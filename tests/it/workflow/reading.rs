@@ -4,7 +4,7 @@ use std::io::Write;
 
 use foresail::internal::{
     files::{
-        DemandFile, DemandOptions, Duplicates, FileError, Values, read_demand,
+        DemandFile, DemandOptions, Duplicates, FileError, Values, read_demand, read_lengths, read_scaler,
         table::{DateOrder, Decimal, TableOptions},
     },
     units::{MINUTE, Sample},
@@ -62,6 +62,9 @@ fn every_usual_export_gives_the_clean_files_series() {
          90\t1768467660000\ta\n90\t1768467660000\ta\n",
         "Exported,2026-02-01\nDate,Time,Hits\n1/15/2026,9:00 AM,\"1,200\"\n1/15/2026,9:01 AM,90\n\
          1/15/2026,9:02 AM,0\n1/15/2026,9:04 AM,30\n",
+        // CloudWatch.
+        "Timestamp,Sum,Unit\n1768467600,1200.0,Count\n1768467660,90.0,Count\n1768467720,0.0,Count\n1768467840,30.0,Count\n",
+        "timestamp,requests\n202601150900,1200\n202601150901,90\n202601150902,0\n202601150904,30\n",
         "1768467600,1200\n1768467661,90\n1768467719.5,0\n1768467840,30\n",
         ",ds,n\n0,2026-01-15 14:30:00+05:30,1200\n1,2026-01-15 14:31:00+05:30,90\n\
          2,2026-01-15 14:32:00+05:30,0\n3,2026-01-15 14:34:00+05:30,30\n",
@@ -85,7 +88,9 @@ fn an_ambiguous_file_is_refused_with_the_flag_that_settles_it() {
     let comma = with_table(TableOptions { decimal: Some(Decimal::Comma), ..TableOptions::default() });
     let column = DemandOptions { column: Some("B".into()), ..DemandOptions::default() };
     let sum = DemandOptions { duplicates: Some(Duplicates::Sum), ..DemandOptions::default() };
+    let one_series = with_table(TableOptions { only: vec!["id=b".parse().unwrap()], ..TableOptions::default() });
     let cases = [
+        ("id,ds,y\na,2026-04-03 09:00,1\nb,2026-04-03 09:00,5\nb,2026-04-03 09:01,6\n", "--where", one_series, 5.0),
         ("time,n\n03/04/2026 09:00,5\n03/04/2026 09:01,6\n", "--date-order", day_first, 5.0),
         ("time;n\n2026-04-03 09:00;1,250\n2026-04-03 09:01;6\n", "--decimal", comma, 1.25),
         ("time,a,b\n2026-04-03 09:00,1,5\n2026-04-03 09:01,2,6\n", "--column", column, 5.0),
@@ -175,6 +180,41 @@ fn the_hour_that_a_clock_change_repeats_is_read_in_order() {
         rows.reverse();
     }
     assert!(refusal(&format!("time,count\n{}", rows.join("\n"))).contains("--time-zone"));
+}
+
+#[test]
+fn a_column_named_total_can_be_a_counter_and_one_fraction_does_not_make_counts_rates() {
+    let file = |header: &str, value: &dyn Fn(u32) -> f64| {
+        let rows: Vec<_> = (0..30).map(|minute| format!("{},{}", 1_768_467_600 + 60 * minute, value(minute))).collect();
+        read(format!("ds,{header}\n{}", rows.join("\n"))).series.rate(0)
+    };
+    assert_eq!(file("total", &|minute| f64::from(120 * minute)), Some(2.0));
+    assert_eq!(file("y", &|minute| if minute == 9 { 120.5 } else { 120.0 }), Some(2.0));
+    assert_eq!(file("y", &|minute| 120.0 + f64::from(minute % 2) / 2.0), Some(120.0));
+}
+
+#[test]
+fn totals_given_as_requests_and_mistyped_manifests_are_remarked_on() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let warnings = |text: &str| {
+        std::fs::write(&file, text).unwrap();
+        read_lengths(file.path(), &TableOptions::default()).unwrap().warnings.concat()
+    };
+    assert!(warnings("requests,input_tokens,output_tokens\n14,23386,1645\n").contains("like a total"));
+    assert!(warnings("input_tokens,output_tokens\n2338665,164592\n").contains("like a total"));
+    assert_eq!(warnings("input_tokens,output_tokens\n23386,1645\n"), "");
+
+    let scaler = |attainment: &str| {
+        let manifest = format!(
+            "apiVersion: foresail.dev/v1alpha1\nkind: PredictiveScaler\n\
+             metadata: {{name: a, annotations: {{foresail.dev/pinned-replica: '3', description: b}}}}\n\
+             spec: {{scaleTargetRef: {{kind: Deployment, name: a}}, maxReplicas: 8, objective: {{attainment: {attainment}}}}}"
+        );
+        std::fs::write(&file, manifest).unwrap();
+        read_scaler(file.path())
+    };
+    assert!(matches!(&scaler("0.99").unwrap().notes[..], [note] if note.contains("pinned-replica\" does nothing")));
+    assert!(scaler("99%").unwrap_err().problem.contains("a share such as 0.99"));
 }
 
 #[test]

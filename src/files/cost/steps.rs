@@ -1,0 +1,50 @@
+//! How long each row of a usage file lasts.
+
+use std::collections::BTreeMap;
+
+use super::rows::PoolRows;
+
+/// Rows that are written on a change are placed to the minute at best.
+const FINEST_HELD_STEP: u32 = 60;
+
+/// How often each time from one of the pool's rows to its next occurs.
+fn distances(pool: &PoolRows) -> BTreeMap<u32, usize> {
+    let mut times = pool.times.clone();
+    times.sort_unstable();
+    times.dedup();
+    let mut counts = BTreeMap::new();
+    times.windows(2).for_each(|pair| *counts.entry(pair[1] - pair[0]).or_default() += 1);
+    counts
+}
+
+/// Of equals the shortest, since the others are gaps.
+fn commonest(counts: &BTreeMap<u32, usize>) -> Option<(u32, usize)> {
+    counts.iter().map(|(step, count)| (*step, *count)).rev().max_by_key(|(_, count)| *count)
+}
+
+/// Each pool's step: the file's usual one, unless the pool keeps steadily to another.
+pub(super) fn of_samples(pools: &[PoolRows]) -> Option<Vec<u32>> {
+    let by_pool: Vec<_> = pools.iter().map(distances).collect();
+    let mut all = BTreeMap::new();
+    by_pool.iter().flatten().for_each(|(step, count)| *all.entry(*step).or_default() += count);
+    let (usual, _) = commonest(&all)?;
+    let step_of = |counts: &BTreeMap<u32, usize>| {
+        let is_steady = |(_, count): &(u32, usize)| *count > 1 && 2 * count > counts.values().sum();
+        // A scrape's time wavers by a few seconds.
+        let is_another = |step: &u32| step.abs_diff(usual) * 4 > usual;
+        commonest(counts).filter(is_steady).map(|(step, _)| step).filter(is_another).unwrap_or(usual)
+    };
+    Some(by_pool.iter().map(step_of).collect())
+}
+
+/// For rows that hold until the next: the longest step on which all of them fall.
+pub(super) fn of_changes(pools: &[PoolRows]) -> Option<Vec<u32>> {
+    let times = || pools.iter().flat_map(|pool| &pool.times);
+    let first = times().min()?;
+    let step = times().fold(0, |step, time| common_divisor(step, time - first));
+    (step > 0).then(|| vec![step.max(FINEST_HELD_STEP); pools.len()])
+}
+
+fn common_divisor(a: u32, b: u32) -> u32 {
+    if a == 0 { b } else { common_divisor(b % a, a) }
+}
