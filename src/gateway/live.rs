@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     admission::{Class, Request},
-    proxy::{Call, Received, Rejection},
+    proxy::{Call, Received, Rejection, headers},
 };
 
 impl Gateway {
@@ -79,7 +79,7 @@ impl Gateway {
     /// With `patience`, a request that the queue refuses or keeps for that long is stored.
     async fn queue_and_forward(
         &self,
-        head: Parts,
+        mut head: Parts,
         received: Received,
         request: Request,
         patience: Option<Duration>,
@@ -88,6 +88,9 @@ impl Gateway {
         let call = Call::read(head.uri.path(), received.body());
         let (request, estimated_prompt) = (self.proxy.measure(request, &call), estimate_prompt(&call));
         let affinity = affinity::keys(request.tenant, &head.headers, call.prompt);
+        if self.proxy.gate.has_queue() {
+            headers::copy_out_of_buffer(&mut head);
+        }
         let permit = match patience {
             None => self.proxy.gate.admit(request, affinity).await?,
             Some(patience) => {

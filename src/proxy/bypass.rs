@@ -70,9 +70,13 @@ const CALLS: [&str; 33] = [
     "/inference.GRPCInferenceService/ModelMetadata",
 ];
 
+/// Most requests are these, and need not be tried against every pattern.
+const USUAL_WORK: [&str; 3] = ["/v1/chat/completions", "/v1/completions", "/v1/embeddings"];
+
 pub(super) fn uses_no_gpu(method: &Method, path: &str) -> bool {
     let is_among = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern, path));
     match *method {
+        Method::POST if USUAL_WORK.contains(&path) => false,
         Method::OPTIONS => true,
         Method::GET | Method::HEAD => is_among(&METRICS) || is_among(&CALLS) || is_among(&READS),
         _ => is_among(&METRICS) || is_among(&CALLS),
@@ -81,7 +85,7 @@ pub(super) fn uses_no_gpu(method: &Method, path: &str) -> bool {
 
 /// A path matches whole, and `*` stands for one segment that no server could resolve to another place.
 pub(super) fn matches(pattern: &str, path: &str) -> bool {
-    // Nearly every pattern is ruled out within a few bytes, and each request meets them all.
+    // Nearly every pattern is ruled out within a few bytes.
     let same =
         pattern.bytes().zip(path.bytes()).take_while(|(wanted, found)| wanted == found && *wanted != b'*').count();
     if pattern.as_bytes().get(same) != Some(&b'*') {

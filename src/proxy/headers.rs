@@ -3,6 +3,7 @@
 use http::{
     HeaderMap, HeaderName, HeaderValue,
     header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, EXPECT, TE, TRANSFER_ENCODING, UPGRADE},
+    request::Parts,
 };
 
 use crate::admission::Class;
@@ -72,6 +73,16 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
     }
     if takes_trailers {
         headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
+}
+
+/// A parsed head points into its connection's buffer, and keeps all of that alive while the connection takes another.
+pub fn copy_out_of_buffer(head: &mut Parts) {
+    for value in head.headers.values_mut() {
+        *value = HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
+    }
+    if let Ok(uri) = head.uri.to_string().parse() {
+        head.uri = uri;
     }
 }
 

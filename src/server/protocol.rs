@@ -51,6 +51,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for Opened<S> {
         } else {
             let length = self.unread.len().min(buf.remaining());
             buf.put_slice(&self.unread.split_to(length));
+            // After a read of these few bytes alone, hyper would double its buffer for the connection's life.
+            if buf.remaining() > 0 {
+                // A failure is met again by the next read.
+                let _ = Pin::new(&mut self.stream).poll_read(context, buf);
+            }
         }
         self.has_read.store(true, Relaxed);
         Poll::Ready(Ok(()))

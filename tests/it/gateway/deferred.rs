@@ -208,7 +208,7 @@ async fn every_metric_that_an_alert_names_is_exported_before_anything_happens() 
     let alerts = include_str!("../../../deploy/chart/files/alerts.yaml");
     let names: Vec<_> = regex::Regex::new("foresail_gateway_[a-z_]+").unwrap().find_iter(alerts).collect();
     assert!(!names.is_empty());
-    for name in names.iter().map(|name| name.as_str()) {
+    for name in names.iter().map(regex::Match::as_str) {
         assert!(exported.lines().any(|line| line.starts_with(name)), "{name} is not exported");
     }
 }

@@ -2,7 +2,7 @@
 
 use foresail::internal::{
     scaler::Scaler,
-    simulate::{Blueprint, Foresail, Rule, SimulatedFleet, Simulation, StoredLoad, Totals},
+    simulate::{Blueprint, Engine, Foresail, Rule, SimulatedFleet, Simulation, StoredLoad, Totals},
     spec::Settings,
 };
 use serde_json::{Value, json};
@@ -65,6 +65,17 @@ fn stored_work_runs_in_the_margin_and_orders_replicas_only_when_it_would_be_late
     assert!(little.stored_finished * 2 > little.stored, "{little:?}");
     assert!(little.replica_hours() < 1.03 * none.replica_hours(), "{little:?} beside {none:?}");
     assert!(much.stored_finished * 2 > much.stored && much.replica_hours() > 1.1 * none.replica_hours(), "{much:?}");
+}
+
+#[test]
+fn stored_work_is_not_taken_for_small_because_it_ran_on_a_replica_with_room() {
+    // Reading prompts fills it long before its batch does, so requests are many times slower when it is full.
+    let engine = Engine { per_prompt_token: 4e-4, ..Engine::flat(0.01, 256) };
+    let load = StoredLoad { share: 0.5, window_seconds: 5400.0 };
+    let mut simulation = behind_the_gateway(&json!({}), 1, Some(load), |_| 8.0);
+    simulation.fleet.pools[0].engine = engine;
+    let totals = run(&mut simulation, 330, 8.0);
+    assert!(totals.stored_expired == 0 && totals.stored_finished * 2 > totals.stored, "{totals:?}");
 }
 
 #[test]
