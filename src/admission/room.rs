@@ -60,7 +60,9 @@ impl Room {
             self.slots = (ours * running / (running + engine.waiting)).clamp(1, self.slots);
             self.last_queue = Some(now);
         } else if engine.waiting == 0 && (is_wanted || ours >= self.slots) {
-            let step = if self.last_queue.is_some() { self.slots.div_ceil(16) } else { self.slots };
+            // Every gateway takes the same step. One in proportion to its own room would keep the largest the largest.
+            let others = engine.running.map_or(0, |running| running.saturating_sub(ours));
+            let step = if self.last_queue.is_some() { (self.slots + others).div_ceil(16) } else { self.slots };
             self.slots = (self.slots + step).min(MOST_ROOM);
         }
     }
