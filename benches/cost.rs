@@ -1,4 +1,4 @@
-//! Times one allocation, and a review of 100 scalers over 90 days of minutes from their files.
+//! Times one allocation, a review of 100 scalers over 90 days of minutes, and one of a 2 GB billing export.
 //!
 //!     cargo bench --bench cost
 
@@ -12,7 +12,7 @@ use std::{
 
 use foresail::internal::{
     allocate::{Allocator, Need, PoolFacts},
-    evaluate::review::{self, Prices, ReviewOptions, StatedPrice},
+    evaluate::review::{self, Machine, Prices, ReviewOptions, StatedPrice},
     files::{cost::UsageFiles, table::TableOptions},
     report,
     spec::{CapacityType, SpotLimits},
@@ -34,15 +34,50 @@ fn main() -> anyhow::Result<()> {
         let gpus = if alike { "one GPU type" } else { "unlike GPUs" };
         println!("  {pools} pools, {gpus}, up to {replicas} replicas: median {median:.1} us, P99 {slow:.1} us");
     }
-    println!("a review of {SCALERS} scalers over 90 days of minutes (target: 10 s and 1 GiB)");
+    println!("a review of {SCALERS} scalers over 90 days of minutes (target: 5 s and 200 MiB)");
     for files in [SCALERS, 1] {
         let folder = tempfile::tempdir()?;
-        let paths = write_usage(folder.path(), files)?;
-        let started = Instant::now();
-        black_box(review(&paths)?);
-        println!("  in {files} file(s): {:.1} s, peak memory {}", started.elapsed().as_secs_f64(), peak_memory());
+        time_review(&format!("in {files} file(s)"), &write_usage(folder.path(), files)?)?;
     }
+    println!("a review of a FOCUS export (target: 200 MiB)");
+    let folder = tempfile::tempdir()?;
+    let bill = write_bill(folder.path())?;
+    time_review(&format!("of {:.1} GB", fs::metadata(&bill)?.len() as f64 / 1e9), &[bill])
+}
+
+fn time_review(name: &str, paths: &[PathBuf]) -> anyhow::Result<()> {
+    // Linux then forgets the peak so far.
+    let _ = fs::write("/proc/self/clear_refs", "5");
+    let started = Instant::now();
+    black_box(review(paths)?);
+    println!("  {name}: {:.1} s, peak memory {}", started.elapsed().as_secs_f64(), peak_memory());
     Ok(())
+}
+
+/// 90 days of hours. A tenth of the rows are for GPU machines, which belong to 100 teams.
+fn write_bill(folder: &Path) -> anyhow::Result<PathBuf> {
+    let path = folder.join("bill.csv");
+    let mut file = BufWriter::new(File::create(&path)?);
+    writeln!(
+        file,
+        "ChargePeriodStart,ChargePeriodEnd,BillingCurrency,ChargeCategory,PricingCategory,RegionId,EffectiveCost,\
+         ConsumedQuantity,ConsumedUnit,ChargeDescription,ResourceId,Tags"
+    )?;
+    let start: Timestamp = "2026-01-05T00:00:00Z".parse()?;
+    for hour in 0..MINUTES / 60 {
+        let [from, to] = [hour, hour + 1].map(|hour| (start + SignedDuration::from_hours(hour)).to_string());
+        for resource in 0..3400 {
+            let (machine, price) = if resource % 10 == 0 { ("p5.48xlarge", 55.04) } else { ("m5.xlarge", 0.192) };
+            let team = resource / 10 % SCALERS;
+            writeln!(
+                file,
+                "{from},{to},USD,Usage,Standard,us-east-1,{price},1,Hours,${price} per On Demand Linux {machine} Instance Hour,\
+                 arn:aws:ec2:us-east-1:123456789012:instance/i-{resource:017x},\"{{\"\"team\"\":\"\"team-{team}\"\",\"\"environment\"\":\"\"production\"\"}}\""
+            )?;
+        }
+    }
+    file.flush()?;
+    Ok(path)
 }
 
 /// A day and a half of ticks, with interruptions, shortages and a moving plan.
@@ -116,17 +151,18 @@ fn write_usage(folder: &Path, files: usize) -> anyhow::Result<Vec<PathBuf>> {
 
 fn review(paths: &[PathBuf]) -> anyhow::Result<String> {
     let mut files = UsageFiles::default();
+    files.machines = Machine::all(&[], &[]);
     for path in paths {
         files.read(path, None, &TableOptions::default())?;
     }
     let price = |(capacity_type, price)| StatedPrice { scope: None, capacity_type, price };
     let stated = CapacityType::ALL.into_iter().zip([2.1, 3.5, 1.4]).map(price).collect();
     let prices = Prices { stated, listed: Vec::new() };
-    let options = ReviewOptions { prices, gpus_per_node: Some(8), spot_share: 0.3, ..ReviewOptions::default() };
-    Ok(report::cost::page(&review::review(&files.usage, &options)?))
+    let options = ReviewOptions { prices, gpus_per_node: Some(8), spot_share: Some(0.3), ..ReviewOptions::default() };
+    Ok(report::cost::page(&review::review(&files.finish()?.content, &options)?))
 }
 
-/// Of the whole process so far, where Linux tells.
+/// Where Linux tells.
 fn peak_memory() -> String {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kibibytes =

@@ -134,6 +134,13 @@ impl Page {
         )
     }
 
+    /// A verdict, with named facts under it.
+    pub fn decision(&mut self, tone: Tone, title: &str, facts: &[(&str, String)]) -> &mut Self {
+        self.add(html! {
+            div.banner.(tone.class()) { b { (title) } dl { @for (name, value) in facts { dt { (name) } dd { (value) } } } }
+        })
+    }
+
     pub fn tiles(&mut self, tiles: impl IntoIterator<Item = Tile>) -> &mut Self {
         self.add(html! { div.tiles { @for tile in tiles { (tile.0) } } })
     }

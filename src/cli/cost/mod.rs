@@ -1,3 +1,5 @@
+mod assumptions;
+
 use std::{
     path::{Path, PathBuf},
     process::ExitCode,
@@ -5,31 +7,33 @@ use std::{
 
 use jiff::SignedDuration;
 
+use self::assumptions::Assumptions;
 use super::{
     connect::{PrometheusArgs, block_on},
     output,
 };
 use crate::{
-    evaluate::review::{self, Prices, Review, ReviewOptions, Service, StatedPrice, Usage},
+    evaluate::review::{self, Machine, Review, Service, Usage},
     files::{
         DemandOptions, ScalerFile,
-        cost::{ListingChoice, UsageFiles, read_price_list, write_usage},
+        cost::{UsageFiles, write_usage},
         read_demand, read_scaler_without_roles, write_atomically, write_atomically_with,
     },
     report::cost as wording,
-    spec::{CapacityType, MOST_REPLICAS, TEAM_LABEL},
+    simulate::Scenario,
+    spec::TEAM_LABEL,
     units::parse_duration,
 };
 
 const USUAL_SPAN: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-/// Review what GPUs cost, and find the cheapest commitment
+/// Review what GPUs cost, and advise how many to reserve for the coming term
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   foresail cost --usage usage.csv --price reserved=2.10 --price on-demand=3.50
   foresail cost --prometheus-url http://prometheus:9090 --gpus-per-node 8 --html review.html")]
 pub struct Args {
-    /// Files of timestamp,replicas. Exports merge; NAME says whose usage a file is
+    /// Files of timestamp,replicas, FOCUS bills or OpenCost's allocations. NAME says whose usage a file is
     #[arg(long, value_name = "[NAME=]FILE", num_args = 1.., conflicts_with = "demand")]
     usage: Vec<String>,
     /// A file of timestamp,requests, whose usage is simulated
@@ -41,6 +45,9 @@ pub struct Args {
     /// Each row of the usage holds until the next, as in a file that is written on a change
     #[arg(long, requires = "usage")]
     rows_hold: bool,
+    /// The tag or label that names the team in a bill [default: foresail.dev/team or team]
+    #[arg(long, value_name = "KEY", requires = "usage")]
+    team_label: Option<String>,
     /// Review only this long before the end [default: all of a file, or 30d of Prometheus]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     since: Option<SignedDuration>,
@@ -53,25 +60,8 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     html: Option<PathBuf>,
 
-    /// Per GPU-hour, for reserved, on-demand or spot. A replica is one GPU unless the usage counts them
-    #[arg(long, value_name = "[GPU:]TYPE=PRICE", num_args = 1.., help_heading = "Prices")]
-    price: Vec<StatedPrice>,
-    /// A CSV of machines, with columns such as instance, gpu, gpus, region, on_demand, spot and commit_3y
-    #[arg(long, value_name = "FILE", help_heading = "Prices")]
-    price_list: Option<PathBuf>,
     #[command(flatten)]
-    listing: ListingChoice,
-
-    /// Nodes that are committed already [default: what the reserved pools hold]
-    #[arg(long, value_name = "[GPU[@REGION]=]NODES", value_parser = committed, help_heading = "Commitment")]
-    committed: Vec<(Option<String>, u32)>,
-    /// The size of a node, which is bought or rented whole [default: the price list's, or 1]
-    #[arg(long, value_name = "GPUS", value_parser = clap::value_parser!(u32).range(1..=1024), help_heading = "Commitment")]
-    gpus_per_node: Option<u32>,
-    /// The most of the usage at any moment that may run on spot [default: the scaler's, or 0]
-    #[arg(long, value_name = "PERCENT", value_parser = percentage, help_heading = "Commitment")]
-    max_spot_percent: Option<f64>,
-
+    assumptions: Assumptions,
     #[command(flatten)]
     files: DemandOptions,
     #[command(flatten)]
@@ -87,36 +77,33 @@ enum Format {
     Csv,
 }
 
-fn committed(text: &str) -> Result<(Option<String>, u32), String> {
-    let (gpu, nodes) = text.rsplit_once('=').map_or((None, text), |(gpu, nodes)| (Some(gpu.to_owned()), nodes));
-    let count = nodes.parse().ok().filter(|count| *count <= MOST_REPLICAS);
-    Ok((gpu, count.ok_or(format!("{nodes:?} is not a whole number of nodes"))?))
-}
-
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    text.trim_end_matches('%')
-        .parse()
-        .ok()
-        .filter(|percent| (0.0..=100.0).contains(percent))
-        .ok_or("must be from 0 to 100")
-}
-
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let scaler = self.scaler.as_deref().map(read_scaler_without_roles).transpose()?;
         scaler.iter().flat_map(|scaler| &scaler.notes).for_each(|note| eprintln!("note: {note}"));
         // Doubts about the files belong on the page that is signed.
         let mut doubts = Vec::new();
-        let options = self.options(scaler.as_ref(), &mut doubts)?;
-        let usage = self.read_usage(scaler.as_ref(), &mut doubts)?;
+        let service = scaler.as_ref().map(service);
+        let options =
+            self.assumptions.options(service.as_ref().map(|it| it.settings), &self.files.table, &mut doubts)?;
+        let simulated = self.demand.as_deref().zip(service.as_ref());
+        let simulated =
+            simulated.map(|(path, it)| self.read_scenario(path, it).map(|scenario| (it, scenario))).transpose()?;
+        let usage = match &simulated {
+            Some((service, scenario)) => self.latest(service.simulated_usage(scenario)),
+            None => self.read_usage(service.as_ref(), &options.machines, &mut doubts)?,
+        };
         if let Some(path) = &self.save_usage {
             write_atomically_with(path, |file| write_usage(&usage, file))?;
         }
         let tell_doubts = || doubts.iter().for_each(|doubt| eprintln!("warning: {doubt}"));
         let mut review = review::review(&usage, &options).inspect_err(|_| tell_doubts())?;
         review.warnings.extend(doubts);
-        if self.demand.is_some() {
+        if let Some((service, scenario)) = &simulated {
+            review.by_attainment = service.by_attainment(scenario, &options)?;
             review.warnings.push("The usage is simulated from demand, with no spot interruptions.".to_owned());
+        } else if options.late_cost.is_some() {
+            eprintln!("note: to set --late-cost against the attainment as well, give --demand and --scaler");
         }
         review.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         if let Some(path) = &self.html {
@@ -130,42 +117,21 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn options(&self, scaler: Option<&ScalerFile>, doubts: &mut Vec<String>) -> anyhow::Result<ReviewOptions> {
-        let listed = self.price_list.as_ref().map(|path| read_price_list(path, &self.listing, &self.files.table));
-        let mut listed = listed.transpose()?.unwrap_or_default();
-        doubts.append(&mut listed.warnings);
-        let settings = scaler.map(|scaler| &scaler.settings);
-        let with_spot =
-            settings.filter(|settings| settings.pools.iter().any(|pool| pool.capacity_type == CapacityType::Spot));
-        let allowed = with_spot.map(|settings| settings.spot.most.min(1.0 - settings.spot.protected));
-        Ok(ReviewOptions {
-            prices: Prices { stated: self.price.clone(), listed: output::told(listed) },
-            committed: self.committed.clone(),
-            gpus_per_node: self.gpus_per_node,
-            spot_share: self.max_spot_percent.map(|percent| percent / 100.0).or(allowed).unwrap_or(0.0),
-            time_zone: self
-                .files
-                .table
-                .time_zone
-                .clone()
-                .or(settings.map(|settings| settings.forecast.time_zone.clone())),
-        })
-    }
-
-    fn read_usage(&self, scaler: Option<&ScalerFile>, doubts: &mut Vec<String>) -> anyhow::Result<Usage> {
-        let service = scaler.map(service);
-        if let Some((path, service)) = self.demand.as_deref().zip(service.as_ref()) {
-            return Ok(self.latest(self.simulate_usage(path, service)?));
-        }
+    fn read_usage(
+        &self,
+        service: Option<&Service>,
+        machines: &[Machine],
+        doubts: &mut Vec<String>,
+    ) -> anyhow::Result<Usage> {
         if self.usage.is_empty() {
             let advice = "give --usage FILE, or --demand FILE with --scaler FILE, or --prometheus-url";
             anyhow::ensure!(self.prometheus.url.is_some(), advice);
-            anyhow::ensure!(scaler.is_none(), "--scaler goes with --demand or --usage, not with Prometheus");
+            anyhow::ensure!(service.is_none(), "--scaler goes with --demand or --usage, not with Prometheus");
             let prometheus = self.prometheus.connect()?;
             let span = self.since.unwrap_or(USUAL_SPAN);
             return block_on(async { Ok(crate::observe::read_usage(&prometheus, span).await?) });
         }
-        let recorded = self.latest(self.read_files(doubts)?);
+        let recorded = self.latest(self.read_files(machines, doubts)?);
         match service {
             Some(service) => Ok(service.adopt(recorded)?),
             None => Ok(recorded),
@@ -179,27 +145,29 @@ impl Args {
         usage
     }
 
-    fn simulate_usage(&self, path: &Path, service: &Service) -> anyhow::Result<Usage> {
+    fn read_scenario(&self, path: &Path, service: &Service) -> anyhow::Result<Scenario> {
         let file = read_demand(path, &self.files)?;
         file.notes.iter().for_each(|note| eprintln!("note: {note}"));
         let scenario = service.scenario(&file.into_demand())?;
         eprintln!("simulating {:.0} requests", scenario.requests());
-        Ok(service.simulated_usage(&scenario))
+        Ok(scenario)
     }
 
-    fn read_files(&self, doubts: &mut Vec<String>) -> anyhow::Result<Usage> {
+    fn read_files(&self, machines: &[Machine], doubts: &mut Vec<String>) -> anyhow::Result<Usage> {
         let DemandOptions { column, values, step, duplicates, table } = &self.files;
         let for_demand = column.is_some() || values.is_some() || step.is_some() || duplicates.is_some();
         anyhow::ensure!(!for_demand, "--column, --values, --step and --duplicates are for --demand, not --usage");
-        let mut files = UsageFiles { rows_hold: self.rows_hold, ..UsageFiles::default() };
+        let mut files = UsageFiles::default();
+        (files.rows_hold, files.machines, files.team_label) =
+            (self.rows_hold, machines.to_vec(), self.team_label.clone());
         for given in &self.usage {
             let named = given.split_once('=').filter(|_| !Path::new(given).exists());
             let (name, path) = named.map_or((None, given.as_str()), |(name, path)| (Some(name), path));
             files.read(Path::new(path), name, table)?;
         }
-        files.notes.iter().for_each(|note| eprintln!("note: {note}"));
-        doubts.extend(files.warnings);
-        Ok(files.usage)
+        let mut usage = files.finish()?;
+        doubts.append(&mut usage.warnings);
+        Ok(output::told(usage))
     }
 }
 
@@ -212,13 +180,15 @@ fn service(scaler: &ScalerFile) -> Service<'_> {
 }
 
 fn text(review: &Review) -> String {
-    let table = |sheet: wording::Sheet| output::table(&sheet.header, &sheet.rows);
     let mut blocks = vec![wording::period(review)];
     for commitment in &review.commitments {
-        let (headline, reasons) = wording::advice(commitment);
-        blocks.push(format!("{headline}.\n{}", reasons.join("\n")));
-        blocks.extend(wording::commitment_sheets(commitment).into_iter().map(table));
+        let facts = wording::advice(review, commitment).into_iter().map(|(name, fact)| format!("\n  {name}: {fact}"));
+        blocks.push(facts.fold(wording::headline(commitment), |block, fact| block + &fact));
     }
-    blocks.extend(wording::spend_sheets(review).into_iter().map(table));
+    blocks.push(wording::summary(review));
+    let table = |sheet: wording::Sheet| {
+        output::table(&sheet.header.iter().map(String::as_str).collect::<Vec<_>>(), &sheet.rows)
+    };
+    blocks.extend(wording::all_sheets(review).into_iter().map(table));
     blocks.join("\n\n")
 }

@@ -1,5 +1,7 @@
 //! The cheapest number of nodes to reserve, for one type of GPU.
 
+use std::ops::Range;
+
 /// How long each level of usage lasted. Levels are in nodes, and rise.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LoadCurve {
@@ -26,14 +28,26 @@ pub struct Terms {
 }
 
 impl LoadCurve {
-    /// One value for each step observed, in GPUs. A node of several GPUs is rented whole.
+    /// One value for each step observed, in GPUs.
     pub fn new(gpus: impl Iterator<Item = f64>, gpus_per_node: u32, step_hours: f64) -> Self {
-        // Sums of single-precision levels land a hair above the whole number that they stand for.
-        let whole = |gpus: f64| (gpus / f64::from(gpus_per_node) - 1e-4).ceil().abs();
-        let mut nodes: Vec<f64> = gpus.map(|gpus| if gpus_per_node > 1 { whole(gpus) } else { gpus }).collect();
-        nodes.sort_unstable_by(f64::total_cmp);
-        let level = |run: &[f64]| Level { nodes: run[0], hours: run.len() as f64 * step_hours };
-        Self { levels: nodes.chunk_by(|a, b| a.total_cmp(b).is_eq()).map(level).collect() }
+        let mut gpus: Vec<f64> = gpus.collect();
+        gpus.sort_unstable_by(f64::total_cmp);
+        let runs = gpus.chunk_by(|a, b| a.total_cmp(b).is_eq());
+        Self::of_rising_levels(runs.map(|run| (run[0], run.len() as f64 * step_hours)), gpus_per_node)
+    }
+
+    /// Levels in GPUs, with their hours. A node of several GPUs is rented whole. A part of a single GPU is the mean of
+    /// whole ones over a step.
+    pub(super) fn of_rising_levels(gpus: impl Iterator<Item = (f64, f64)>, gpus_per_node: u32) -> Self {
+        let mut levels: Vec<Level> = Vec::new();
+        for (gpus, hours) in gpus {
+            let nodes = if gpus_per_node > 1 { whole(gpus / f64::from(gpus_per_node)) } else { gpus };
+            match levels.last_mut() {
+                Some(last) if last.nodes.total_cmp(&nodes).is_eq() => last.hours += hours,
+                _ => levels.push(Level { nodes, hours }),
+            }
+        }
+        Self { levels }
     }
 
     pub fn hours(&self) -> f64 {
@@ -71,15 +85,13 @@ impl LoadCurve {
 
     /// The fewest nodes that cost the least.
     pub fn cheapest(&self, terms: &Terms) -> u32 {
-        // Each further node replaces no more rent than the one before, so the first that does not pay ends it.
-        let price = terms.reserved * self.hours();
-        let pays = |node: u32| self.rented(node, terms) - self.rented(node + 1, terms) > price * (1.0 + 1e-9);
-        let (mut low, mut high) = (terms.existing_nodes, self.peak().ceil() as u32);
-        while low < high {
-            let middle = low.midpoint(high);
-            (low, high) = if pays(middle) { (middle + 1, high) } else { (low, middle) };
-        }
-        low
+        let choices = terms.existing_nodes..self.peak().ceil() as u32;
+        fewest_that_pay(choices, terms.reserved * self.hours(), |nodes| self.rented(nodes, terms))
+    }
+
+    /// The node-hours that run on this many reserved nodes.
+    pub(super) fn used_of(&self, reserved: u32) -> f64 {
+        self.sum(|nodes| nodes.min(f64::from(reserved)))
     }
 
     /// For the nodes from the existing ones up to `reserved`: how busy they would be, and how busy they must be for
@@ -96,15 +108,34 @@ impl LoadCurve {
     }
 
     /// What runs above the reservation goes to spot as far as it may, unless spot is the dearer.
-    fn rented(&self, reserved: u32, terms: &Terms) -> f64 {
+    pub(super) fn rented(&self, reserved: u32, terms: &Terms) -> f64 {
         let spot_saving = (terms.on_demand - terms.spot).max(0.0);
-        self.sum(|nodes| {
-            let above = (nodes - f64::from(reserved)).max(0.0);
-            above * terms.on_demand - above.min(nodes * terms.spot_share) * spot_saving
-        })
+        let above = self.sum(|nodes| (nodes - f64::from(reserved)).max(0.0));
+        above * terms.on_demand - self.on_spot(reserved, terms.spot_share) * spot_saving
+    }
+
+    /// In node-hours. A node is on spot whole or not at all.
+    pub(super) fn on_spot(&self, reserved: u32, spot_share: f64) -> f64 {
+        self.sum(|nodes| (nodes - f64::from(reserved)).clamp(0.0, (whole(nodes) * spot_share + 1e-9).floor()))
     }
 
     fn sum(&self, per_hour: impl Fn(f64) -> f64) -> f64 {
         self.levels.iter().map(|level| per_hour(level.nodes) * level.hours).sum::<f64>() + 0.0
     }
+}
+
+/// Rounds up. Sums of single-precision levels land a hair above the whole number that they stand for.
+fn whole(nodes: f64) -> f64 {
+    (nodes - 1e-4).ceil().abs()
+}
+
+/// Each further node replaces no more rent than the one before, so the first that does not pay its price ends it.
+pub(super) fn fewest_that_pay(choices: Range<u32>, price: f64, rent: impl Fn(u32) -> f64) -> u32 {
+    let pays = |node: u32| rent(node) - rent(node + 1) > price * (1.0 + 1e-9);
+    let Range { start: mut low, end: mut high } = choices;
+    while low < high {
+        let middle = low.midpoint(high);
+        (low, high) = if pays(middle) { (middle + 1, high) } else { (low, middle) };
+    }
+    low
 }

@@ -1,7 +1,9 @@
-//! What a review says. `cost --output json` prints it. Money is over the hours observed, in the prices' currency.
+//! What a review says. `cost --output json` prints it. Outside the decisions and outages, money is over the hours observed.
 
 use jiff::Timestamp;
 use serde::Serialize;
+
+use super::{Decision, Outage, Overall, SpotOverhead, TradeOff};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -10,12 +12,18 @@ pub struct Review {
     pub to: Timestamp,
     /// Gaps left out.
     pub days_observed: f64,
+    pub currency: Option<String>,
     pub warnings: Vec<String>,
+    pub decision: Overall,
     /// The sum over `commitments`.
     pub recommended: Recommended,
     /// One for each type of GPU in each region, where a commitment is on sale.
     pub commitments: Vec<Commitment>,
     pub spend: Spend,
+    pub late_cost: Option<f64>,
+    pub shortage_percent: Option<f64>,
+    /// Simulated, and empty without demand, a scaler and the cost of a late request.
+    pub by_attainment: Vec<TradeOff>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -66,7 +74,7 @@ pub struct Commitment {
     pub max_spot_percent: f64,
     pub existing_nodes: u32,
     pub add_nodes: u32,
-    /// The price list's name for the cheapest term.
+    /// The price list's name for the advised term.
     pub term: Option<String>,
     /// The share of the time in which the reserved nodes are enough.
     pub quantile_reserved: f64,
@@ -80,6 +88,14 @@ pub struct Commitment {
     /// The recommended commitment in another future.
     pub scenarios: Vec<Alternative>,
     pub curves: Vec<Curve>,
+    pub decision: Decision,
+    pub outage: Outage,
+}
+
+impl Commitment {
+    pub fn reserved_nodes(&self) -> u32 {
+        self.existing_nodes + self.add_nodes
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -90,6 +106,8 @@ pub struct PricesUsed {
     pub existing: f64,
     pub on_demand: f64,
     pub spot: Option<f64>,
+    /// On top of `spot`, where the rate of interruptions is given.
+    pub spot_overhead: Option<SpotOverhead>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -128,6 +146,18 @@ pub struct Spend {
     pub by_scaler: Vec<SpendLine>,
     /// Empty where the usage names no team.
     pub by_team: Vec<SpendLine>,
+    /// For each team, or each scaler where the usage names no team.
+    pub charges: Vec<Charge>,
+}
+
+/// Reserve that no replica held is shared among the users of its type of GPU, by their hours.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Charge {
+    pub name: String,
+    pub used: f64,
+    pub unused_reserve: f64,
+    pub total: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -143,5 +173,19 @@ pub struct SpendLine {
     /// Reserved, and held by no replica.
     pub unused_reserved_gpu_hours: f64,
     /// Reserved, and running no kernel, held or not. Unknown without NVML's utilisation.
+    pub idle_reserved_gpu_hours: Option<f64>,
+    /// The same for each type of GPU in each region, since hours of unlike GPUs say little as a sum.
+    pub by_gpu: Vec<GpuSpend>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GpuSpend {
+    pub gpu_model: String,
+    pub region: String,
+    pub cost: f64,
+    pub gpu_hours: f64,
+    pub reserved_gpu_hours: f64,
+    pub unused_reserved_gpu_hours: f64,
     pub idle_reserved_gpu_hours: Option<f64>,
 }

@@ -1,21 +1,35 @@
-//! The cost review: what was spent, and the commitment that would have spent least.
+//! The cost review: what was spent, and what to commit to for the coming term.
 
+mod advice;
+mod appraisal;
 mod commitment;
+mod decision;
 mod findings;
 mod fleet;
+mod future;
+mod machines;
+mod outage;
+mod outlook;
 mod prices;
 mod service;
 mod spend;
 mod split;
+mod spot;
+mod trend;
 mod usage;
+mod warnings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use commitment::{LoadCurve, Terms};
+pub use decision::*;
 pub use findings::*;
 use jiff::tz::TimeZone;
-pub use prices::{Listing, Prices, StatedPrice};
+pub use machines::Machine;
+pub use outage::{LateCost, Outage, Survival, TradeOff};
+pub use prices::{Listing, Offer, Prices, StatedPrice};
 pub use service::{Service, ServiceError};
+pub use spot::{Interruptions, SpotOverhead};
 pub use usage::{Grid, Measure, PoolId, PoolUsage, Usage, keep_latest};
 
 use self::fleet::{GpuFleet, Member};
@@ -23,14 +37,26 @@ use crate::spec::CapacityType;
 
 /// Four of each weekday.
 const DAYS_TO_TRUST: f64 = 28.0;
+pub const HOURS_A_MONTH: f64 = 730.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReviewOptions {
     pub prices: Prices,
+    pub currency: Option<String>,
     /// Nodes committed already, for one type of GPU or for the only one. Otherwise the reserved pools say.
-    pub committed: Vec<(Option<String>, u32)>,
+    pub committed: Vec<(Option<String>, Existing)>,
+    /// Of a price that names no term.
+    pub term_months: Option<f64>,
+    /// In a year, as a share. Otherwise the trend is fitted.
+    pub growth: Option<f64>,
     pub gpus_per_node: Option<u32>,
-    pub spot_share: f64,
+    pub machines: Vec<Machine>,
+    /// Otherwise as much runs on spot as did.
+    pub spot_share: Option<f64>,
+    pub interruptions: Option<Interruptions>,
+    /// Over which each region's nodes are spread evenly.
+    pub zones: u32,
+    pub late_cost: Option<LateCost>,
     /// Where the weekend falls.
     pub time_zone: Option<TimeZone>,
 }
@@ -47,6 +73,8 @@ pub enum ReviewError {
     UnknownGpu { flag: &'static str, name: String, known: String },
     #[error("the usage has several types of GPU or regions ({0}), so give --committed GPU=NODES or GPU@REGION=NODES")]
     CommittedToWhich(String),
+    #[error("the prices are in several currencies ({0}), which cannot be added; review each apart, with --where")]
+    Currencies(String),
 }
 
 impl ReviewError {
@@ -82,20 +110,56 @@ pub fn review(usage: &Usage, options: &ReviewOptions) -> Result<Review, ReviewEr
     let fleets = by_gpu.into_iter().map(|(place, members)| GpuFleet::new(place, members, grid, &observed, options));
     let fleets = fleets.collect::<Result<Vec<_>, _>>()?;
     check_gpu_names(&fleets, options)?;
+    let currency = currency(&fleets, options)?;
 
     let hours = steps as f64 * grid.step_hours();
-    let on_sale: Vec<&GpuFleet> = fleets.iter().filter(|fleet| !fleet.has_nothing_on_sale()).collect();
-    let commitments = on_sale.iter().map(|fleet| fleet.commitment()).collect::<Result<Vec<_>, _>>()?;
-    let bills = fleets.iter().map(|fleet| spend::bills(fleet, hours)).collect::<Result<Vec<_>, _>>()?;
+    let bills = fleets.iter().map(spend::bills).collect::<Result<Vec<_>, _>>()?;
+    let spent = bills.iter().map(|bills| spend::sum(bills) / hours * HOURS_A_MONTH);
+    let (unsold, on_sale): (Vec<_>, Vec<_>) = fleets.iter().zip(spent).partition(|(it, _)| it.has_nothing_on_sale());
+    let commitments = commitments(&on_sale, options)?;
+    let on_sale: Vec<&GpuFleet> = on_sale.into_iter().map(|(fleet, _)| fleet).collect();
+    let mut warnings = warnings::about_usage(&fleets, steps, hours / 24.0);
+    warnings.extend(warnings::about_advice(&on_sale, &commitments, options));
     Ok(Review {
         from: grid.start,
         to: grid.time_at(grid.len),
         days_observed: hours / 24.0,
-        warnings: warnings(&fleets, steps, hours / 24.0),
+        currency,
+        warnings,
+        decision: overall(&commitments, unsold.iter().map(|(_, spent)| spent).sum()),
         recommended: recommended(&on_sale, &commitments),
         commitments,
         spend: spend::summarise(&bills.into_iter().flatten().collect::<Vec<_>>()),
+        late_cost: options.late_cost.map(|it| it.per_request),
+        shortage_percent: options.late_cost.map(|it| 100.0 * it.shortage),
+        by_attainment: Vec::new(),
     })
+}
+
+fn currency(fleets: &[GpuFleet], options: &ReviewOptions) -> Result<Option<String>, ReviewError> {
+    let named = fleets.iter().flat_map(GpuFleet::currencies).chain(options.currency.as_deref());
+    let mut all: BTreeSet<String> = named.filter(|it| !it.is_empty()).map(str::to_uppercase).collect();
+    if all.len() > 1 { Err(ReviewError::Currencies(some_of(all.into_iter().collect()))) } else { Ok(all.pop_first()) }
+}
+
+/// Each fleet comes with what it has cost in a month.
+fn commitments(fleets: &[(&GpuFleet, f64)], options: &ReviewOptions) -> Result<Vec<Commitment>, ReviewError> {
+    let appraised = fleets.iter().map(|(fleet, spent)| fleet.appraise(*spent)).collect::<Result<Vec<_>, _>>()?;
+    let sites: Vec<_> = appraised.iter().map(|(commitment, exposure)| (commitment, exposure)).collect();
+    let outage = |site| outage::assess(site, &sites, options.zones, options.late_cost);
+    Ok(sites.iter().map(|site| Commitment { outage: outage(*site), ..site.0.clone() }).collect())
+}
+
+/// GPUs with nothing on sale go on costing what they did.
+fn overall(commitments: &[Commitment], spent_on_unsold: f64) -> Overall {
+    let decisions = || commitments.iter().map(|it| &it.decision);
+    let from_spend = decisions().fold(Bridge::through([spent_on_unsold; 6]), |sum, it| sum + it.from_spend);
+    Overall {
+        owed: decisions().fold(0.0, |sum, it| sum + it.owed),
+        owed_up_front: decisions().fold(0.0, |sum, it| sum + it.owed_up_front),
+        monthly: from_spend.monthly(),
+        from_spend,
+    }
 }
 
 /// A pool that never ran was never seen on a GPU. It is taken to be on the one that its scaler's other pools use.
@@ -130,7 +194,7 @@ fn check_gpu_names(fleets: &[GpuFleet], options: &ReviewOptions) -> Result<(), R
 }
 
 fn recommended(fleets: &[&GpuFleet], commitments: &[Commitment]) -> Recommended {
-    let gpus = |it: &Commitment| (it.existing_nodes + it.add_nodes).saturating_mul(it.gpus_per_node);
+    let gpus = |it: &Commitment| it.reserved_nodes().saturating_mul(it.gpus_per_node);
     let replicas = |(fleet, it): (&&GpuFleet, _)| (f64::from(gpus(it)) / fleet.gpus_per_replica() + 1e-4) as u32;
     let sum = |value: fn(&Outcome) -> f64| commitments.iter().map(|it| value(&it.outcome)).sum();
     Recommended {
@@ -139,27 +203,6 @@ fn recommended(fleets: &[&GpuFleet], commitments: &[Commitment]) -> Recommended 
         add_gpus: commitments.iter().map(|it| it.add_nodes * it.gpus_per_node).sum(),
         outcome: Outcome::new(sum(|it| it.cost), sum(|it| it.cost_today), sum(|it| it.cost_all_on_demand)),
     }
-}
-
-fn warnings(fleets: &[GpuFleet], steps: usize, days: f64) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if days < DAYS_TO_TRUST - 1e-6 {
-        let days = ((days * 10.0).round() / 10.0).min(DAYS_TO_TRUST - 0.1);
-        warnings.push(format!("Only {days:.1} days were seen. Review at least {DAYS_TO_TRUST} before you commit."));
-    }
-    let members = || fleets.iter().flat_map(|fleet| &fleet.members);
-    let patchy = members().filter(|it| it.totals.steps * 100 < steps * 95).map(spend::pool_name);
-    let patchy: Vec<String> = patchy.collect();
-    if !patchy.is_empty() {
-        warnings.push(format!("Missing from over 5% of the steps, and counted as unused there: {}.", some_of(patchy)));
-    }
-    let used_spot = members().any(|it| it.id.capacity_type == Some(CapacityType::Spot) && it.gpu_hours() > 0.0);
-    if used_spot && fleets.iter().all(|fleet| fleet.options.spot_share <= 0.0) {
-        warnings
-            .push("Some usage ran on spot, and the commitment assumes that none will. See --max-spot-percent.".into());
-    }
-    warnings.extend(fleets.iter().flat_map(GpuFleet::doubts));
-    warnings
 }
 
 fn some_of(mut names: Vec<String>) -> String {

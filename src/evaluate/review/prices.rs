@@ -35,8 +35,22 @@ pub struct Listing {
     pub gpus: u32,
     pub on_demand: Option<f64>,
     pub spot: Option<f64>,
-    /// Each term of commitment by its name, dearest first.
-    pub reserved: Vec<(String, f64)>,
+    /// Dearest first.
+    pub reserved: Vec<Offer>,
+    /// Empty where the list names none.
+    pub currency: String,
+}
+
+/// A commitment on sale.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Offer {
+    /// Empty for a price that is not from a list.
+    pub name: String,
+    /// With what is paid up front spread over the term.
+    pub price: f64,
+    pub months: Option<f64>,
+    /// For one GPU, once.
+    pub up_front: f64,
 }
 
 impl Listing {

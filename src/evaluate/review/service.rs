@@ -1,11 +1,18 @@
 //! The usage of one service whose scaler is known.
 
-use super::{Measure, PoolId, PoolUsage, Usage, split::split_over_pools};
+use rayon::prelude::*;
+
+use super::{
+    HOURS_A_MONTH, Measure, PoolId, PoolUsage, ReviewError, ReviewOptions, TradeOff, Usage, review,
+    split::split_over_pools,
+};
 use crate::{
-    simulate::{Blueprint, Conditions, Lengths, Overrides, Scenario, ScenarioError, WARM_UP_MINUTES},
-    spec::{CapacityType, Mode, Settings},
+    simulate::{Blueprint, Conditions, Lengths, Overrides, Scenario, ScenarioError, Totals, WARM_UP_MINUTES},
+    spec::{CapacityType, Mode, Objective, Settings},
     units::{Demand, MINUTE, Series},
 };
+
+const ATTAINMENTS: [f64; 6] = [0.9, 0.95, 0.98, 0.99, 0.995, 0.999];
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ServiceError {
@@ -41,7 +48,26 @@ impl Service<'_> {
 
     /// What the real core runs on each pool, were every pool always to have room.
     pub fn simulated_usage(&self, scenario: &Scenario) -> Usage {
-        let settings = &Settings { mode: Mode::Active, ..self.settings.clone() };
+        self.simulate(scenario, self.settings.objective.attainment).0
+    }
+
+    /// What each of several objectives would cost on the days of the demand, with its own advice followed.
+    pub fn by_attainment(&self, scenario: &Scenario, options: &ReviewOptions) -> Result<Vec<TradeOff>, ReviewError> {
+        let Some(late) = options.late_cost else { return Ok(Vec::new()) };
+        let choice = |attainment: f64| {
+            let (usage, late_requests) = self.simulate(scenario, attainment);
+            let review = review(&usage, options)?;
+            let months = 24.0 * review.days_observed / HOURS_A_MONTH;
+            let (gpus, cost) = (review.recommended.reserved_gpus, review.decision.monthly.new_cost);
+            Ok(TradeOff::new(attainment, gpus, cost, late_requests / months, late.per_request))
+        };
+        ATTAINMENTS.into_par_iter().map(choice).collect::<Result<_, _>>().map(TradeOff::mark_cheapest)
+    }
+
+    /// With the number of requests that were late.
+    fn simulate(&self, scenario: &Scenario, attainment: f64) -> (Usage, f64) {
+        let objective = Objective { attainment, ..self.settings.objective };
+        let settings = &Settings { mode: Mode::Active, objective, ..self.settings.clone() };
         let overrides = Overrides { lengths: scenario.usual_lengths(&Lengths::chat()), ..Overrides::default() };
         let blueprint = &Blueprint::new(settings, &overrides);
         let conditions = Conditions { scenario, blueprint, settings };
@@ -50,18 +76,21 @@ impl Service<'_> {
         let empty = Series::empty(scenario.window().start, MINUTE);
         let mut replicas = vec![empty.clone(); settings.pools.len()];
         let mut requests = vec![empty; settings.pools.len()];
+        let mut totals = Totals::default();
         for (index, minute) in scenario.minutes.iter().enumerate() {
             let record = simulation.run_minute(minute);
             if index < WARM_UP_MINUTES {
                 continue;
             }
+            totals = totals + record.totals;
             for (pool, totals) in record.totals_by_pool.iter().enumerate() {
                 replicas[pool].push(minute.known.then(|| (totals.replica_seconds as f64 / 60.0).round()).into());
                 requests[pool].push(minute.known.then(|| totals.arrived as f64 / 60.0).into());
             }
         }
         let by_pool = replicas.into_iter().zip(requests).enumerate();
-        by_pool.map(|(pool, (replicas, requests))| self.usage_of_pool(pool, replicas, requests)).collect()
+        let usage = by_pool.map(|(pool, (replicas, requests))| self.usage_of_pool(pool, replicas, requests));
+        (usage.collect(), totals.late_share() * totals.arrived as f64)
     }
 
     /// Takes recorded usage as this service's whole fleet, and shares it out over the pools, cheapest first.

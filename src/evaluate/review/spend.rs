@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ReviewError, Spend, SpendLine,
+    Charge, GpuSpend, ReviewError, Spend, SpendLine,
     fleet::{GpuFleet, Member},
 };
 use crate::spec::CapacityType::{OnDemand, Reserved};
@@ -13,35 +13,42 @@ const UNASSIGNED: &str = "(commitment in no pool)";
 pub(super) struct Bill {
     scaler: String,
     team: String,
+    /// The type of GPU and the region.
+    place: (String, String),
     requests: Option<f64>,
     line: SpendLine,
+    /// The part of the cost that is for reserve which no replica held.
+    unused_cost: f64,
+    /// Its share of that cost over all the pools of its place.
+    shared_cost: f64,
+}
+
+pub(super) fn sum(bills: &[Bill]) -> f64 {
+    bills.iter().map(|bill| bill.line.cost).sum()
 }
 
 /// Usage of no stated capacity type runs on whatever is committed beyond the reserved pools, and on demand above it.
 /// Its pools share that bill by their hours.
-pub(super) fn bills(fleet: &GpuFleet, hours: f64) -> Result<Vec<Bill>, ReviewError> {
-    let committed = f64::from(fleet.stated_nodes().unwrap_or(0)) * f64::from(fleet.gpus_per_node());
-    let shared = (committed - fleet.gpus_in_reserved_pools().0).max(0.0);
-    let untyped = fleet.simultaneous(|id| id.capacity_type.is_none());
-    let sum =
-        |each: &dyn Fn(f64) -> f64| untyped.iter().map(|(_, gpus)| each(gpus.0)).sum::<f64>() * fleet.grid.step_hours();
-    let (used, above) = (sum(&|gpus| gpus), sum(&|gpus| (gpus - shared).max(0.0)));
-    let reserved_price = if shared > 0.0 { fleet.price(Reserved)? } else { 0.0 };
-    let common = SpendLine {
-        name: UNASSIGNED.to_owned(),
-        cost: shared * hours * reserved_price + above * fleet.price(OnDemand)?,
-        reserved_gpu_hours: shared * hours,
-        unused_reserved_gpu_hours: sum(&|gpus| (shared - gpus).max(0.0)),
-        ..SpendLine::default()
+pub(super) fn bills(fleet: &GpuFleet) -> Result<Vec<Bill>, ReviewError> {
+    let (common, common_price) = common_bill(fleet)?;
+    let bill = |scaler: &str, team: &str, requests, line: SpendLine, price: f64| Bill {
+        scaler: scaler.to_owned(),
+        team: team.to_owned(),
+        place: (fleet.gpu_model.clone(), fleet.region.clone()),
+        requests,
+        unused_cost: line.unused_reserved_gpu_hours * price,
+        shared_cost: line.unused_reserved_gpu_hours * price,
+        line,
     };
-
     let mut bills = Vec::new();
     for member in &fleet.members {
-        let mut line = match member.id.capacity_type {
-            None => part_of(&common, if used > 0.0 { member.gpu_hours() / used } else { 0.0 }),
+        let (mut line, price) = match member.id.capacity_type {
+            None if common.gpu_hours > 0.0 => (part_of(&common, member.gpu_hours() / common.gpu_hours), common_price),
+            None => (SpendLine::default(), 0.0),
             Some(capacity_type) => {
                 let price = fleet.options.prices.stated(&fleet.gpu_model, capacity_type).or(member.own_price());
-                billed(member, price.map_or_else(|| fleet.price(capacity_type), Ok)?)
+                let price = price.map_or_else(|| fleet.price(capacity_type), Ok)?;
+                (billed(member, price), price)
             }
         };
         let held = line.reserved_gpu_hours - line.unused_reserved_gpu_hours;
@@ -49,13 +56,41 @@ pub(super) fn bills(fleet: &GpuFleet, hours: f64) -> Result<Vec<Bill>, ReviewErr
         line.idle_reserved_gpu_hours = busy.map(|busy| line.reserved_gpu_hours - busy);
         (line.name, line.gpu_hours) = (pool_name(member), member.gpu_hours());
         let requests = member.usage.requests(member.totals.steps as f64 * fleet.grid.step_hours());
-        bills.push(Bill { scaler: member.id.scaler.clone(), team: member.usage.team.clone(), requests, line });
+        bills.push(bill(&member.id.scaler, &member.usage.team, requests, line, price));
     }
-    if used <= 0.0 && shared > 0.0 {
+    if common.gpu_hours <= 0.0 && common.reserved_gpu_hours > 0.0 {
         let line = SpendLine { idle_reserved_gpu_hours: Some(common.reserved_gpu_hours), ..common };
-        bills.push(Bill { scaler: UNASSIGNED.to_owned(), team: String::new(), requests: None, line });
+        bills.push(bill(UNASSIGNED, "", None, line, common_price));
     }
+    share_unused_reserve(&mut bills);
     Ok(bills)
+}
+
+/// With the price of its reserved hours.
+fn common_bill(fleet: &GpuFleet) -> Result<(SpendLine, f64), ReviewError> {
+    let (nodes_at, in_pools) = (fleet.stated_nodes_at(), fleet.gpus_in_reserved_pools().0);
+    let (size, hours) = (f64::from(fleet.gpus_per_node()), fleet.grid.step_hours());
+    let mut line = SpendLine { name: UNASSIGNED.to_owned(), ..SpendLine::default() };
+    let mut rented = 0.0;
+    for (index, gpus) in fleet.simultaneous(|id| id.capacity_type.is_none()) {
+        let shared = (f64::from(nodes_at(fleet.grid.time_at(index))) * size - in_pools).max(0.0);
+        line.gpu_hours += gpus.0 * hours;
+        line.reserved_gpu_hours += shared * hours;
+        line.unused_reserved_gpu_hours += (shared - gpus.0).max(0.0) * hours;
+        rented += (gpus.0 - shared).max(0.0) * hours;
+    }
+    let price_of = |hours: f64, capacity_type| if hours > 0.0 { fleet.price(capacity_type) } else { Ok(0.0) };
+    let reserved_price = price_of(line.reserved_gpu_hours, Reserved)?;
+    line.cost = line.reserved_gpu_hours * reserved_price + rented * price_of(rented, OnDemand)?;
+    Ok((line, reserved_price))
+}
+
+fn share_unused_reserve(bills: &mut [Bill]) {
+    let unused: f64 = bills.iter().map(|bill| bill.unused_cost).sum();
+    let hours: f64 = bills.iter().map(|bill| bill.line.gpu_hours).sum();
+    for bill in bills.iter_mut().filter(|_| hours > 0.0) {
+        bill.shared_cost = unused * bill.line.gpu_hours / hours;
+    }
 }
 
 fn part_of(whole: &SpendLine, share: f64) -> SpendLine {
@@ -80,7 +115,8 @@ fn billed(member: &Member, price: f64) -> SpendLine {
 pub(super) fn pool_name(member: &Member) -> String {
     let id = member.id;
     let pool = if id.pool.is_empty() { id.capacity_type.map_or("", |it| it.label()) } else { &id.pool };
-    let parts: Vec<&str> = [&id.scaler, pool, &id.region].into_iter().filter(|part| !part.is_empty()).collect();
+    let parts: Vec<&str> =
+        [&id.scaler, &id.machine, pool, &id.region].into_iter().filter(|part| !part.is_empty()).collect();
     if parts.is_empty() { "(all)".to_owned() } else { parts.join("/") }
 }
 
@@ -104,6 +140,7 @@ pub(super) fn summarise(bills: &[Bill]) -> Spend {
             reserved_gpu_hours: sum(|line| line.reserved_gpu_hours),
             unused_reserved_gpu_hours: sum(|line| line.unused_reserved_gpu_hours),
             idle_reserved_gpu_hours: bills.iter().map(|bill| bill.line.idle_reserved_gpu_hours).sum(),
+            by_gpu: by_gpu(bills),
         }
     };
     let grouped = |key: fn(&Bill) -> &str, unnamed: &str| {
@@ -116,10 +153,49 @@ pub(super) fn summarise(bills: &[Bill]) -> Spend {
     let has_teams = bills.iter().any(|bill| !bill.team.is_empty());
     Spend {
         total: total("total", &bills.iter().collect::<Vec<_>>()),
-        by_pool: dearest_first(bills.iter().map(|bill| bill.line.clone())),
+        by_pool: dearest_first(bills.iter().map(|bill| SpendLine { by_gpu: by_gpu(&[bill]), ..bill.line.clone() })),
         by_scaler: grouped(|bill| &bill.scaler, "(all)"),
         by_team: if has_teams { grouped(|bill| &bill.team, "(no team)") } else { Vec::new() },
+        charges: charges(bills, has_teams),
     }
+}
+
+fn by_gpu(bills: &[&Bill]) -> Vec<GpuSpend> {
+    let mut places: BTreeMap<&(String, String), Vec<&SpendLine>> = BTreeMap::new();
+    for bill in bills {
+        places.entry(&bill.place).or_default().push(&bill.line);
+    }
+    let total = |((gpu_model, region), lines): (&(String, String), Vec<&SpendLine>)| {
+        let sum = |value: fn(&SpendLine) -> f64| lines.iter().fold(0.0, |sum, line| sum + value(line));
+        GpuSpend {
+            gpu_model: gpu_model.clone(),
+            region: region.clone(),
+            cost: sum(|line| line.cost),
+            gpu_hours: sum(|line| line.gpu_hours),
+            reserved_gpu_hours: sum(|line| line.reserved_gpu_hours),
+            unused_reserved_gpu_hours: sum(|line| line.unused_reserved_gpu_hours),
+            idle_reserved_gpu_hours: lines.iter().map(|line| line.idle_reserved_gpu_hours).sum(),
+        }
+    };
+    places.into_iter().map(total).collect()
+}
+
+fn charges(bills: &[Bill], has_teams: bool) -> Vec<Charge> {
+    let mut sums: BTreeMap<&str, (f64, f64)> = BTreeMap::new();
+    for bill in bills {
+        let (name, unnamed) = if has_teams { (&bill.team, "(no team)") } else { (&bill.scaler, "(all)") };
+        let sum = sums.entry(if name.is_empty() { unnamed } else { name }).or_default();
+        *sum = (sum.0 + bill.line.cost - bill.unused_cost, sum.1 + bill.shared_cost);
+    }
+    let charge = |(name, (used, unused_reserve)): (&str, (f64, f64))| Charge {
+        name: name.to_owned(),
+        used,
+        unused_reserve,
+        total: used + unused_reserve,
+    };
+    let mut charges: Vec<Charge> = sums.into_iter().map(charge).filter(|it| it.total > 1e-9).collect();
+    charges.sort_by(|a, b| b.total.total_cmp(&a.total));
+    charges
 }
 
 fn dearest_first(lines: impl Iterator<Item = SpendLine>) -> Vec<SpendLine> {

@@ -50,7 +50,7 @@ pub(super) fn split_over_pools(id: &PoolId, total: &PoolUsage, settings: &Settin
         let requests = total.measures.get(&Measure::RequestsPerSecond).filter(|_| index == 0);
         measures.extend(requests.map(|requests| (Measure::RequestsPerSecond, requests.clone())));
         let id = PoolId { pool: pool.name.clone(), capacity_type: Some(pool.capacity_type), ..id.clone() };
-        (id, PoolUsage { team: total.team.clone(), measures: measures.into_iter().collect() })
+        (id, PoolUsage { team: total.team.clone(), measures: measures.into_iter().collect(), ..PoolUsage::default() })
     };
     settings.pools.iter().enumerate().map(share).collect()
 }

@@ -15,6 +15,8 @@ pub struct PoolId {
     pub capacity_type: Option<CapacityType>,
     pub gpu_model: String,
     pub region: String,
+    /// The type of the node, such as `p5.48xlarge`.
+    pub machine: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +47,8 @@ impl Measure {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PoolUsage {
     pub team: String,
+    /// Of its own price. Empty where the source names none.
+    pub currency: String,
     pub measures: BTreeMap<Measure, Series>,
 }
 
@@ -81,6 +85,16 @@ impl Grid {
 
     pub fn time_at(&self, index: usize) -> Timestamp {
         self.start + SignedDuration::from_secs(self.step.as_secs() * index as i64)
+    }
+
+    /// Whole days from the end of a step to the end of the grid.
+    pub(super) fn days_before_end(&self, index: usize) -> usize {
+        (self.len - 1 - index) * self.step.as_secs() as usize / 86_400
+    }
+
+    pub(super) fn days_after_end(&self, days: f64) -> Timestamp {
+        let later = self.time_at(self.len).checked_add(SignedDuration::from_secs((days * 86_400.0).round() as i64));
+        later.unwrap_or(Timestamp::MAX)
     }
 
     pub fn step_hours(&self) -> f64 {

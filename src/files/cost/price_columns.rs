@@ -2,6 +2,7 @@
 
 use super::price_header::{PriceHeader, Upfront, split_type};
 use crate::{
+    evaluate::review::{self, HOURS_A_MONTH},
     files::{
         FileError,
         table::{Table, words},
@@ -38,10 +39,16 @@ pub(super) struct Offer {
 }
 
 impl Offer {
-    pub fn price(&self, table: &Table, row: usize, gpus: f64) -> Result<Option<f64>, FileError> {
+    /// `None` where this row does not have it on sale.
+    pub fn priced(&self, table: &Table, row: usize, gpus: f64) -> Result<Option<review::Offer>, FileError> {
         let prices = self.parts.iter().map(|part| part.price(table, row, gpus)).collect::<Result<Vec<_>, _>>()?;
-        let needs_every_part = self.parts[0].header.upfront == Some(Upfront::Partial);
-        Ok(if needs_every_part { prices.into_iter().sum() } else { prices.into_iter().flatten().reduce(|a, b| a + b) })
+        let PriceHeader { upfront, term_months: months, .. } = self.parts[0].header;
+        let is_whole = upfront != Some(Upfront::Partial) || prices.iter().all(Option::is_some);
+        let price = prices.iter().flatten().copied().reduce(|a, b| a + b).filter(|_| is_whole);
+        let is_paid_first = |part: &PriceColumn| part.header.is_fee || upfront == Some(Upfront::All);
+        let first = self.parts.iter().zip(&prices).filter(|(part, _)| is_paid_first(part)).filter_map(|(_, it)| *it);
+        let up_front = first.fold(0.0, |sum, price| sum + price * HOURS_A_MONTH * months.unwrap_or(0.0));
+        Ok(price.map(|price| review::Offer { name: self.name.clone(), price, months, up_front }))
     }
 }
 
@@ -49,6 +56,7 @@ pub(super) struct PriceColumns {
     pub on_demand: PriceColumn,
     pub spot: Option<PriceColumn>,
     pub offers: Vec<Offer>,
+    pub currency: Option<String>,
 }
 
 impl PriceColumns {
@@ -71,7 +79,7 @@ impl PriceColumns {
             ))
         })?;
         let (fees, rates): (Vec<_>, Vec<_>) = of_type(CapacityType::Reserved).partition(|it| it.header.is_fee);
-        Ok(Self { on_demand, spot: of_type(CapacityType::Spot).next(), offers: offers(&rates, &fees) })
+        Ok(Self { on_demand, spot: of_type(CapacityType::Spot).next(), offers: offers(&rates, &fees), currency })
     }
 
     pub fn taken(&self) -> impl Iterator<Item = &PriceColumn> {

@@ -1,8 +1,7 @@
 //! What a price list's header says of its column, as in `reserved_1y_partial_upfront_usd_h`. Every word must be known.
 
-use crate::{files::table::words, spec::CapacityType};
+use crate::{evaluate::review::HOURS_A_MONTH, files::table::words, spec::CapacityType};
 
-const HOURS_A_MONTH: f64 = 730.0;
 const CURRENCIES: &[&str] = &[
     "usd", "eur", "gbp", "jpy", "cny", "inr", "aud", "cad", "chf", "sek", "nok", "dkk", "pln", "brl", "krw", "sgd",
     "hkd", "nzd", "mxn", "zar", "ils", "aed", "twd",
@@ -112,13 +111,13 @@ impl PriceHeader {
     }
 }
 
-/// Of `1y`, `3 years` or `6mo`.
-fn months(phrase: &str) -> Option<f64> {
+/// Of `1y`, `3 years` or `6mo`, up to ten years.
+pub fn months(phrase: &str) -> Option<f64> {
     let (count, unit) = phrase.split_at(phrase.find(|letter: char| !letter.is_ascii_digit())?);
     let months_each = match unit.trim() {
         "y" | "yr" | "yrs" | "year" | "years" => 12.0,
         "m" | "mo" | "month" | "months" => 1.0,
         _ => return None,
     };
-    count.parse().ok().filter(|count| *count > 0.0).map(|count: f64| count * months_each)
+    count.parse().ok().map(|count: f64| count * months_each).filter(|months| (1.0..=120.0).contains(months))
 }

@@ -2,7 +2,11 @@
 
 use std::path::Path;
 
-use super::price_columns::{Offer, PriceColumns};
+use super::{
+    price_columns::{Offer, PriceColumns},
+    price_header::months,
+    skypilot,
+};
 use crate::{
     evaluate::review::Listing,
     files::{
@@ -26,8 +30,8 @@ pub struct ListingChoice {
     /// The price list's region
     #[arg(long, value_name = "NAME", requires = "price_list", help_heading = "Prices")]
     pub region: Option<String>,
-    /// Only commitments whose column has this word, such as 1y [default: the cheapest]
-    #[arg(long, value_name = "WORD", requires = "price_list", help_heading = "Prices")]
+    /// The term of a commitment, such as 1y, or another word of its column [default: the best that history supports]
+    #[arg(long, value_name = "WORD", help_heading = "Commitment")]
     pub term: Option<String>,
 }
 
@@ -37,16 +41,23 @@ pub fn read_price_list(
     choice: &ListingChoice,
     options: &TableOptions,
 ) -> Result<Read<Vec<Listing>>, FileError> {
-    let table = Table::read(path, options, &[INSTANCE, REGION, GPU_MODEL, GPUS].concat())?;
+    let mut table = Table::read(path, options, &[INSTANCE, REGION, GPU_MODEL, GPUS, &[skypilot::GPU_MODEL]].concat())?;
+    let is_catalogue = skypilot::adopt(&mut table);
     let gpus = table.column(GPUS).ok_or_else(|| {
         let found = table.all_names();
         table.error(format!("none of its columns ({found}) counts a machine's GPUs; name it with --map gpus=COLUMN"))
     })?;
-    let rows = chosen_rows(&table, choice)?;
+    let mut rows = chosen_rows(&table, choice, gpus)?;
+    let all_rows = rows.len();
+    rows.retain(|row| !is_catalogue || !text(&table, *row, GPU_MODEL).is_empty());
+    let without_gpus = all_rows - rows.len();
     let mut prices = PriceColumns::find(&table)?;
     let (notes, warnings) = (vec![account(&table, &prices)], prices.doubts(&table));
-    if let Some(term) = &choice.term {
-        let has_term = |offer: &Offer| words(&table.header()[offer.parts[0].column]).contains(&words(term));
+    if let Some(term) = choice.term.as_ref().filter(|_| !prices.offers.is_empty()) {
+        let has_term = |offer: &Offer| match months(term).zip(offer.parts[0].header.term_months) {
+            Some((wanted, own)) => wanted.total_cmp(&own).is_eq(),
+            None => words(&table.header()[offer.parts[0].column]).contains(&words(term)),
+        };
         prices.offers.retain(has_term);
         if prices.offers.is_empty() {
             return Err(table.error(format!("--term {term:?} is in no commitment's column: {}", table.all_names())));
@@ -59,9 +70,9 @@ pub fn read_price_list(
         let size = size.ok_or_else(|| table.cell_error(row, gpus, "is not a number of GPUs"))?;
         let mut reserved = Vec::new();
         for offer in &prices.offers {
-            reserved.extend(offer.price(&table, row, size)?.map(|price| (offer.name.clone(), price)));
+            reserved.extend(offer.priced(&table, row, size)?);
         }
-        reserved.sort_by(|a, b| b.1.total_cmp(&a.1));
+        reserved.sort_by(|a, b| b.price.total_cmp(&a.price));
         Ok(Listing {
             instance: text(&table, row, INSTANCE).to_owned(),
             region: text(&table, row, REGION).to_owned(),
@@ -70,29 +81,40 @@ pub fn read_price_list(
             on_demand: prices.on_demand.price(&table, row, size)?,
             spot: prices.spot.as_ref().map(|spot| spot.price(&table, row, size)).transpose()?.flatten(),
             reserved,
+            currency: prices.currency.as_deref().unwrap_or(text(&table, row, CURRENCY)).to_owned(),
         })
     };
     let mut content = rows.into_iter().map(listing).collect::<Result<Vec<_>, FileError>>()?;
     content.dedup();
-    Ok(Read { content, notes, warnings })
+    let mut list = Read { content, notes, warnings };
+    if is_catalogue {
+        skypilot::join_zones(&mut list, &table, without_gpus);
+    }
+    Ok(list)
 }
 
 fn text<'a>(table: &'a Table, row: usize, names: &[&str]) -> &'a str {
     table.column(names).map_or("", |column| table.cell(row, column))
 }
 
-fn chosen_rows(table: &Table, choice: &ListingChoice) -> Result<Vec<usize>, FileError> {
+fn chosen_rows(table: &Table, choice: &ListingChoice, gpus: usize) -> Result<Vec<usize>, FileError> {
     let is = |row, names, wanted: &str| text(table, row, names).eq_ignore_ascii_case(wanted);
+    // As SkyPilot names GPUs that are priced apart from a machine.
+    let by_gpus = |row| format!("{}:{}", text(table, row, GPU_MODEL), table.cell(row, gpus).trim_end_matches(".0"));
+    let is_machine = |row, name: &str| match text(table, row, INSTANCE) {
+        "" => by_gpus(row).eq_ignore_ascii_case(name),
+        instance => instance.eq_ignore_ascii_case(name),
+    };
     let mut rows: Vec<usize> = (0..table.len()).collect();
     rows.retain(|row| choice.region.as_ref().is_none_or(|region| is(*row, REGION, region)));
     let place = choice.region.as_ref().map(|region| format!(" in --region {region:?}")).unwrap_or_default();
     if rows.is_empty() {
         return Err(table.error(format!("it has no row{place}")));
     }
-    if let Some(absent) = choice.instance.iter().find(|name| !rows.iter().any(|row| is(*row, INSTANCE, name))) {
+    if let Some(absent) = choice.instance.iter().find(|name| !rows.iter().any(|row| is_machine(*row, name))) {
         return Err(table.error(format!("it has no --instance {absent:?}{place}")));
     }
-    rows.retain(|row| choice.instance.is_empty() || choice.instance.iter().any(|name| is(*row, INSTANCE, name)));
+    rows.retain(|row| choice.instance.is_empty() || choice.instance.iter().any(|name| is_machine(*row, name)));
     let currency = text(table, rows[0], CURRENCY);
     if let Some(&row) = rows.iter().find(|row| !is(**row, CURRENCY, currency)) {
         let other = text(table, row, CURRENCY);

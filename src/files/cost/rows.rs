@@ -1,20 +1,21 @@
-//! The rows of one usage file, sorted into pools. A quarter of a large fleet's minutes is hundreds of megabytes, so the
-//! text is tabled a piece at a time.
+//! The rows of one usage file, sorted into pools.
 
 use std::{collections::HashMap, path::Path};
 
-use super::usage_columns::{UsageColumns, headers};
+use super::{
+    steps::RowTimes,
+    usage_columns::{Labels, UsageColumns},
+};
 use crate::{
     evaluate::review::{Measure, PoolId},
     files::{
-        FileError, read_text,
-        table::{LIMIT_MIB, Table, TableOptions},
+        FileError,
+        table::{Pieces, Table},
     },
     report::cost::unguard_formula,
     spec::CapacityType,
 };
 
-const PIECE_BYTES: usize = 16 << 20;
 /// Keeps sums of GPUs far inside 32 bits.
 const LARGEST_LEVEL: f64 = 1e6;
 
@@ -22,8 +23,8 @@ const LARGEST_LEVEL: f64 = 1e6;
 pub(super) struct PoolRows {
     pub id: PoolId,
     pub team: String,
-    /// Unix seconds.
-    pub times: Vec<u32>,
+    pub currency: String,
+    pub times: RowTimes,
     /// By [`Measure::ALL`]. Empty where the file lacks the column, and NaN where a cell is.
     pub levels: [Vec<f32>; Measure::ALL.len()],
 }
@@ -38,24 +39,9 @@ pub(super) struct FileRows {
 }
 
 impl FileRows {
-    pub fn read(path: &Path, options: &TableOptions) -> Result<Self, FileError> {
-        let text = read_text(path, LIMIT_MIB)?;
-        let names: Vec<&str> = Measure::ALL.into_iter().flat_map(headers).copied().collect();
-        let (mut rows, mut rest) = (Self::default(), text.as_str());
-        // What stands above the first row is put above every later piece, and `skipped` lines lie between the two.
-        let (mut head, mut skipped) = (String::new(), 0);
-        while !rest.is_empty() {
-            let piece;
-            (piece, rest) = rest.split_at(piece_length(rest));
-            let placed = |error: FileError| FileError { line: error.line.map(|line| line + skipped), ..error };
-            let table = Table::parse(path, &format!("{head}{piece}"), options, &names).map_err(placed)?;
-            rows.add(&table).map_err(placed)?;
-            skipped += piece.lines().count();
-            if head.is_empty() && !table.is_empty() {
-                head = piece.split_inclusive('\n').take(table.line(0).unwrap_or(1) - 1).collect();
-                skipped -= head.lines().count();
-            }
-        }
+    pub fn read(path: &Path, pieces: Pieces) -> Result<Self, FileError> {
+        let mut rows = Self::default();
+        pieces.for_each(|table| rows.add(&table))?;
         let has_replicas = rows.pools.iter().flat_map(|pool| &pool.levels[0]).any(|level| !level.is_nan());
         if has_replicas { Ok(rows) } else { Err(FileError::new(path, "it has no row with a number of replicas")) }
     }
@@ -95,13 +81,10 @@ impl FileRows {
         Ok(())
     }
 
-    fn place(&mut self, table: &Table, row: usize, labels: [Option<usize>; 7], key: &str) -> Result<usize, FileError> {
-        // These are printed, and a terminal obeys control characters.
-        let cell = |column| {
-            unguard_formula(table.cell(row, column)).replace(|c: char| c.is_control() || c.is_whitespace(), " ")
-        };
-        let names = labels.map(|column| column.map(cell).unwrap_or_default());
-        let [namespace, scaler, pool, capacity, gpu_model, team, region] = names.each_ref().map(String::as_str);
+    fn place(&mut self, table: &Table, row: usize, labels: Labels, key: &str) -> Result<usize, FileError> {
+        let names = labels.map(|column| column.map(|column| label(table.cell(row, column))).unwrap_or_default());
+        let [namespace, scaler, pool, capacity, gpu_model, team, region, machine, currency] =
+            names.each_ref().map(String::as_str);
         let capacity_type = CapacityType::from_label(capacity);
         if let Some(column) = labels[3].filter(|_| capacity_type.is_none() && !capacity.is_empty()) {
             return Err(table.cell_error(row, column, "is not reserved, on-demand or spot"));
@@ -112,6 +95,7 @@ impl FileRows {
             capacity_type: capacity_type.or(CapacityType::from_label(pool)),
             gpu_model: gpu_model.to_owned(),
             region: region.to_lowercase(),
+            machine: machine.to_lowercase(),
         };
         // A file with teams and no scalers has a row for each team.
         let id = if id.scaler.is_empty() { PoolId { scaler: team.to_owned(), ..id } } else { id };
@@ -119,21 +103,27 @@ impl FileRows {
             self.pools.push(PoolRows { id, ..PoolRows::default() });
             self.pools.len() - 1
         });
-        team.clone_into(&mut self.pools[place].team);
+        let pool = &mut self.pools[place];
+        keep_to_one_currency(&mut pool.currency, currency).map_err(|problem| table.error_at(row, problem))?;
+        team.clone_into(&mut pool.team);
         self.places.insert(key.to_owned(), place);
         Ok(place)
     }
 }
 
-/// Up to a line's end that is outside quotes.
-fn piece_length(text: &str) -> usize {
-    let Some(start) = text.as_bytes().get(..PIECE_BYTES) else { return text.len() };
-    let mut quoted = start.iter().fold(false, |quoted, byte| quoted ^ (*byte == b'"'));
-    let end = text.as_bytes()[PIECE_BYTES..].iter().position(|byte| {
-        quoted ^= *byte == b'"';
-        *byte == b'\n' && !quoted
-    });
-    end.map_or(text.len(), |end| PIECE_BYTES + end + 1)
+pub(super) fn keep_to_one_currency(known: &mut String, next: &str) -> Result<(), String> {
+    if known.is_empty() {
+        *known = next.to_uppercase();
+    }
+    if next.is_empty() || next.eq_ignore_ascii_case(known) {
+        return Ok(());
+    }
+    Err(format!("it has amounts in {known:?} and in {next:?}, which cannot be added; keep to one with --where"))
+}
+
+/// A name from a cell. It is printed, and a terminal obeys control characters.
+pub(super) fn label(cell: &str) -> String {
+    unguard_formula(cell).replace(|c: char| c.is_control() || c.is_whitespace(), " ")
 }
 
 /// Rows of one pool and time count once, so they must not be of two things that only an unread column tells apart.

@@ -1,4 +1,4 @@
-//! How long each row of a usage file lasts.
+//! When each row of a usage file is, and how long it lasts.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,40 @@ use super::rows::PoolRows;
 /// Rows that are written on a change are placed to the minute at best.
 const FINEST_HELD_STEP: u32 = 60;
 
+/// Unix seconds, kept as runs at a steady pace. Most pools are one run, which halves the memory of a large file.
+#[derive(Default)]
+pub(super) struct RowTimes(Vec<Run>);
+
+struct Run {
+    first: u32,
+    /// It wraps, for rows that go back in time.
+    pace: u32,
+    rows: u32,
+}
+
+impl Run {
+    fn time(&self, row: u32) -> u32 {
+        self.first.wrapping_add(self.pace.wrapping_mul(row))
+    }
+}
+
+impl RowTimes {
+    pub fn push(&mut self, time: u32) {
+        match self.0.last_mut() {
+            Some(run) if run.rows == 1 => (run.pace, run.rows) = (time.wrapping_sub(run.first), 2),
+            Some(run) if run.time(run.rows) == time => run.rows += 1,
+            _ => self.0.push(Run { first: time, pace: 0, rows: 1 }),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().flat_map(|run| (0..run.rows).map(|row| run.time(row)))
+    }
+}
+
 /// How often each time from one of the pool's rows to its next occurs.
 fn distances(pool: &PoolRows) -> BTreeMap<u32, usize> {
-    let mut times = pool.times.clone();
+    let mut times: Vec<u32> = pool.times.iter().collect();
     times.sort_unstable();
     times.dedup();
     let mut counts = BTreeMap::new();
@@ -39,7 +70,7 @@ pub(super) fn of_samples(pools: &[PoolRows]) -> Option<Vec<u32>> {
 
 /// For rows that hold until the next: the longest step on which all of them fall.
 pub(super) fn of_changes(pools: &[PoolRows]) -> Option<Vec<u32>> {
-    let times = || pools.iter().flat_map(|pool| &pool.times);
+    let times = || pools.iter().flat_map(|pool| pool.times.iter());
     let first = times().min()?;
     let step = times().fold(0, |step, time| common_divisor(step, time - first));
     (step > 0).then(|| vec![step.max(FINEST_HELD_STEP); pools.len()])

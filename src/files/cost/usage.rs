@@ -9,13 +9,21 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    rows::{FileRows, PoolRows},
+    focus::{self, Focus},
+    focus_columns,
+    ledger::Ledger,
+    opencost,
+    rows::{FileRows, PoolRows, keep_to_one_currency},
     steps,
     usage_columns::headers,
 };
 use crate::{
-    evaluate::review::{Grid, Measure, Usage},
-    files::{FileError, table::TableOptions},
+    evaluate::review::{Grid, Machine, Measure, Usage},
+    files::{
+        FileError, Read,
+        table::{LIMIT_MIB, Pieces, TableOptions},
+        text::{TextStream, check_size},
+    },
     report::cost::guard_formula,
     units::{Sample, Series, format_duration, number},
 };
@@ -27,33 +35,72 @@ const MOST_DISAGREEMENT: f64 = 0.2;
 /// Busy GPUs may pass those held by this factor, since a replica that drains is busy and not counted.
 const MOST_BUSY: f64 = 1.1;
 
-/// Several exports as one. Where they overlap, a step counts once and the later file wins.
+/// A bill is summed as it is read, so its size costs only time.
+const BILL_LIMIT_MIB: u64 = 64 << 10;
+
+/// Several files as one. Where usage files overlap, a step counts once and the later file wins. Bills add up.
 #[derive(Debug, Default)]
 pub struct UsageFiles {
     /// Each row holds until its pool's next, and none is a sample with gaps beside it.
     pub rows_hold: bool,
-    pub usage: Usage,
-    /// What was assumed, for stderr.
-    pub notes: Vec<String>,
-    /// Why the review may be wrong.
-    pub warnings: Vec<String>,
+    /// Those that a bill may name.
+    pub machines: Vec<Machine>,
+    /// The tag or label that names the team in a bill.
+    pub team_label: Option<String>,
+    usage: Usage,
+    ledger: Ledger,
+    notes: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl UsageFiles {
     /// `scaler` names the rows that name none.
     pub fn read(&mut self, path: &Path, scaler: Option<&str>, options: &TableOptions) -> Result<(), FileError> {
+        let stream = TextStream::open(path, BILL_LIMIT_MIB)?;
+        self.ledger.start_file(path, scaler, self.team_label.as_deref());
+        if stream.start.trim_start().starts_with('{') {
+            check_size(path, LIMIT_MIB)?;
+            return opencost::read_reply(stream, &mut self.ledger);
+        }
+        let names: Vec<&str> =
+            Measure::ALL.into_iter().flat_map(headers).copied().chain([focus_columns::START]).collect();
+        let pieces = Pieces::new(stream, options, &names);
+        let header = pieces.header();
+        if focus::is_export(&header) {
+            return Focus::new(&self.machines, &mut self.ledger).read(pieces);
+        }
+        if opencost::is_export(&header) {
+            return opencost::read_export(pieces, &mut self.ledger);
+        }
+        check_size(path, LIMIT_MIB)?;
+        self.add(path, FileRows::read(path, pieces)?, scaler)
+    }
+
+    pub fn finish(mut self) -> Result<Read<Usage>, FileError> {
+        let billed = self.ledger.finish()?;
+        if !billed.content.is_empty() && !self.usage.is_empty() {
+            self.warnings.push("Bills and usage files were added up, so GPUs that are in both count twice.".to_owned());
+        }
+        self.usage.extend(billed.content);
+        let (notes, warnings) = ([self.notes, billed.notes].concat(), [self.warnings, billed.warnings].concat());
+        Ok(Read { content: self.usage, notes, warnings })
+    }
+
+    fn add(&mut self, path: &Path, rows: FileRows, scaler: Option<&str>) -> Result<(), FileError> {
         let refuse = |problem: String| FileError::new(path, problem);
-        let FileRows { pools, mut notes, warnings, .. } = FileRows::read(path, options)?;
+        let FileRows { mut pools, mut notes, warnings, .. } = rows;
         let steps = if self.rows_hold { steps::of_changes(&pools) } else { steps::of_samples(&pools) };
         let steps = steps.ok_or_else(|| refuse("it needs rows at two times to show its step".into()))?;
         notes.retain(|note| !self.notes.contains(note));
         self.notes.extend(notes);
         self.warnings.extend(warnings);
-        let last = pools.iter().flat_map(|pool| &pool.times).copied().max().unwrap_or(0);
-        let arranged = pools
-            .iter()
-            .zip(&steps)
-            .map(|(rows, step)| if self.rows_hold { hold(rows, *step, last) } else { arrange(rows, *step) });
+        let last = pools.iter().flat_map(|pool| pool.times.iter()).max().unwrap_or(0);
+        let arranged = pools.iter_mut().zip(&steps).map(|(rows, step)| {
+            let measures = if self.rows_hold { hold(rows, *step, last) } else { arrange(rows, *step) };
+            // Or a large file would be held twice.
+            rows.levels = Default::default();
+            measures
+        });
         let arranged = arranged.collect::<Result<Vec<_>, _>>().map_err(refuse)?;
         self.warnings.extend(doubts_on_steps(&arranged).map(|doubt| format!("{}: {doubt}", path.display())));
         for (mut rows, measures) in pools.into_iter().zip(arranged) {
@@ -65,6 +112,7 @@ impl UsageFiles {
             if !rows.team.is_empty() {
                 pool.team = rows.team;
             }
+            keep_to_one_currency(&mut pool.currency, &rows.currency).map_err(refuse)?;
             for (measure, later) in measures {
                 match pool.measures.entry(measure) {
                     Entry::Vacant(entry) => drop(entry.insert(later)),
@@ -116,9 +164,10 @@ fn check_busy(pool: &Measures) -> Result<(), String> {
 
 /// Each level lasts until the next, and the last until `last`. Requests are no level, so they are left out.
 fn hold(rows: &PoolRows, step: u32, last: u32) -> Result<Measures, String> {
-    let mut order: Vec<usize> = (0..rows.times.len()).collect();
-    order.sort_by_key(|row| rows.times[*row]);
-    let first = rows.times[order[0]];
+    let times: Vec<u32> = rows.times.iter().collect();
+    let mut order: Vec<usize> = (0..times.len()).collect();
+    order.sort_by_key(|row| times[*row]);
+    let first = times[order[0]];
     let length = SignedDuration::from_secs(step.into());
     check_length(((last - first) / step) as usize, length)?;
     let start = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(first.into());
@@ -126,7 +175,7 @@ fn hold(rows: &PoolRows, step: u32, last: u32) -> Result<Measures, String> {
         let mut known = order.iter().copied().filter(|row| !levels[*row].is_nan()).peekable();
         let mut level = None;
         let level_at = |time: u32| {
-            while let Some(row) = known.next_if(|row| rows.times[*row] <= time.saturating_add(step / 2)) {
+            while let Some(row) = known.next_if(|row| times[*row] <= time.saturating_add(step / 2)) {
                 level = Some(f64::from(levels[row]));
             }
             level
@@ -141,16 +190,16 @@ fn hold(rows: &PoolRows, step: u32, last: u32) -> Result<Measures, String> {
 /// Each row goes to the nearest step, since a scrape's time wavers.
 fn arrange(rows: &PoolRows, step: u32) -> Result<Measures, String> {
     let time = |second: u32| Timestamp::UNIX_EPOCH + SignedDuration::from_secs(second.into());
-    let first = rows.times.iter().copied().min().unwrap_or(0);
+    let first = rows.times.iter().min().unwrap_or(0);
     let index = |second: u32| ((second - first) as usize + step as usize / 2) / step as usize;
     let length = SignedDuration::from_secs(step.into());
-    check_length(index(rows.times.iter().copied().max().unwrap_or(0)), length)?;
+    check_length(index(rows.times.iter().max().unwrap_or(0)), length)?;
 
     let mut measures = Measures::new();
     for (measure, levels) in Measure::ALL.into_iter().zip(&rows.levels) {
         let per = if measure == Measure::RequestsPerSecond { f64::from(step) } else { 1.0 };
         let mut series = Series::empty(time(first), length);
-        for (&second, level) in rows.times.iter().zip(levels).filter(|(_, level)| !level.is_nan()) {
+        for (second, level) in rows.times.iter().zip(levels).filter(|(_, level)| !level.is_nan()) {
             let level = f64::from(*level) / per;
             if let Some(other) = series.rate(index(second)).filter(|other| differ(*other, level)) {
                 return Err(format!(
@@ -202,7 +251,12 @@ fn check_length(steps: usize, step: SignedDuration) -> Result<(), String> {
 pub fn write_usage(usage: &Usage, writer: impl io::Write) -> io::Result<()> {
     let mut file = csv::Writer::from_writer(writer);
     let labels = ["timestamp", "scaler", "pool", "capacity_type", "gpu_model", "team"];
-    file.write_record(labels.into_iter().chain(Measure::ALL.map(|measure| headers(measure)[0])).chain(["region"]))?;
+    file.write_record(
+        labels
+            .into_iter()
+            .chain(Measure::ALL.map(|measure| headers(measure)[0]))
+            .chain(["region", "machine", "currency"]),
+    )?;
     let Some(grid) = Grid::of(usage) else { return file.flush() };
     for (id, pool) in usage {
         let labels =
@@ -218,7 +272,9 @@ pub fn write_usage(usage: &Usage, writer: impl io::Write) -> io::Result<()> {
                 file.write_field(grid.time_at(index).to_string())?;
                 labels.iter().try_for_each(|label| file.write_field(label))?;
                 let levels = levels.map(|level| level.map(|it| it.to_string()).unwrap_or_default());
-                file.write_record(levels.into_iter().chain([guard_formula(&id.region)]))?;
+                file.write_record(
+                    levels.into_iter().chain([&id.region, &id.machine, &pool.currency].map(|it| guard_formula(it))),
+                )?;
             }
         }
     }

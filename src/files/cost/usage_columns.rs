@@ -21,7 +21,7 @@ pub(super) fn headers(measure: Measure) -> &'static [&'static str] {
 }
 
 const GPUS_PER_REPLICA: &str = "gpus_per_replica";
-const LABELS: [&[&str]; 7] = [
+const LABELS: [&[&str]; 9] = [
     &["namespace", "scaler_namespace"],
     &["scaler", "service", "deployment"],
     &["pool"],
@@ -29,6 +29,8 @@ const LABELS: [&[&str]; 7] = [
     &["gpu_model", "gpu_type", "gpu"],
     &["team"],
     &["region"],
+    &["machine", "instance_type", "machine_type"],
+    &["currency"],
 ];
 /// Words that suggest that a column matters, and what such a column could be.
 const TELLING_WORDS: [(&[&str], &str); 4] = [
@@ -38,13 +40,15 @@ const TELLING_WORDS: [(&[&str], &str); 4] = [
     (&["price", "cost", "currency", "discount"], "price_per_replica_hour"),
 ];
 
+pub(super) type Labels = [Option<usize>; LABELS.len()];
+
 pub(super) struct UsageColumns {
     pub time: usize,
     /// By [`Measure::ALL`].
     pub measures: [Option<usize>; Measure::ALL.len()],
     /// Only where the GPUs are not counted in all.
     pub gpus_per_replica: Option<usize>,
-    pub labels: [Option<usize>; LABELS.len()],
+    pub labels: Labels,
     pub unread: Vec<usize>,
 }
 

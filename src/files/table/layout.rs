@@ -2,7 +2,7 @@
 
 use csv::StringRecord;
 
-use super::{numbers, times, words};
+use super::{TIME_NAMES, TableOptions, numbers, times, words};
 
 /// How many rows from the top are searched for the header and the delimiter.
 const SEARCHED: usize = 200;
@@ -44,10 +44,11 @@ struct Row {
     has_values: bool,
 }
 
-pub fn find(text: &str, names: &[&str]) -> Layout {
+pub fn find(text: &str, options: &TableOptions, names: &[&str]) -> Layout {
     let delimiter = delimiter(text);
     let rows = first_rows(text, delimiter);
-    let names: Vec<String> = names.iter().map(|name| words(name)).collect();
+    let mapped = options.mapped.iter().map(|pair| pair.value.as_str());
+    let names: Vec<String> = names.iter().chain(TIME_NAMES).copied().chain(mapped).map(words).collect();
     let is_named = |row: &Row| row.cells.iter().any(|cell| names.contains(&words(cell)));
     let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
     let data_width = rows.iter().rfind(|row| row.has_values).map_or(0, filled);

@@ -4,6 +4,7 @@
 mod choices;
 mod layout;
 mod numbers;
+mod pieces;
 mod times;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use jiff::tz::TimeZone;
 
 pub use choices::Pair;
 pub use numbers::Quantities;
+pub use pieces::Pieces;
 pub use times::{Times, parse_time};
 
 use super::{FileError, read_text};
@@ -73,8 +75,7 @@ impl Table {
     }
 
     pub fn parse(path: &Path, text: &str, options: &TableOptions, names: &[&str]) -> Result<Self, FileError> {
-        let mapped: Vec<&str> = options.mapped.iter().map(|pair| pair.value.as_str()).collect();
-        let layout = layout::find(text, &[names, TIME_NAMES, &mapped].concat());
+        let layout = layout::find(text, options, names);
         let choices = choices::Choices::new(&layout.header, options);
         let mut table =
             Self { header: choices.header, delimiter: layout.delimiter, ..Self::new(path, options, layout.header) };
@@ -128,6 +129,18 @@ impl Table {
     /// A file with no header gets `column 1`, `column 2` and so on.
     pub fn header(&self) -> &[String] {
         &self.header
+    }
+
+    /// For a format whose times are in UTC, whatever `--time-zone` says.
+    pub fn take_times_as_utc(&mut self) {
+        self.options.time_zone = Some(TimeZone::UTC);
+    }
+
+    /// Gives a column of a known format the name that its reader looks for, unless `--map` gave that to another.
+    pub fn rename(&mut self, written: &str, name: &str) {
+        if let Some(column) = self.column(&[written]).filter(|_| self.column(&[name]).is_none()) {
+            name.clone_into(&mut self.header[column]);
+        }
     }
 
     pub fn len(&self) -> usize {

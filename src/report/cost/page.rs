@@ -1,103 +1,105 @@
-//! One page for a reader in finance: the advice first, then the evidence.
+//! One page for a reader in finance: the decision first, then the evidence.
 
-use super::wording::{Sheet, advice, commitment_sheets, gpu_name, period, share, spend_sheets, units};
+use super::{
+    Sheet, charts, sheets,
+    wording::{advice, gpu_name, headline, money, period, share},
+};
 use crate::{
-    evaluate::review::{Commitment, CurvePoint, Review},
-    report::{Chart, Colour, Page, Table, Tile, Tone},
+    evaluate::review::{Commitment, Monthly, Review},
+    report::{Page, Table, Tile, Tone},
     units::number,
 };
 
-const MARKED_PERCENTILES: [usize; 2] = [80, 95];
+const GLOSSARY: [(&str, &str); 8] = [
+    ("Node", "A rented machine with one or more GPUs. It is bought whole."),
+    ("Reserved", "Committed to for a term. It is cheaper by the hour, and every hour is paid for, used or not."),
+    ("On demand", "Rented by the hour when it is needed, at the full price."),
+    ("Spot", "Rented by the hour at a discount. The cloud may take it back at any time."),
+    ("Coverage", "The share of the use that runs on reserved nodes."),
+    ("Utilisation", "The share of the reserved hours that is used."),
+    ("Effective rate", "All that is paid, over the GPU-hours of the nodes in use."),
+    ("Unused, idle", "Reserved GPU-hours that no service held; and those, held or not, in which the GPU did no work."),
+];
 
 pub fn page(review: &Review) -> String {
     let mut page = Page::new("GPU cost review", &period(review));
-    if !review.warnings.is_empty() {
-        page.banner(Tone::Warning, "Before you rely on this", &review.warnings);
-    }
-    for commitment in &review.commitments {
-        let (headline, reasons) = advice(commitment);
-        page.banner(if commitment.add_nodes > 0 { Tone::Good } else { Tone::Plain }, &headline, &reasons);
+    for it in &review.commitments {
+        page.decision(if it.add_nodes > 0 { Tone::Good } else { Tone::Plain }, &headline(it), &advice(review, it));
     }
     page.tiles(tiles(review));
-    for commitment in &review.commitments {
-        page.heading(&format!("How much {} capacity to reserve", gpu_name(commitment)));
+    if !review.warnings.is_empty() {
+        page.banner(Tone::Warning, "Before you sign", &review.warnings);
+    }
+    add(&mut page, [sheets::bridge(review)]);
+    for it in &review.commitments {
+        evidence(&mut page, review, it);
+        outages(&mut page, review, it);
+    }
+    if !review.by_attainment.is_empty() {
+        page.heading("How many requests to promise in time");
         page.paragraph(
-            "Reserved capacity is cheaper by the hour, and is paid for every hour. It pays for the usage that is there \
-             most of the time; the peaks are cheaper to rent. P80 is the level that usage stays within for 80% of the time.",
+            "A stricter promise needs more GPUs standing by. Each promise was simulated on the demand given.",
         );
-        page.charts([&load_chart(commitment), &cost_chart(commitment)]);
-        page.table(&percentile_table(commitment));
-        page.heading("If things change");
-        page.paragraph("What the advice above would cost and save, and what would then have been best to add. Today's commitment is \
-             costed the same way, shared by all services and with spot as allowed, so it can differ from the spend below.");
-        for sheet in commitment_sheets(commitment) {
-            page.table(&table(&sheet));
-        }
+        page.chart(&charts::trade_off("Total cost, by the promise", "% of requests in time", &review.by_attainment));
+        add(&mut page, [sheets::by_attainment(review)]);
     }
-    page.heading("Where the money went");
-    for sheet in spend_sheets(review) {
-        page.table(&table(&sheet));
-    }
-    page.note(
-        "Unused: reserved GPU-hours that no replica held. Idle: reserved GPU-hours in which the GPU did no work, held or \
-         not, as the GPU itself reports. A dash is a figure that was not measured.",
-    );
+    page.heading(&format!("Where the money went, in {} days", number(review.days_observed)));
+    add(&mut page, [sheets::charges(review)].into_iter().chain(sheets::spend(review)));
+    page.heading("Words").facts(&GLOSSARY);
+    page.note("Energy, storage, traffic, taxes and interest are left out. A dash is a figure that was not measured.");
     page.finish()
 }
 
-fn tiles(review: &Review) -> Vec<Tile> {
-    let (total, outcome) = (&review.spend.total, review.recommended.outcome);
-    let yearly = number(outcome.saving_against_today * 365.0 / review.days_observed);
-    let mut tiles = vec![
-        Tile::new("Spend", &number(total.cost), &format!("for {} GPU-hours", number(total.gpu_hours))),
-        Tile::new("Saving on offer", &number(outcome.saving_against_today), &format!("{yearly} a year at this usage")),
-    ];
-    tiles.extend(total.cost_per_thousand_requests.map(|cost| Tile::new("Per 1,000 requests", &number(cost), "")));
-    if total.reserved_gpu_hours > 0.0 {
-        let (label, hours) = match total.idle_reserved_gpu_hours {
-            Some(idle) => ("Reserved GPU-hours idle", idle),
-            None => ("Reserved GPU-hours unused", total.unused_reserved_gpu_hours),
-        };
-        let detail = format!("{} of those paid for", share(hours / total.reserved_gpu_hours));
-        tiles.push(Tile::new(label, &number(hours), &detail));
+fn tiles(review: &Review) -> [Tile; 4] {
+    let Monthly { baseline, saving, new_cost } = review.decision.monthly;
+    let named = |name: &str| review.currency.as_ref().map_or(name.to_owned(), |currency| format!("{name}, {currency}"));
+    let spent = money(review.decision.from_spend.spent_per_month);
+    [
+        Tile::new(&named("Owed in all"), &money(review.decision.owed), "for what is newly reserved"),
+        Tile::new(&named("Baseline a month"), &money(baseline), &format!("{spent} was spent so far")),
+        Tile::new(&named("Saving a month"), &money(saving), &format!("{} of the baseline", share(saving / baseline))),
+        Tile::new(&named("New cost a month"), &money(new_cost), "the baseline less the saving"),
+    ]
+}
+
+fn evidence(page: &mut Page, review: &Review, it: &Commitment) {
+    page.heading(&format!("The case for {}", gpu_name(&it.gpu_model, &it.region)));
+    page.paragraph("Reserving pays for the use that is there most of the time. The peaks are cheaper to rent.");
+    page.chart(&charts::use_over_time(it, review.from));
+    add(page, [sheets::efficiency(it), sheets::cases(it), sheets::terms(it)]);
+    page.charts([&charts::load_duration(it), &charts::cost_by_percentile(it)]);
+}
+
+fn outages(page: &mut Page, review: &Review, it: &Commitment) {
+    page.heading(&format!("The price of an outage, for {}", gpu_name(&it.gpu_model, &it.region)));
+    page.paragraph(
+        "When a data centre (a zone) or a whole region fails, everyone wants to rent at once. This is what it takes to \
+         carry today's peak on reserved nodes alone, beyond those that are held or advised above.",
+    );
+    add(page, [sheets::survival(it)]);
+    if let Some((cost, shortage)) =
+        review.late_cost.zip(review.shortage_percent).filter(|_| !it.outage.by_reserve.is_empty())
+    {
+        page.paragraph(&format!(
+            "Suppose that nothing can be rented for {}% of the time, and that each request which is then late costs {}.",
+            number(shortage),
+            number(cost)
+        ));
+        page.chart(&charts::trade_off("Total cost, by the share reserved", "coverage in %", &it.outage.by_reserve));
+        add(page, [sheets::by_reserve(it)]);
     }
-    tiles
 }
 
-fn load_chart(it: &Commitment) -> Chart {
-    let chart =
-        by_percentile(it, "Usage, from the quietest hour to the busiest", "percentile of time", |point| point.nodes);
-    chart.unit(&units(it, None)).level(f64::from(it.existing_nodes + it.add_nodes), "reserve")
-}
-
-fn cost_chart(it: &Commitment) -> Chart {
-    by_percentile(it, "Cost, by how much is reserved", "percentile reserved", |point| point.cost_per_hour)
-        .unit("an hour")
-}
-
-fn by_percentile(it: &Commitment, title: &str, axis: &str, value: fn(&CurvePoint) -> f64) -> Chart {
-    let mut chart = Chart::xy(title, axis).x_range(0.0..100.0);
-    for (index, curve) in it.curves.iter().enumerate() {
-        let name = if curve.days == "all" { "all days" } else { curve.days };
-        chart = chart.line(name, Colour::nth(index), curve.points.iter().map(|it| (it.percentile.into(), value(it))));
+fn add(page: &mut Page, sheets: impl IntoIterator<Item = Sheet>) {
+    for sheet in sheets.into_iter().filter(|sheet| !sheet.rows.is_empty()) {
+        let mut table = Table::new(&sheet.header);
+        for (index, row) in sheet.rows.iter().enumerate() {
+            if sheet.marked_rows.contains(&index) {
+                table.highlighted_row(row)
+            } else {
+                table.row(row)
+            };
+        }
+        page.table(&table);
     }
-    MARKED_PERCENTILES.into_iter().fold(chart, |chart, mark| chart.marker(mark as f64, &format!("P{mark}")))
-}
-
-fn percentile_table(it: &Commitment) -> Table {
-    let mut table = Table::new(&["Days", "Median", "P80", "P95", "Peak", "An hour at P80", "An hour at P95"]);
-    for curve in &it.curves {
-        let levels = [50, 80, 95, 100].map(|percentile| number(curve.points[percentile].nodes));
-        let costs = MARKED_PERCENTILES.map(|percentile| number(curve.points[percentile].cost_per_hour));
-        table.row(&[&[curve.days.to_owned()][..], &levels, &costs].concat());
-    }
-    table
-}
-
-fn table(sheet: &Sheet) -> Table {
-    let mut table = Table::new(&sheet.header);
-    for row in &sheet.rows {
-        table.row(row);
-    }
-    table
 }

@@ -8,7 +8,8 @@ fn bill(gpus: &[u32], per_node: u32, reserved: u32, terms: &Terms) -> f64 {
     let hour = |gpus: &u32| {
         let nodes = gpus.div_ceil(per_node);
         let above = f64::from(nodes.saturating_sub(reserved));
-        let spot = if terms.spot < terms.on_demand { above.min(terms.spot_share * f64::from(nodes)) } else { 0.0 };
+        let spot =
+            if terms.spot < terms.on_demand { above.min((terms.spot_share * f64::from(nodes)).floor()) } else { 0.0 };
         f64::from(terms.existing_nodes) * terms.existing_price
             + f64::from(reserved - terms.existing_nodes) * terms.reserved
             + spot * terms.spot

@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub const PRICES: &str = "--price reserved=2 --price on-demand=5";
-const POOLS_EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/examples/pools.yaml");
+pub const POOLS_EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/examples/pools.yaml");
 
 pub struct Desk(TempDir);
 
@@ -39,6 +39,10 @@ impl Desk {
     /// Four replicas, six for half of each day, and ten for a quarter.
     pub fn daily_peak(&self, name: &str, hours: Range<i64>) -> &Self {
         self.hourly(name, "replicas", hours, |hour| [4, 4, 6, 10][(hour % 24 / 6) as usize].to_string())
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
     }
 
     pub fn cost(&self, arguments: &str) -> Command {
@@ -163,13 +167,13 @@ fn names_stay_text_in_the_page_and_the_spreadsheet() {
         "=cmd(),<b>x,1|<script>alert(1)</script>,<b>x,2".into()
     });
     let csv = stdout(&mut desk.cost(&format!("--usage a.csv {PRICES} --output csv --html page.html")));
-    assert!(csv.contains("scaler,,'=cmd(),cost,15.0"), "{csv}");
-    let page = fs::read_to_string(desk.0.path().join("page.html")).unwrap();
+    assert!(csv.contains("scaler,<B>X,'=cmd(),cost,15.0"), "{csv}");
+    let page = desk.read("page.html");
     assert!(page.contains("&lt;script&gt;") && !page.contains("<B>"));
     assert_eq!(page.matches("<script").count(), 1, "only the page's own");
 
     let review = desk.json(&format!("--usage a.csv {PRICES} --save-usage saved.csv"));
-    let saved = fs::read_to_string(desk.0.path().join("saved.csv")).unwrap();
+    let saved = desk.read("saved.csv");
     assert!(saved.contains(",'=cmd(),") && !saved.contains(",="), "{saved}");
     assert_eq!(desk.json(&format!("--usage saved.csv {PRICES}")), review);
 }
