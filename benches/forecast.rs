@@ -132,6 +132,12 @@ fn speed(python: Option<&Path>) -> Result<()> {
 
     let (fit, forecast) = fit_and_forecast(7, 15);
     report("fit 7 days, ms", fit * 1e3, Some(300.0));
+    let mut quick_fits = [(); 3].map(|()| {
+        let (_, job) = first_job(&demand(7), 15);
+        seconds(|| job.run_without_hindcast()).0
+    });
+    quick_fits.sort_by(f64::total_cmp);
+    report("the same without the planner's hindcast, ms", quick_fits[1] * 1e3, None);
     report("forecast, us", forecast * 1e6, Some(200.0));
     let fortnight = demand(14);
     let (backtest, forecasts) =
@@ -151,7 +157,8 @@ fn speed(python: Option<&Path>) -> Result<()> {
 
     for (peer, peer_fit) in python.map(time_peers).transpose()?.unwrap_or_default() {
         report(&format!("{peer} fit 7 days, ms"), peer_fit * 1e3, None);
-        report(&format!("our fit, times {peer}'s"), fit / peer_fit, Some(0.1));
+        report(&format!("our fit, times {peer}'s"), fit / peer_fit, Some(0.04));
+        report("the same without the planner's hindcast", quick_fits[1] / peer_fit, None);
     }
     ensure!(missed.is_empty(), "missed: {}", missed.join("; "));
     Ok(())

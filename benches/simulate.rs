@@ -24,7 +24,7 @@ const LONGEST_TICK: Duration = Duration::from_millis(1);
 const MEMORY_SLACK_MIB: f64 = 0.5;
 const WEEK_MINUTES: usize = 7 * 1440;
 
-/// Qwen3-32B on two H100s, as docs/simulation.md gives it.
+/// Qwen3-32B on two H100s: see "The traces" in docs/results.md.
 const LARGE_ENGINE: Engine = Engine {
     per_pass: 13.3e-3,
     per_prompt_token: 48.7e-6,

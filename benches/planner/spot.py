@@ -3,7 +3,7 @@
 
     benches/planner/spot.py target/release/foresail DATA
 
-docs/simulation.md says what the folder DATA holds. Exits 1 if a run is over 1.3% late, or if Foresail spends more than
+docs/results.md says what the folder DATA holds. Exits 1 if a run is over 1.3% late, or if Foresail spends more than
 SpotHedge at equal lateness by geometric mean.
 """
 

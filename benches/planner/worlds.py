@@ -3,7 +3,7 @@
 
     benches/planner/worlds.py target/release/foresail DATA [WORLD ...]
 
-docs/simulation.md says what the folder DATA holds. Exits 1 if a world is over 1.3% late, or if Foresail costs more
+docs/results.md says what the folder DATA holds. Exits 1 if a world is over 1.3% late, or if Foresail costs more
 than the best peer by geometric mean.
 """
 

@@ -147,6 +147,6 @@ pub fn print(trial: &Trial, out: &Path) -> anyhow::Result<bool> {
     for check in &checks {
         println!("{:<7}{}", if check.passed { "ok" } else { "FAILED" }, check.text);
     }
-    println!("\nLogs and every request are in {}", out.display());
+    eprintln!("\nLogs and every request are in {}", out.display());
     Ok(checks.iter().all(|check| check.passed))
 }

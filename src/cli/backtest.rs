@@ -9,17 +9,18 @@ use jiff::{SignedDuration, Timestamp};
 use rayon::prelude::*;
 
 use super::{
-    inputs,
+    inputs, many,
     output::{self, Format},
+    pinned,
 };
 use crate::{
     evaluate::backtest::Comparison,
-    files::{self, DemandOptions, table::parse_time},
+    files::{self, DemandFile, DemandOptions, LongFile, ScalerFile, SeriesForecasts, table::parse_time},
     forecast::{
         Forecast, ModelKind,
         backtest::{self, Baseline, Forecaster},
     },
-    report::backtest::{BacktestReport, HEADER},
+    report::backtest::{BacktestReport, HEADER, Replica, Sheet},
     spec::ForecastSettings,
     units::Series,
 };
@@ -47,6 +48,9 @@ pub struct Args {
     /// --compare or --html
     #[arg(long, value_name = "FILE")]
     forecasts: Option<PathBuf>,
+    /// Requests a second that one replica serves, to turn errors into GPU-hours [default: the scaler's]
+    #[arg(long, value_name = "RATE", value_parser = positive)]
+    replica_rate: Option<f64>,
     /// Write a report with plots of forecast, actual and calibration
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -59,33 +63,36 @@ pub struct Args {
     reading: DemandOptions,
 }
 
+/// What every series is tested with.
+struct Contest {
+    settings: ForecastSettings,
+    models: Vec<(String, Forecaster)>,
+    scaler: Option<ScalerFile>,
+}
+
+type Entrants = Vec<(String, Vec<Forecast>)>;
+
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let settings = self.settings.over(ForecastSettings::default())?;
-        let models = self.models_to_walk()?;
+        let (settings, scaler) = (self.settings.over(ForecastSettings::default())?, self.settings.scaler()?);
+        let mut contest = Contest { settings, models: self.models_to_walk()?, scaler };
+        if let Some(file) = many::open(&self.demand.file, &self.reading)? {
+            return self.run_many(&file, &contest);
+        }
         let demand = self.demand.read(&self.reading)?;
-        let series = &demand.series;
+        self.add_pinned(&mut contest, &demand.series);
         let own = self.compare.iter().map(|path| {
-            let forecasts = super::output::told(files::read_forecasts(path, &self.reading.table, &demand)?);
+            let forecasts = output::told(files::read_forecasts(path, &self.reading.table, &demand)?);
             Ok((path.display().to_string(), forecasts))
         });
-        let own = own.collect::<anyhow::Result<Vec<_>>>()?;
-        let from = self.from.unwrap_or_else(|| default_start(series, &models, &own));
-        check_size(series, from, &settings)?;
-
-        let walked = models.into_par_iter().map(|(name, forecaster)| {
-            let forecasts = backtest::walk(series, from, &settings, &forecaster)
-                .with_context(|| format!("cannot test {name} on {}", self.demand.file.display()))?;
-            Ok((name, forecasts))
-        });
-        // Collected in two goes so that the error shown is the first in order, not the first in time.
-        let mut entrants = walked.collect::<Vec<_>>().into_iter().collect::<anyhow::Result<Vec<_>>>()?;
+        let entrants = self.walk(&demand.series, &contest, own.collect::<anyhow::Result<_>>()?)?;
         if let Some(path) = &self.forecasts {
-            files::write_forecasts(path, &entrants[0].1, demand.unit)?;
+            files::write_forecasts(
+                path,
+                &[SeriesForecasts { series: None, forecasts: &entrants[0].1, unit: demand.unit }],
+            )?;
         }
-        entrants.extend(own);
-
-        let comparison = match Comparison::new(series, entrants) {
+        let comparison = match Comparison::new(&demand.series, entrants) {
             Ok(comparison) => comparison,
             // Forecasts into a gap or a saturated stretch are still worth having.
             Err(nothing) if self.only_writes_forecasts() && self.output == Format::Text => {
@@ -94,24 +101,86 @@ impl Args {
             }
             Err(nothing) => return Err(nothing.into()),
         };
-        let report = BacktestReport { comparison: &comparison, unit: demand.unit.0 };
-        let unit = demand.unit.to_string();
+        let (report, unit) = (self.report(&comparison, &demand, &contest), demand.unit.to_string());
         if let Some(path) = &self.html {
             files::write_atomically(path, report.page(&self.demand.file.display().to_string(), &unit).as_bytes())?;
         }
         match self.output {
-            Format::Json => output::print_json(&json::Backtest::new(&comparison, demand.unit))?,
+            Format::Json => output::print_json(&json::Backtest::new(&report))?,
+            Format::Text => output::print(&text(&report, &unit))?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn run_many(&self, file: &LongFile, contest: &Contest) -> anyhow::Result<ExitCode> {
+        let is_plain = self.html.is_none() && self.forecasts.is_none() && self.compare.is_empty();
+        anyhow::ensure!(
+            is_plain,
+            "--html, --forecasts and --compare are for one series; choose it with --where COLUMN=NAME"
+        );
+        let results = many::each(file, &self.reading, |series, demand| {
+            let demand = self.demand.weighed(demand)?;
+            let comparison = Comparison::new(&demand.series, self.walk(&demand.series, contest, Vec::new())?)?;
+            Ok(json::Backtest::new(&self.report(&comparison, &demand, contest)).of_series(series))
+        });
+        let tests: Vec<_> = results.done.iter().map(|(_, test)| test).collect();
+        match self.output {
+            Format::Json => output::print_json(&serde_json::json!({"series": tests, "failed": results.failed}))?,
             Format::Text => {
-                let header = HEADER.map(str::to_uppercase);
-                let table = output::table(&header.each_ref().map(String::as_str), &report.rows());
-                output::print(&format!(
-                    "{}\n\n{table}\n\n{}",
-                    report.scope(),
-                    BacktestReport::legend(&unit).join("\n")
+                output::print(&output::table(
+                    &json::SUMMARY,
+                    &tests.iter().map(|it| it.summary()).collect::<Vec<_>>(),
                 ))?;
             }
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(results.exit_code())
+    }
+
+    fn add_pinned(&self, contest: &mut Contest, series: &Series) {
+        let Some(model) = contest.scaler.as_ref().filter(|_| self.models.is_empty()).and_then(pinned::find_or_warn)
+        else {
+            return;
+        };
+        let until = model.description().until;
+        if until > self.from.unwrap_or(series.end() - series.step()) {
+            eprintln!(
+                "warning: the pinned model is left out, since it was trained until {until} and has seen the test"
+            );
+        } else {
+            contest.models.insert(0, (model.pinned_name(), Forecaster::File(model)));
+        }
+    }
+
+    /// The models' forecasts, and then `own`.
+    fn walk(&self, series: &Series, contest: &Contest, own: Entrants) -> anyhow::Result<Entrants> {
+        let from = self.from.unwrap_or_else(|| default_start(series, &contest.models, &own));
+        check_size(series, from, &contest.settings)?;
+        let walked = contest.models.par_iter().map(|(name, forecaster)| {
+            if let Forecaster::File(model) = forecaster {
+                pinned::warn_of_another_service(
+                    model,
+                    contest.scaler.as_ref().map(|it| it.name.as_str()),
+                    Some(series),
+                );
+            }
+            let forecasts = backtest::walk(series, from, &contest.settings, forecaster)
+                .with_context(|| format!("cannot test {name} on {}", self.demand.file.display()))?;
+            Ok((name.clone(), forecasts))
+        });
+        // Collected in two goes so that the error shown is the first in order, not the first in time.
+        walked.collect::<Vec<_>>().into_iter().chain(own.into_iter().map(Ok)).collect()
+    }
+
+    fn report<'a>(&self, comparison: &'a Comparison, demand: &DemandFile, contest: &'a Contest) -> BacktestReport<'a> {
+        let declared = contest.scaler.as_ref().map(|scaler| scaler.settings.replica);
+        let stated = self.replica_rate.or(declared.and_then(|it| it.max_requests_per_second));
+        let assumed = demand.series.mean().filter(|mean| *mean > 0.0).map_or(1.0, |mean| mean / Replica::ASSUMED_FLEET);
+        let replica = Replica {
+            requests_per_second: stated.unwrap_or(assumed),
+            gpus: declared.and_then(|it| it.gpus).unwrap_or(1.0),
+            is_assumed: stated.is_none(),
+        };
+        BacktestReport { comparison, unit: demand.unit.0, zone: &contest.settings.time_zone, replica }
     }
 
     fn only_writes_forecasts(&self) -> bool {
@@ -130,6 +199,20 @@ impl Args {
         let distinct = names.iter().enumerate().filter(|(index, name)| !names[..*index].contains(name));
         distinct.map(|(_, name)| Ok(((*name).to_owned(), inputs::forecaster(name)?))).collect()
     }
+}
+
+fn text(report: &BacktestReport, unit: &str) -> String {
+    let table = |(header, rows): Sheet| {
+        let header: Vec<String> = header.into_iter().map(str::to_uppercase).collect();
+        output::table(&header.iter().map(String::as_str).collect::<Vec<_>>(), &rows)
+    };
+    let ranking = [report.scope(), table((HEADER.into(), report.rows())), BacktestReport::legend(unit).join("\n")];
+    let findings = [report.verdict().join("\n"), report.about_errors()].into_iter().filter(|block| !block.is_empty());
+    ranking.into_iter().chain(findings).chain(report.error_sheets().map(table)).collect::<Vec<_>>().join("\n\n")
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|rate: &f64| rate.is_finite() && *rate > 0.0).ok_or("must be a number above 0")
 }
 
 /// The first time that is fair to every model file and covered by every file of forecasts.

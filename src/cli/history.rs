@@ -91,7 +91,7 @@ impl Args {
         ensure!(self.since.is_none_or(|since| since <= LONGEST), "--since is more than the limit of two years");
         let demand = block_on(async {
             let scaler = LiveScaler::find(&self.name, self.namespace.as_deref(), self.role.as_deref()).await?;
-            let length = self.since.unwrap_or(scaler.settings.forecast.history);
+            let length = self.since.unwrap_or(scaler.settings.forecast.kept_history());
             scaler.demand_before(&self.prometheus, length, self.until).await
         })?;
         let length = demand.requests.len();

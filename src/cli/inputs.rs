@@ -5,30 +5,38 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use jiff::SignedDuration;
 
+use super::calendar::CalendarArgs;
 use crate::{
-    files::{self, DemandFile, DemandOptions},
+    files::{self, DemandFile, DemandOptions, ScalerFile},
     forecast::{
         ModelKind,
         backtest::{Baseline, Forecaster},
     },
     scaler::work_of,
     spec::{ForecastFields, ForecastSettings},
+    units::{MINUTE, parse_duration},
 };
+
+/// The furthest that the models for minutes look.
+pub const LONGEST_NEAR_HORIZON: SignedDuration = SignedDuration::from_hours(2);
+const LONGEST_HORIZON: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 #[derive(clap::Args)]
 pub struct SettingsArgs {
-    /// A scaler's YAML, for its forecast settings: history, horizon, time zone and exclusions
+    /// A scaler's YAML, for its forecast settings and the model that it pins
     #[arg(long, value_name = "FILE")]
     scaler: Option<PathBuf>,
     /// How much history to learn from [default: the scaler's, or 7d]
     #[arg(long, value_name = "DURATION", value_parser = history)]
-    history: Option<SignedDuration>,
-    /// How far to look ahead [default: the scaler's, or 15m]
+    pub history: Option<SignedDuration>,
+    /// How far to look ahead: up to 2h, or 90d for `forecast` [default: the scaler's, or 15m]
     #[arg(long, value_name = "DURATION", value_parser = horizon)]
     horizon: Option<SignedDuration>,
+    #[command(flatten)]
+    calendar: CalendarArgs,
 }
 
 fn history(text: &str) -> Result<SignedDuration, String> {
@@ -37,17 +45,31 @@ fn history(text: &str) -> Result<SignedDuration, String> {
 }
 
 fn horizon(text: &str) -> Result<SignedDuration, String> {
-    let fields = ForecastFields { horizon: text.to_owned(), ..ForecastFields::default() };
-    ForecastSettings::new(&fields).map(|settings| settings.horizon).map_err(|error| error.problem)
+    let within = Some(parse_duration(text)?).filter(|horizon| (MINUTE..=LONGEST_HORIZON).contains(horizon));
+    within.ok_or_else(|| "must be from 1m to 2h, or to 90d for `forecast`".to_owned())
 }
 
 impl SettingsArgs {
+    pub fn scaler(&self) -> anyhow::Result<Option<ScalerFile>> {
+        Ok(self.scaler.as_deref().map(files::read_scaler).transpose()?)
+    }
+
     /// The flags over `--scaler`, or over `otherwise` when there is none.
-    pub fn over(&self, otherwise: ForecastSettings) -> anyhow::Result<ForecastSettings> {
-        let scaler = self.scaler.as_deref().map(files::read_scaler).transpose()?;
-        let base = scaler.map_or(otherwise, |scaler| scaler.settings.forecast);
+    pub fn with_any_horizon(&self, otherwise: ForecastSettings) -> anyhow::Result<ForecastSettings> {
+        let mut base = self.scaler()?.map_or(otherwise, |scaler| scaler.settings.forecast);
+        self.calendar.add_to(&mut base);
         let (history, horizon) = (self.history.unwrap_or(base.history), self.horizon.unwrap_or(base.horizon));
         Ok(ForecastSettings { history, horizon, ..base })
+    }
+
+    /// The same, for the models that a scaler runs.
+    pub fn over(&self, otherwise: ForecastSettings) -> anyhow::Result<ForecastSettings> {
+        let settings = self.with_any_horizon(otherwise)?;
+        ensure!(
+            settings.horizon <= LONGEST_NEAR_HORIZON,
+            "--horizon must be from 1m to 2h; only `forecast` looks further"
+        );
+        Ok(settings)
     }
 }
 
@@ -72,16 +94,19 @@ pub struct DemandArgs {
 
 impl DemandArgs {
     pub fn read(&self, options: &DemandOptions) -> anyhow::Result<DemandFile> {
-        let (file, name) = (read_demand(&self.file, options)?, self.file.display());
+        let file = read_demand(&self.file, options)?;
+        if file.tokens.is_some() && !self.work {
+            let name = self.file.display();
+            eprintln!("note: {name}: requests are counted whatever their lengths; --work weighs them by their tokens");
+        }
+        self.weighed(file)
+    }
+
+    pub fn weighed(&self, file: DemandFile) -> anyhow::Result<DemandFile> {
         if !self.work {
-            if file.tokens.is_some() {
-                eprintln!(
-                    "note: {name}: requests are counted whatever their lengths; --work weighs them by their tokens"
-                );
-            }
             return Ok(file);
         }
-        let work = work_of(&file.clone().into_demand());
+        let (work, name) = (work_of(&file.clone().into_demand()), self.file.display());
         let series =
             work.with_context(|| format!("{name}: --work needs the columns input_tokens and output_tokens"))?;
         Ok(DemandFile { series, ..file })

@@ -2,6 +2,7 @@
 
 mod agent;
 mod backtest;
+mod calendar;
 mod completions;
 mod connect;
 mod cost;
@@ -14,7 +15,9 @@ mod gateway;
 mod history;
 mod inputs;
 mod log;
+mod many;
 mod output;
+mod pinned;
 mod proxy;
 mod reading;
 mod replay;

@@ -12,6 +12,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 
+use super::pinned;
 use crate::{
     files::{self, DemandOptions},
     scaler::{Offline, Scaler},
@@ -36,6 +37,9 @@ pub struct Args {
     /// A model file to forecast with, in place of the default model
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
+    /// Your own forecast, as forecast.external would give it
+    #[arg(long, value_name = "FILE")]
+    external: Option<PathBuf>,
     #[command(flatten)]
     demand_options: DemandOptions,
 }
@@ -44,12 +48,17 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let file = files::read_scaler_without_roles(&self.scaler)?;
         file.notes.iter().for_each(|note| eprintln!("note: {note}"));
-        let mut driver = Offline::new(Scaler::new(file.settings));
-        if let Some(path) = &self.model {
-            driver.scaler_mut().set_pinned(Some(files::read_model(path)?.into()));
-        } else if driver.scaler().settings().model.is_some() {
-            eprintln!("note: forecast.model is in a ConfigMap, so the default model stands in; --model takes the file");
+        let model = pinned::read_given(self.model.as_deref())?.or_else(|| pinned::find_or_warn(&file));
+        if let Some(model) = &model {
+            pinned::warn_of_another_service(model, Some(&file.name), None);
         }
+        let external = self.external.as_deref().map(|path| files::parse_external(path, &files::read_bytes(path, 1)?));
+        if external.is_none() {
+            pinned::note_external(&file);
+        }
+        let mut driver = Offline::new(Scaler::new(file.settings));
+        driver.scaler_mut().set_pinned(model);
+        driver.scaler_mut().set_external(external.transpose()?.map(Into::into));
         let mut history = self.history()?;
         let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
         if input.is_terminal() {

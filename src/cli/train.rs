@@ -129,7 +129,7 @@ impl Args {
             };
             let model = forecast::train(&source.series, &source.settings, self.model, self.seed, &mut show);
             show(1.0);
-            Ok(model?)
+            Ok(model?.for_scaler(source.scaler.clone()))
         };
         let models = sources.par_iter().with_max_len(1).map(train).collect();
         bar.finish_and_clear();

@@ -9,7 +9,7 @@ use crate::spec::ConfigMapKey;
 pub struct ModelBytes {
     /// The ConfigMap's resource version.
     pub version: String,
-    /// `None` if it has no such key under `binaryData`.
+    /// `None` if it has no such key.
     pub bytes: Option<Vec<u8>>,
 }
 
@@ -27,8 +27,9 @@ pub async fn read_model(
         return Ok(None);
     }
     let config_map = call(api.get(&entry.name)).await?;
+    let text = config_map.data.and_then(|mut data| data.remove(&entry.key)).map(String::into_bytes);
     Ok(Some(ModelBytes {
         version: config_map.metadata.resource_version.unwrap_or_default(),
-        bytes: config_map.binary_data.and_then(|mut data| data.remove(&entry.key)).map(|bytes| bytes.0),
+        bytes: config_map.binary_data.and_then(|mut data| data.remove(&entry.key)).map(|bytes| bytes.0).or(text),
     }))
 }

@@ -304,6 +304,9 @@ pub struct ForecastStatus {
     /// The score of forecast.candidate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub candidate: Option<Score>,
+    /// The score of forecast.external.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external: Option<Score>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -19,6 +19,7 @@ pub(super) fn changes(before: &Status, after: &Status) -> Vec<Announcement> {
     let mut announcements = of_conditions(&before.conditions, &after.conditions);
     announcements.extend(plan_change(before, after));
     announcements.extend(workloads_left(before, after));
+    announcements.extend(model_change(before, after));
     announcements
 }
 
@@ -47,6 +48,22 @@ pub(super) fn workloads_left(before: &Status, after: &Status) -> impl Iterator<I
             reason: "WorkloadLeft".to_owned(),
             note: format!("{kind} {name} is no longer scaled, and keeps {size}. Scale it down once the rest is ready."),
         })
+    })
+}
+
+fn model_change(before: &Status, after: &Status) -> Option<Announcement> {
+    let (from, to) = (before.forecast.as_ref().map(|it| &it.model), &after.forecast.as_ref()?.model);
+    let reason = match (from, to.contains("(pinned")) {
+        (Some(from), _) if from == to => return None,
+        (_, true) => "ModelPinned",
+        (Some(_), false) => "ModelUnpinned",
+        (None, false) => return None,
+    };
+    let instead = from.map(|from| format!(", in place of {from}")).unwrap_or_default();
+    Some(Announcement {
+        is_warning: false,
+        reason: reason.to_owned(),
+        note: format!("The model is now {to}{instead}."),
     })
 }
 

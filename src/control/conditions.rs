@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::{
     ScalerView,
     entry::{Entry, FIRST_SCRAPES},
+    forecast_sources,
 };
 use crate::{
     cluster::{Key, MetricsApi, Replica, ReplicaState, status::Condition},
@@ -18,7 +19,6 @@ pub const METRICS_AVAILABLE: &str = "MetricsAvailable";
 pub const FORECAST_READY: &str = "ForecastReady";
 const CAPACITY_AVAILABLE: &str = "CapacityAvailable";
 const SCALING_EFFECTIVE: &str = "ScalingEffective";
-const MODELS_LOADED: &str = "ModelsLoaded";
 const POOLS_PLACED: &str = "PoolsPlaced";
 pub(super) const BUDGET_GRANTED: &str = "BudgetGranted";
 
@@ -68,7 +68,9 @@ pub(super) fn of(entry: &Entry, obstacle: Option<&Obstacle>, metrics_api: &Metri
     let mut findings = vec![ready(entry, obstacle, metrics_api)];
     if let Some(view) = &entry.view {
         findings.extend([metrics(entry, view), forecast(entry, view), capacity(view), effectiveness(view)]);
-        findings.extend(models(entry, view));
+        findings.extend(
+            [forecast_sources::models(entry, view), forecast_sources::external(entry, view)].into_iter().flatten(),
+        );
         findings.extend(entry.settings.has_pools().then(|| placement(entry)));
     }
     findings
@@ -242,22 +244,5 @@ fn placement(entry: &Entry) -> Finding {
                 format!("pool {name} is not Spot, but has {count} on spot nodes; check its nodeSelector"),
             )
         }
-    }
-}
-
-fn models(entry: &Entry, view: &ScalerView) -> Option<Finding> {
-    let pinned = entry.pinned.problem.as_ref().or(view.health.pinned_problem.as_ref());
-    let candidate = entry.candidate.problem.as_ref().or(view.health.candidate_problem.as_ref());
-    match (pinned, candidate) {
-        (Some(problem), _) => Some(bad(
-            MODELS_LOADED,
-            "BadModel",
-            format!("spec.forecast.model: {problem}. The default model is in use."),
-        )),
-        (None, Some(problem)) => {
-            Some(bad(MODELS_LOADED, "BadCandidate", format!("spec.forecast.candidate: {problem}")))
-        }
-        (None, None) => (entry.settings.model.is_some() || entry.settings.candidate.is_some())
-            .then(|| good(MODELS_LOADED, "Loaded", "the model files are loaded")),
     }
 }

@@ -44,6 +44,7 @@ pub(super) struct Entry {
     pub carry: Carry,
     pub pinned: ModelSlot,
     pub candidate: ModelSlot,
+    pub external: ModelSlot<crate::forecast::ExternalForecasts>,
     /// From when history arrives until the fit on it is in.
     pub awaits_first_fit: bool,
     pub fit_queued: bool,
@@ -61,7 +62,7 @@ pub(super) struct Entry {
 impl Entry {
     pub fn new(object: Arc<ScalerObject>, settings: Arc<Settings>, now: Timestamp) -> Self {
         let mut entry = Self {
-            core: Scaler::new(Settings::clone(&settings)),
+            core: Scaler::new(Settings::clone(&settings)).explaining(),
             pools: settings.pools.iter().cloned().map(Pool::new).collect(),
             object,
             settings,
@@ -72,6 +73,7 @@ impl Entry {
             carry: Carry::default(),
             pinned: ModelSlot::default(),
             candidate: ModelSlot::default(),
+            external: ModelSlot::default(),
             awaits_first_fit: false,
             fit_queued: false,
             view: None,
@@ -123,7 +125,7 @@ impl Entry {
         let recorded = status.pools.iter().filter_map(|pool| pool.target.clone());
         let replaced = recorded.map(|target| FormerTarget { target, until: now });
         let former = status.former_targets.iter().cloned().chain(replaced).filter(|former| {
-            former.until + self.settings.forecast.history > now
+            former.until + self.settings.forecast.kept_history() > now
                 && self.pools.iter().all(|pool| pool.reference.target != former.target)
         });
         self.former_targets = former.rev().take(MOST_FORMER_TARGETS).collect();
@@ -150,7 +152,7 @@ impl Entry {
         }
         self.source = found.then_some(source);
         match &self.source {
-            Some(source) => self.backfill.follow(source, self.settings.forecast.history, now),
+            Some(source) => self.backfill.follow(source, self.settings.forecast.kept_history(), now),
             None => self.view = None,
         }
     }
@@ -166,7 +168,7 @@ impl Entry {
         if wants_readings && !self.backfill.is_reading() {
             self.backfill.want(at - REREAD);
         }
-        let from = self.backfill.begin(at, self.settings.forecast.history)?;
+        let from = self.backfill.begin(at, self.settings.forecast.kept_history())?;
         let pools = wants_readings.then(|| self.pools.iter().map(|pool| pool.pod_names.clone()).collect());
         let lineage = Lineage { source: source.clone(), former: self.former_targets.clone() };
         Some(HistoryJob { lineage, times: from..at, pools })

@@ -7,6 +7,7 @@ mod conditions;
 mod departures;
 mod entry;
 mod fitter;
+mod forecast_sources;
 mod hardware;
 mod history;
 mod holding;

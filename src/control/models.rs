@@ -1,4 +1,4 @@
-//! Keeping up with a model file in a ConfigMap.
+//! Keeping up with a model file or a forecast in a ConfigMap.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,22 +6,44 @@ use tokio::time::Instant;
 
 use crate::{
     cluster::{ModelBytes, read_model},
-    forecast::ModelFile,
+    files::parse_external,
+    forecast::{ExternalForecasts, ModelFile},
     spec::ConfigMapKey,
 };
 
-/// `forecast.model` or `forecast.candidate`.
-#[derive(Default)]
-pub(super) struct ModelSlot {
+pub(super) trait Stored: Sized {
+    fn decode(key: &str, bytes: &[u8]) -> Result<Self, String>;
+}
+
+impl Stored for ModelFile {
+    fn decode(key: &str, bytes: &[u8]) -> Result<Self, String> {
+        Self::from_bytes(bytes).map_err(|error| format!("{key}: {error}"))
+    }
+}
+
+impl Stored for ExternalForecasts {
+    fn decode(key: &str, bytes: &[u8]) -> Result<Self, String> {
+        parse_external(key.as_ref(), bytes).map_err(|error| error.to_string())
+    }
+}
+
+/// `forecast.model`, `forecast.candidate` or `forecast.external`.
+pub(super) struct ModelSlot<T = ModelFile> {
     entry: Option<ConfigMapKey>,
     /// The ConfigMap's version when it was last decoded.
     version: Option<String>,
     checked: Option<Instant>,
-    pub model: Option<Arc<ModelFile>>,
+    pub model: Option<Arc<T>>,
     pub problem: Option<String>,
 }
 
-impl ModelSlot {
+impl<T> Default for ModelSlot<T> {
+    fn default() -> Self {
+        Self { entry: None, version: None, checked: None, model: None, problem: None }
+    }
+}
+
+impl<T: Stored> ModelSlot<T> {
     /// Returns whether the model changed.
     pub async fn refresh(
         &mut self,
@@ -48,10 +70,10 @@ impl ModelSlot {
     }
 
     fn decode(&mut self, entry: &ConfigMapKey, read: ModelBytes) {
-        let bytes = read.bytes.ok_or("there is no such key under binaryData".to_owned());
-        let model = bytes.and_then(|bytes| ModelFile::from_bytes(&bytes).map_err(|error| error.to_string()));
+        let bytes = read.bytes.ok_or(format!("{}: there is no such key under binaryData or data", entry.key));
+        let model = bytes.and_then(|bytes| T::decode(&entry.key, &bytes));
         self.version = Some(read.version);
-        self.problem = model.as_ref().err().map(|why| format!("ConfigMap {}, key {}: {why}", entry.name, entry.key));
+        self.problem = model.as_ref().err().map(|why| format!("ConfigMap {}, key {why}", entry.name));
         self.model = model.ok().map(Arc::new);
     }
 }

@@ -183,6 +183,7 @@ fn health(health: &Health) -> ForecastStatus {
         history: format_duration(health.history),
         live: health.live.as_ref().map(score),
         candidate: health.candidate.as_ref().map(score),
+        external: health.external.and_then(|external| external.score).as_ref().map(score),
     }
 }
 

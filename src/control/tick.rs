@@ -232,6 +232,9 @@ impl Controller {
             if entry.candidate.refresh(client, namespace, settings.candidate.as_ref(), every).await {
                 entry.core.set_candidate(entry.candidate.model.clone());
             }
+            if entry.external.refresh(client, namespace, settings.external.as_ref(), every).await {
+                entry.core.set_external(entry.external.model.clone());
+            }
         });
         let check_due = slow_check_due || self.metrics_api != MetricsApi::Foresail;
         let check = async { if check_due { Some(find_metrics_api(client).await) } else { None } };

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::PoolHardware;
 use crate::{
-    forecast::{Forecast, Health},
+    forecast::{Explanation, Forecast, Health},
     measure::Observation,
     scaler::{Decision, Scaler},
     spec::{Bound, Mode, Settings},
@@ -22,6 +22,7 @@ pub struct ScalerView {
     /// This replica's own. The one in force is in the status.
     pub decision: Decision,
     pub forecast: Option<Forecast>,
+    pub explanation: Option<Explanation>,
     pub health: Health,
     /// Of each pool.
     pub usage: Vec<PoolHardware>,
@@ -40,7 +41,17 @@ impl ScalerView {
     ) -> Self {
         let (forecast, health) = (core.forecast(), core.forecast_health());
         ChartPoint::record(chart, &observation, &decision, forecast.as_ref());
-        Self { settings, observation, decision, forecast, health, usage: Vec::new(), chart: Arc::clone(chart) }
+        let explanation = core.forecast_explanation();
+        Self {
+            settings,
+            observation,
+            decision,
+            forecast,
+            explanation,
+            health,
+            usage: Vec::new(),
+            chart: Arc::clone(chart),
+        }
     }
 
     /// Requests of the real fleet that miss `bound`, if that is known.

@@ -1,18 +1,33 @@
 //! One of Foresail's resources in a manifest: alone, among other documents, or as `kubectl get` prints it.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
+
+use crate::spec::ConfigMapKey;
 
 pub(super) const LIMIT_MIB: u64 = 16;
 const API_VERSION: &str = "foresail.dev/v1alpha1";
 
-/// The one object of this kind, with a `spec` and a name.
-pub(super) fn find(text: &str, kind: &str) -> Result<Value, String> {
+fn documents(text: &str) -> Result<Vec<Value>, String> {
     // The parser's own limits suit one document, and a rendered chart has thousands. These follow the file's size.
     let most = text.len().max(1 << 20);
     let budget = serde_saphyr::budget! { max_documents: most, max_nodes: most, max_events: 2 * most };
-    let documents: Vec<Value> =
-        serde_saphyr::from_str_multiple_with_options(text, serde_saphyr::options! { budget: budget })
-            .map_err(|error| format!("it is not valid YAML: {error}"))?;
+    serde_saphyr::from_str_multiple_with_options(text, serde_saphyr::options! { budget: budget })
+        .map_err(|error| format!("it is not valid YAML: {error}"))
+}
+
+/// The entry's bytes, if the manifest holds its ConfigMap.
+pub(super) fn config_map_entry(text: &str, entry: &ConfigMapKey) -> Option<Vec<u8>> {
+    let documents = documents(text).ok()?;
+    let is_named = |object: &&Value| object["kind"] == "ConfigMap" && object["metadata"]["name"] == entry.name;
+    let config_map = documents.iter().flat_map(items).find(is_named)?;
+    let binary = config_map["binaryData"][&entry.key].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+    binary.or_else(|| Some(config_map["data"][&entry.key].as_str()?.as_bytes().to_vec()))
+}
+
+/// The one object of this kind, with a `spec` and a name.
+pub(super) fn find(text: &str, kind: &str) -> Result<Value, String> {
+    let documents = documents(text)?;
     let objects: Vec<&Value> = documents.iter().flat_map(items).collect();
     let mut object = only(&objects, kind)?.clone();
     if object["apiVersion"] != API_VERSION {

@@ -6,6 +6,7 @@ mod demand;
 mod forecasts;
 mod manifest;
 mod model;
+mod parquet;
 mod requests;
 mod scaler;
 pub mod table;
@@ -16,8 +17,10 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub use budget::{read_budget, read_flag_lists};
-pub use demand::{DemandFile, DemandOptions, Duplicates, LONGEST_STEP, Unit, Values, read_demand, read_demand_if_any};
-pub use forecasts::{read_forecasts, write_forecasts};
+pub use demand::{
+    DemandFile, DemandOptions, Duplicates, LONGEST_STEP, LongFile, Unit, Values, read_demand, read_demand_if_any,
+};
+pub use forecasts::{SeriesForecasts, parse_external, read_forecasts, write_forecasts};
 pub use model::read_model;
 pub use requests::read_lengths;
 pub use scaler::{ScalerFile, read_scaler, read_scaler_without_roles};

@@ -18,6 +18,8 @@ pub struct ScalerFile {
     pub namespace: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub settings: Settings,
+    /// The pinned model's file, if the manifest holds its ConfigMap too.
+    pub pinned: Option<Vec<u8>>,
     /// For stderr.
     pub notes: Vec<String>,
 }
@@ -43,6 +45,7 @@ fn parse(text: &str) -> Result<ScalerFile, String> {
         name: metadata["name"].as_str().unwrap_or_default().to_owned(),
         namespace: metadata["namespace"].as_str().map(str::to_owned),
         labels: strings(&metadata["labels"]),
+        pinned: settings.model.as_ref().and_then(|entry| manifest::config_map_entry(text, entry)),
         settings,
         notes: Controls::notes_on_unknown(&strings(&metadata["annotations"])),
     })

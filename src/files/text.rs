@@ -12,19 +12,18 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::FileError;
+use super::{FileError, parquet};
 
 /// The encoding is judged by this much, since that is slow.
 const SAMPLE_BYTES: usize = 256 << 10;
 const GZIP: &[u8] = &[0x1f, 0x8b];
-const OTHER_FORMATS: [(&[u8], &str); 4] = [
+const OTHER_FORMATS: [(&[u8], &str); 3] = [
     (b"PK\x03\x04", "an Excel workbook or a zip archive"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
-    (b"PAR1", "a Parquet file"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
 ];
 
-/// A file's bytes as they are read, unpacked if it is gzip. It fails once there are more than the limit.
+/// A file's bytes as they are read, unpacked if it is gzip, and as CSV if it is Parquet. It fails once there are more than the limit.
 struct Content {
     path: PathBuf,
     bytes: io::Take<Box<dyn Read + Send>>,
@@ -42,8 +41,13 @@ impl Content {
         }
         progress.set_length(length);
         let mut file = BufReader::with_capacity(SAMPLE_BYTES, progress.wrap_read(file));
-        let is_packed = file.fill_buf().map_err(unreadable)?.starts_with(GZIP);
-        let bytes: Box<dyn Read + Send> = if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let start = file.fill_buf().map_err(unreadable)?;
+        let (is_packed, is_parquet) = (start.starts_with(GZIP), start.starts_with(parquet::MAGIC));
+        let bytes: Box<dyn Read + Send> = match (is_packed, is_parquet) {
+            (true, _) => Box::new(MultiGzDecoder::new(file)),
+            (_, true) => Box::new(parquet::AsCsv::open(path, progress.clone())?),
+            _ => Box::new(file),
+        };
         Ok(Self { path: path.to_owned(), bytes: bytes.take((limit_mib << 20) + 1), limit_mib, is_packed })
     }
 }
@@ -115,7 +119,7 @@ impl TextStream {
     }
 }
 
-fn checked_text(path: &Path, bytes: &[u8]) -> Result<String, FileError> {
+pub(super) fn checked_text(path: &Path, bytes: &[u8]) -> Result<String, FileError> {
     if let Some((_, format)) = OTHER_FORMATS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
         return Err(FileError::new(path, format!("it is {format}; save it as plain text, such as CSV")));
     }

@@ -189,6 +189,11 @@ impl Recipe {
         self.shares.is_none()
     }
 
+    /// In the median. `None` once it has fallen back.
+    pub fn network_share(self) -> Option<f64> {
+        self.shares.map(|shares| shares.median.into())
+    }
+
     pub fn apply(self, opinions: &Opinions) -> Quantiles {
         let mut roots = self.shares.map_or(opinions.persistence, |shares| shares.mix(opinions));
         let median = roots[0];

@@ -7,21 +7,23 @@ use super::features::Past;
 use super::model::{Model, Opinions};
 use super::score::Tally;
 use super::shift::ShiftWatch;
-use super::{Forecast, Quantiles};
+use super::{Forecast, Quantiles, Weights, events};
 use crate::units::Sample;
 
 /// How many leads of each forecast are checked, in rotation. Neighbouring leads err together, so
 /// more would add memory and little else.
-const CHECKS: usize = 3;
+pub(super) const CHECKS: usize = 3;
 /// The newest steps may yet be corrected by late samples.
-const UNSETTLED_STEPS: i64 = 2;
-const SCORE_HALF_LIFE_SECONDS: f64 = 86_400.0;
+pub(super) const UNSETTLED_STEPS: i64 = 2;
+pub(super) const SCORE_HALF_LIFE_SECONDS: f64 = 86_400.0;
 
 #[derive(Clone, Debug)]
 pub struct Follower {
     pub model: Arc<Model>,
     pub blend: Blend,
     pub tally: Tally,
+    /// Those of the latest forecast, before events.
+    pub medians: Vec<f64>,
     checks: Vec<Check>,
     shifts: ShiftWatch,
 }
@@ -41,6 +43,7 @@ impl Follower {
             blend: Blend::new(model.kind, model.step),
             model,
             tally: Tally::default(),
+            medians: Vec::new(),
             checks: Vec::new(),
             shifts: ShiftWatch::default(),
         }
@@ -66,13 +69,22 @@ impl Follower {
             new_level.replace(&mut steps, opinions);
         }
         for check in 0..checks {
-            // Skipping a turn now and then keeps a lead from always meeting the same minute of the hour.
-            let turn = now.div_euclid(step).unsigned_abs() as usize;
-            let lead = (turn + turn / 61 + check * steps.len() / checks) % steps.len();
+            let lead = checked_lead(past, origin, check, steps.len());
             let target = now + lead as i64 * step;
             self.checks.push(Check { origin: now, target, opinions: opinions[lead], published: steps[lead] });
         }
+        self.medians.clear();
+        self.medians.extend(steps.iter().map(|step| step.p50));
+        events::apply(past, origin as i64, &mut steps);
         Forecast { start, step: past.series().step(), steps }
+    }
+
+    pub fn weights(&self) -> Weights {
+        match self.blend.recipe().network_share().filter(|_| !self.shifts.is_following()) {
+            Some(_) if self.model.network.is_none() => Weights { regression: 1.0, ..Weights::default() },
+            Some(network) => Weights { regression: 1.0 - network, network, present_level: 0.0 },
+            None => Weights { present_level: 1.0, ..Weights::default() },
+        }
     }
 
     fn learn(&mut self, past: &Past, now: i64, weight: f64) {
@@ -91,4 +103,10 @@ impl Follower {
             false
         });
     }
+}
+
+pub(super) fn checked_lead(past: &Past, origin: usize, check: usize, leads: usize) -> usize {
+    let turn = past.series().time_at(origin).as_second().div_euclid(past.step_seconds()).unsigned_abs() as usize;
+    // Skipping a turn now and then keeps a lead from always meeting the same minute of the hour.
+    (turn + turn / 61 + check * leads / CHECKS.min(leads)) % leads
 }

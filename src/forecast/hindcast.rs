@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use super::Forecast;
 use super::blend::Blend;
 use super::features::{Frame, Past};
-use super::follower::Follower;
+use super::follower::{CHECKS, Follower, checked_lead};
 use super::model::Model;
 use super::quantiles::steps_in;
 use super::regression::{Fitted, Regression};
@@ -56,6 +56,25 @@ impl<'a> Trial<'a> {
             }
         }
         (forecasts, follower.blend)
+    }
+
+    /// The blend that [`Self::replay`] leaves behind. It learns from a few leads of each forecast and watches the first
+    /// for a shift, so the others are not worked out.
+    pub fn calibrate(&self, leads: usize) -> Blend {
+        let origins: Vec<_> = origins(self.past, self.model.layout.leads).collect();
+        let count = 1 + CHECKS.min(leads);
+        let lead_at = |origin, place| if place == 0 { 0 } else { checked_lead(self.past, origin, place - 1, leads) };
+        let mut follower = Follower::new(self.model.clone());
+        for origins in origins.chunks(ROWS_PER_BATCH / count) {
+            let regressions = origins.iter().map(|&step| (step, self.regression(step)));
+            let opinions = self.model.consult_on(&self.frame, regressions, count, lead_at);
+            for (&origin, known) in origins.iter().zip(opinions.chunks(count)) {
+                let mut all = vec![known[0]; leads];
+                known.iter().enumerate().for_each(|(place, opinions)| all[lead_at(origin, place)] = *opinions);
+                follower.publish(self.past, origin, &all);
+            }
+        }
+        follower.blend
     }
 
     /// The loss before calibration, on a sample of the origins from `first` on.

@@ -10,10 +10,14 @@
 
 pub mod backtest;
 mod blend;
+mod events;
+mod explanation;
+mod external;
 mod features;
 mod file;
 mod follower;
 mod hindcast;
+pub mod long_range;
 mod model;
 mod net;
 mod quantiles;
@@ -24,10 +28,12 @@ mod tensors;
 mod tracker;
 mod train;
 
+pub use explanation::{Explanation, Parts, Weights};
+pub use external::{ExternalForecasts, ExternalHealth, ExternalState};
 pub use features::retention;
 pub use file::{Description, ModelFile, ModelFileError, Unsuitable};
 pub use model::ModelKind;
-pub use quantiles::{Forecast, LEVELS, Quantiles};
+pub use quantiles::{Forecast, LEVELS, Quantiles, steps_in};
 pub use score::Score;
 pub use tracker::{Health, Seasons, Tracker, TrainJob, Trained};
 pub use train::{TrainError, train};

@@ -100,13 +100,25 @@ impl Model {
         frame: &Frame,
         origins: impl ExactSizeIterator<Item = (usize, &'a Regression)>,
     ) -> Vec<Opinions> {
-        let rows = origins.len() * self.layout.leads;
+        let leads = self.layout.leads;
+        self.consult_on(frame, origins, leads, |_, place| place)
+    }
+
+    /// The same for only `count` leads from each origin. `lead_at` gives them, by the origin and their place.
+    pub fn consult_on<'a>(
+        &self,
+        frame: &Frame,
+        origins: impl ExactSizeIterator<Item = (usize, &'a Regression)>,
+        count: usize,
+        lead_at: impl Fn(usize, usize) -> usize,
+    ) -> Vec<Opinions> {
+        let rows = origins.len() * count;
         let mut batch = self.network.as_ref().map(|network| network.batch(rows));
         let (mut opinions, mut doubts) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
         for (step, regression) in origins {
             let origin = Origin::new(frame, step);
             let mut batch = batch.as_mut().map(|batch| batch.at_origin(&origin, regression.typical));
-            for lead in 0..self.layout.leads {
+            for lead in (0..count).map(|place| lead_at(step, place)) {
                 let row = origin.row(lead);
                 let roots = regression.predict(origin.base(), &row, lead);
                 opinions.push(Opinions {

@@ -19,6 +19,10 @@ impl Quantiles {
         [self.p50, self.p90, self.p95, self.p99]
     }
 
+    pub fn scaled(self, factor: f64) -> Self {
+        self.to_array().map(|rate| rate * factor).into()
+    }
+
     /// The mean pinball loss at P50, P90 and P95. P99 is left out: too few steps exceed it to rank
     /// models by.
     pub fn pinball(self, actual: f64) -> f64 {
@@ -58,6 +62,15 @@ pub struct Forecast {
 impl Forecast {
     pub fn time_at(&self, index: usize) -> Timestamp {
         self.start + self.step * index as i32
+    }
+
+    pub fn end(&self) -> Timestamp {
+        self.time_at(self.steps.len())
+    }
+
+    pub fn at(&self, time: Timestamp) -> Option<Quantiles> {
+        let index = time.duration_since(self.start).as_secs().div_euclid(self.step.as_secs());
+        self.steps.get(usize::try_from(index).ok()?).copied()
     }
 }
 

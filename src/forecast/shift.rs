@@ -57,6 +57,10 @@ enum Side {
 }
 
 impl ShiftWatch {
+    pub fn is_following(&self) -> bool {
+        self.is_following
+    }
+
     /// The level to forecast from second `now`, if there is a shift to follow. `next` is what the
     /// models say of that step.
     pub fn watch(&mut self, past: &Past, now: i64, usual_loss: f64, next: Quantiles) -> Option<NewLevel> {

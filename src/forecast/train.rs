@@ -79,6 +79,7 @@ pub fn train(
         seed,
         score: tally.score().ok_or(too_little)?,
         written_by: concat!("foresail ", env!("CARGO_PKG_VERSION")).to_owned(),
+        scaler: None,
     };
     Ok(ModelFile::new(description, trial.model))
 }

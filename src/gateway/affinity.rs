@@ -1,8 +1,9 @@
 //! The keys by which a request is kept on the replica that has its prefix in the cache.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 
 use http::{HeaderMap, HeaderName};
+use twox_hash::XxHash64;
 
 static SESSION: HeaderName = HeaderName::from_static("x-session-id");
 /// A shorter prefix saves less than an uneven load costs.
@@ -12,7 +13,7 @@ const LONGEST_PREFIX: usize = 64 << 10;
 /// One for the session, or else one for each prefix of the prompt, in lengths that double. A conversation then finds
 /// the replica of its own last turn before that of a system prompt which all share.
 pub(super) fn keys(tenant: u64, headers: &HeaderMap, prompt: &str) -> Vec<u64> {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = XxHash64::default();
     tenant.hash(&mut hasher);
     if let Some(session) = headers.get(&SESSION) {
         session.hash(&mut hasher);

@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, LazyLock},
     task::{Context, Poll, ready},
 };
 
@@ -104,7 +104,9 @@ impl Tally {
     /// Quotes in a JSON string are escaped, so no generated text can pass for this key.
     fn usage(&self) -> Option<Usage> {
         const KEY: &[u8] = br#""usage":"#;
-        let value = &self.tail[memmem::rfind(&self.tail, KEY)? + KEY.len()..];
+        static FINDER: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new(KEY));
+        // Only the search forwards is vectorised.
+        let value = &self.tail[FINDER.find_iter(&self.tail).last()? + KEY.len()..];
         Usage::deserialize(&mut serde_json::Deserializer::from_slice(value)).ok()
     }
 }

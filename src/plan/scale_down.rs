@@ -31,6 +31,8 @@ pub enum Hold {
     Outage,
     /// The requests that get past a stalled role are no fair sample of those to come.
     EarlierRole,
+    /// The built-in forecast has just taken over from an external one.
+    HandedBack,
     /// The last replica of a service that may go to zero.
     IdleTime,
     /// They go a few at a time.

@@ -1,10 +1,15 @@
 //! What a request's body says of the work that it asks for.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 /// The API's own limit on the inputs of a call. A larger claim must not hold the queue up or flood the counts.
 const MOST_SEQUENCES: usize = 2048;
+
+static KEYS_OF_CHOICES: LazyLock<[Finder; 2]> = LazyLock::new(|| [r#""n""#, r#""\u006"#].map(Finder::new));
 
 #[derive(Debug)]
 pub struct Call<'a> {
@@ -29,6 +34,18 @@ struct Fields<'a> {
 }
 
 impl<'a> Call<'a> {
+    /// For a caller that needs only the size and the sequences. Most bodies can be seen to hold one sequence many times
+    /// sooner than they can be parsed.
+    pub fn count(path: &str, body: &'a [u8]) -> Self {
+        let may_list_prompts = !path.ends_with("/chat/completions") && memchr::memchr(b'[', body).is_some();
+        // The key may be written with an escape.
+        let may_have_choices = KEYS_OF_CHOICES.iter().any(|key| key.find(body).is_some());
+        if may_list_prompts || may_have_choices {
+            return Self::read(path, body);
+        }
+        Self { bytes: body.len(), sequences: 1, prompt: "", is_repeatable: false }
+    }
+
     /// A call to any other route is one request, and so is one with a body that the engine will refuse.
     pub fn read(path: &str, body: &'a [u8]) -> Self {
         let is_embedding = path.ends_with("/embeddings");
@@ -72,8 +89,10 @@ mod tests {
             ("/v1/embeddings", r#"{"input": ["a", "b"]}"#, 2),
             ("/v1/responses", r#"{"input": ["a", "b"]}"#, 1),
             ("/v1/completions", "{", 1),
+            ("/v1/chat/completions", r#"{"\u006e": 3}"#, 3),
         ] {
             assert_eq!(Call::read(path, body.as_bytes()).sequences, sequences, "{body}");
+            assert_eq!(Call::count(path, body.as_bytes()).sequences, sequences, "{body}");
         }
     }
 }

@@ -28,8 +28,11 @@ pub(super) fn class(headers: &HeaderMap, name: &HeaderName) -> Class {
 }
 
 pub(super) fn is_retry(headers: &HeaderMap) -> bool {
-    let count = |name| headers.get(name)?.to_str().ok()?.parse::<u32>().ok();
-    ATTEMPT_COUNTERS.iter().any(|(name, first)| count(name).is_some_and(|count| count > *first))
+    // A request has few headers, so going through them costs less than hashing each of these names.
+    headers.iter().any(|(name, value)| {
+        let count = || value.to_str().ok()?.parse::<u32>().ok();
+        ATTEMPT_COUNTERS.iter().any(|(counter, first)| counter == name && count().is_some_and(|count| count > *first))
+    })
 }
 
 /// Not gRPC-Web, which is ordinary HTTP.
@@ -50,7 +53,7 @@ pub(super) fn add_websocket_upgrade(headers: &mut HeaderMap) {
 }
 
 pub(super) fn has_grpc_error(headers: &HeaderMap) -> bool {
-    headers.get(&GRPC_STATUS).is_some_and(|status| status != "0")
+    headers.iter().any(|(name, status)| name == GRPC_STATUS && status != "0")
 }
 
 /// RFC 9110, 7.6.1. `TE: trailers` stays, because trailers are relayed and gRPC requires it.

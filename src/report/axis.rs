@@ -1,7 +1,9 @@
 //! Scales, and where their ticks go.
 
 use crate::units::number;
-use jiff::Timestamp;
+
+const MONTH_SECONDS: f64 = 730.0 * 3600.0;
+use jiff::{Span, Timestamp, tz::Offset};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scale {
@@ -58,6 +60,7 @@ impl Axis {
     pub fn ticks(&self) -> Vec<(f64, String)> {
         let values: Vec<f64> = match self.scale {
             Scale::Linear => self.multiples(self.round_step()),
+            Scale::Time if self.spans_months() => self.month_starts(),
             Scale::Time => self.multiples(self.clock_step()),
             Scale::Log => {
                 let powers = (self.low.log10() - 1e-9).ceil() as i32..=(self.high.log10() + 1e-9).floor() as i32;
@@ -69,12 +72,28 @@ impl Axis {
 
     fn label(&self, value: f64) -> String {
         match (self.scale, Timestamp::from_second(value as i64)) {
+            (Scale::Time, Ok(time)) if self.spans_months() => time.strftime("%b %Y").to_string(),
             (Scale::Time, Ok(time)) => {
                 time.strftime(if time.as_second() % 86_400 == 0 { "%a %-d %b" } else { "%H:%M" }).to_string()
             }
             _ if value.abs() >= 1e6 => format!("{}M", number(value / 1e6)),
             _ => number(value),
         }
+    }
+
+    fn spans_months(&self) -> bool {
+        self.high - self.low > 5.0 * MONTH_SECONDS
+    }
+
+    /// Half as many as there is room for, since their labels are long.
+    fn month_starts(&self) -> Vec<f64> {
+        let Ok(start) = Timestamp::from_second(self.low as i64) else { return Vec::new() };
+        let least = 2.0 * (self.high - self.low) / MONTH_SECONDS / self.room;
+        let months =
+            [1, 2, 3, 6].into_iter().find(|it| f64::from(*it) >= least).unwrap_or(12 * (least / 12.0).ceil() as i32);
+        let firsts = Offset::UTC.to_datetime(start).first_of_year().start_of_day().series(Span::new().months(months));
+        let seconds = firsts.map_while(|first| Some(Offset::UTC.to_timestamp(first).ok()?.as_second() as f64));
+        seconds.skip_while(|second| *second < self.low).take_while(|second| *second <= self.high).collect()
     }
 
     fn multiples(&self, step: f64) -> Vec<f64> {

@@ -7,6 +7,7 @@ pub mod backtest;
 mod chart;
 pub mod cost;
 mod figure;
+pub mod forecast;
 mod page;
 mod read_out;
 

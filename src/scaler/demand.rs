@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{history::History, lengths::LengthHistory};
 use crate::{
-    forecast::{Forecast, Health, ModelFile, Tracker, TrainJob, Trained, retention},
+    forecast::{Explanation, ExternalForecasts, Forecast, Health, ModelFile, Tracker, TrainJob, Trained, retention},
     measure::{Believed, LengthMeter, Lengths, Outages, ReplicaModel},
     plan::{Calibration, LeadTime, Outlook},
     spec::ForecastSettings,
@@ -59,6 +59,8 @@ pub(super) struct Update {
     pub job: Option<FitJob>,
     /// The start of the last whole minute, and its work.
     pub last_minute: Option<(Timestamp, Sample)>,
+    /// When an external forecast went out of use, if it just has.
+    pub handed_back_at: Option<Timestamp>,
 }
 
 pub(super) struct DemandModel {
@@ -72,6 +74,9 @@ pub(super) struct DemandModel {
     usual: Option<Lengths>,
     is_usual_settled: bool,
     tracker: Tracker,
+    /// Kept only for a scaler that is shown, since a simulation would spend much of its time on it.
+    explanation: Option<Explanation>,
+    pub explains: bool,
     is_due: bool,
     /// When history arrived that no fit has learned from yet.
     backfilled_at: Option<Timestamp>,
@@ -92,6 +97,8 @@ impl DemandModel {
             usual: None,
             is_usual_settled: false,
             tracker: Tracker::new(settings.clone()),
+            explanation: None,
+            explains: false,
             is_due: false,
             backfilled_at: None,
             fitted_pricing: None,
@@ -180,7 +187,10 @@ impl DemandModel {
         if job.is_some() {
             self.fitted_pricing = Some(proportions);
         }
-        Some(Update { job, last_minute })
+        let request = self.request(pricing, self.lengths());
+        let is_handed_back = self.tracker.update_external(&work, request.0, lead_time.ready_after());
+        self.explanation = self.explains.then(|| self.tracker.explain(&work)).flatten();
+        Some(Update { job, last_minute, handed_back_at: is_handed_back.then(|| work.end()) })
     }
 
     /// `None` for a fit that has been overtaken by other history or settings.
@@ -249,6 +259,11 @@ impl DemandModel {
         self.tracker.forecast()
     }
 
+    /// Of work.
+    pub fn explanation(&self) -> Option<&Explanation> {
+        self.explanation.as_ref()
+    }
+
     pub fn health(&self) -> Health {
         self.tracker.health()
     }
@@ -265,6 +280,11 @@ impl DemandModel {
 
     pub fn set_candidate(&mut self, model: Option<Arc<ModelFile>>) {
         self.tracker.set_candidate(model);
+        self.is_due = true;
+    }
+
+    pub fn set_external(&mut self, forecasts: Option<Arc<ExternalForecasts>>) {
+        self.tracker.set_external(forecasts);
         self.is_due = true;
     }
 

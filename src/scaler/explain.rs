@@ -70,6 +70,7 @@ fn delay(hold: Option<Hold>) -> &'static str {
         Some(Hold::Outage) => "because traffic has come back from such a stop before",
         Some(Hold::IdleTime) => "until no request has come for scaleDown.idleTime",
         Some(Hold::EarlierRole) => "while an earlier role holds requests back",
+        Some(Hold::HandedBack) => "because the external forecast has just gone out of use",
         Some(Hold::Gradual) | None => "and letting go gradually",
     }
 }

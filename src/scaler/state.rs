@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     allocate::Grant,
-    forecast::{Forecast, Health, ModelFile, Quantiles},
+    forecast::{Explanation, ExternalForecasts, Forecast, Health, ModelFile, Quantiles},
     measure::{Believed, Futility, Observation, Savings, StoredWork, Validator},
     plan::{Calibration, ErrorBudget, FleetState, Hold, LeadTime, Outlook, Plan, Planner, Situation, whole_units},
     spec::{Bound, ByBound, Mode, Objective, Settings},
@@ -212,9 +212,28 @@ impl Scaler {
         self.demand.set_candidate(model);
     }
 
+    pub fn set_external(&mut self, forecasts: Option<Arc<ExternalForecasts>>) {
+        self.demand.set_external(forecasts);
+    }
+
+    /// From now on it works out what each forecast is made of.
+    pub fn explaining(mut self) -> Self {
+        self.demand.explains = true;
+        self
+    }
+
+    /// In requests of today's lengths.
+    pub fn forecast_explanation(&self) -> Option<Explanation> {
+        Some(self.demand.explanation()?.scaled(self.request().0.recip()))
+    }
+
+    fn request(&self) -> Work {
+        self.tick.as_ref().map_or(Work(1.0), |tick| tick.sensed.appraisal.request)
+    }
+
     /// In requests of today's lengths.
     pub fn forecast(&self) -> Option<Forecast> {
-        let request = self.tick.as_ref().map_or(Work(1.0), |tick| tick.sensed.appraisal.request);
+        let request = self.request();
         let of_work = self.demand.forecast()?;
         let in_requests = |step: &Quantiles| step.to_array().map(|work| Work(work) / request).into();
         Some(Forecast { steps: of_work.steps.iter().map(in_requests).collect(), ..*of_work })
@@ -252,6 +271,13 @@ impl Scaler {
         let update = self.demand.update(&appraisal.pricing, self.lead_time(appraisal), self.notice)?;
         if let Some((start, work)) = update.last_minute {
             self.planner.calibration.close_minute(start, work);
+        }
+        // What the external forecast foresaw may still come, as far as it was looked at.
+        if let Some(time) = update.handed_back_at {
+            self.planner.hold(
+                time + self.settings.forecast.horizon.max(self.lead_time(appraisal).ready_after()) + MINUTE,
+                Hold::HandedBack,
+            );
         }
         update.job
     }

@@ -51,7 +51,7 @@ pub(super) type Labels = Vec<(&'static str, String)>;
 type OfScaler = fn(&ScalerView) -> Option<f64>;
 type OfPool = fn(&PoolView) -> Option<f64>;
 
-const PER_SCALER: [(&str, &str, OfScaler); 17] = [
+const PER_SCALER: [(&str, &str, OfScaler); 18] = [
     ("arrivals_per_second", "Requests arriving", |view| view.observation.traffic.arrivals_per_second),
     ("late_per_second", "Requests that miss the worst-kept bound", ScalerView::late_per_second),
     ("waiting_requests", "Requests in the queue", |view| view.observation.traffic.waiting),
@@ -73,6 +73,7 @@ const PER_SCALER: [(&str, &str, OfScaler); 17] = [
         Some(view.health.live.as_ref()?.p90_coverage)
     }),
     ("candidate_loss", "The same loss for the candidate", |view| Some(view.health.candidate.as_ref()?.loss)),
+    ("external_loss", "The same loss for the external forecast", |view| Some(view.health.external?.score?.loss)),
     ("candidate_p90_coverage", "The same share for the candidate", |view| {
         Some(view.health.candidate.as_ref()?.p90_coverage)
     }),

@@ -69,7 +69,7 @@ impl Sidecar {
     async fn serve(&self, head: Parts, body: Incoming) -> Result<Response<Reply>, Rejection> {
         let request = self.proxy.classify(&head);
         let received = self.proxy.take_in(&head, body, request).await?;
-        let request = self.proxy.measure(request, &Call::read(head.uri.path(), received.body()));
+        let request = self.proxy.measure(request, &Call::count(head.uri.path(), received.body()));
         let permit = self.proxy.gate.admit(request, Vec::new()).await?;
         self.proxy.forward(head, received, Some(permit)).await
     }

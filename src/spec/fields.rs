@@ -285,6 +285,39 @@ pub struct ForecastFields {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub exclusions: Vec<Window>,
+    /// Dates in timeZone, such as "2027-01-01". Each is forecast like earlier holidays, or else like a weekend.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 512), inner(regex(pattern = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$"), length(max = 10)))]
+    pub holidays: Vec<String>,
+    /// Windows in which demand is expected to differ by a factor. They are kept out of training.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub events: Vec<EventFields>,
+    /// Your own forecast, to act on in place of the built-in one: a CSV of origin,timestamp,p50,p90,p95.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external: Option<ModelRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self.start < self.end", "fieldPath": ".end", "message": "must be after start"},
+    {"rule": "double(self.factor) > 0.0 && double(self.factor) <= 1000.0", "fieldPath": ".factor", "message": "must be above 0 and at most 1000"}
+]))]
+pub struct EventFields {
+    /// For people to read.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 63))]
+    pub name: String,
+    /// RFC 3339, inclusive.
+    #[schemars(extend("format" = "date-time"))]
+    pub start: String,
+    /// RFC 3339, exclusive.
+    #[schemars(extend("format" = "date-time"))]
+    pub end: String,
+    /// How many times the usual demand is expected, such as "2".
+    #[schemars(regex(pattern = r"^[0-9]{1,4}(\.[0-9]+)?$"), length(max = 16))]
+    pub factor: String,
 }
 
 impl Default for ForecastFields {
@@ -297,6 +330,9 @@ impl Default for ForecastFields {
             model: None,
             candidate: None,
             exclusions: Vec::new(),
+            holidays: Vec::new(),
+            events: Vec::new(),
+            external: None,
         }
     }
 }
@@ -321,7 +357,7 @@ pub struct ConfigMapKey {
     /// The ConfigMap's name.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// The key under binaryData.
+    /// The key under binaryData. A forecast may also be under data.
     #[schemars(length(min = 1, max = 253))]
     pub key: String,
 }

@@ -28,6 +28,7 @@ pub struct Settings {
     pub lead: Lead,
     pub model: Option<ConfigMapKey>,
     pub candidate: Option<ConfigMapKey>,
+    pub external: Option<ConfigMapKey>,
     pub queue_rule: QueueRule,
     pub replica: DeclaredReplica,
     pub max_starting_replicas: Option<u32>,
@@ -60,6 +61,23 @@ pub struct ForecastSettings {
     pub horizon: SignedDuration,
     pub time_zone: TimeZone,
     pub exclusions: Vec<Range<Timestamp>>,
+    /// In `time_zone`.
+    pub holidays: Vec<jiff::civil::Date>,
+    pub events: Vec<Event>,
+}
+
+impl ForecastSettings {
+    /// With holidays it is up to a week more than `history`, so that each has an ordinary day to stand in for it.
+    pub fn kept_history(&self) -> SignedDuration {
+        const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
+        if self.holidays.is_empty() { self.history } else { self.history.saturating_add(self.history.min(WEEK)) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub window: Range<Timestamp>,
+    pub factor: f64,
 }
 
 impl Default for ForecastSettings {

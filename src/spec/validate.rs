@@ -56,6 +56,7 @@ impl Settings {
             lead: spec.forecast.lead,
             model: config_map("forecast.model", spec.forecast.model.as_ref())?,
             candidate: config_map("forecast.candidate", spec.forecast.candidate.as_ref())?,
+            external: config_map("forecast.external", spec.forecast.external.as_ref())?,
             queue_rule: queue_rule(&spec.queue_rule)?,
             replica,
             max_starting_replicas: spec.scale_up.as_ref().and_then(|scale_up| scale_up.max_starting_replicas),
@@ -78,6 +79,14 @@ impl Settings {
 impl ForecastSettings {
     pub fn new(fields: &ForecastFields) -> Checked<Self> {
         let exclusions = fields.exclusions.iter().enumerate();
+        let holiday = |(index, text): (usize, &String)| {
+            let problem = format!("{text:?} is not a date such as 2027-01-01");
+            text.parse()
+                .ok()
+                .filter(|_| text.len() == 10)
+                .ok_or_else(|| refuse(&format!("forecast.holidays[{index}]"), problem))
+        };
+        let event = |(index, fields)| super::Event::new(&format!("forecast.events[{index}]"), fields);
         Ok(Self {
             history: duration("forecast.history", &fields.history, HOUR..=DAY * 90)?,
             horizon: duration("forecast.horizon", &fields.horizon, MINUTE..=HOUR * 2)?,
@@ -85,7 +94,17 @@ impl ForecastSettings {
             exclusions: exclusions
                 .map(|(index, it)| window(&format!("forecast.exclusions[{index}]"), &it.start, &it.end))
                 .collect::<Checked<_>>()?,
+            holidays: fields.holidays.iter().enumerate().map(holiday).collect::<Checked<_>>()?,
+            events: fields.events.iter().enumerate().map(event).collect::<Checked<_>>()?,
         })
+    }
+}
+
+impl super::Event {
+    pub fn new(at: &str, fields: &super::EventFields) -> Checked<Self> {
+        let factor = fields.factor.parse().ok().filter(|factor| *factor > 0.0 && *factor <= 1000.0);
+        let factor = factor.ok_or_else(|| refuse(&format!("{at}.factor"), "must be above 0 and at most 1000"))?;
+        Ok(Self { window: window(at, &fields.start, &fields.end)?, factor })
     }
 }
 

@@ -205,3 +205,7 @@ pub const LAST_STRETCH: f64 = 7200.0;
 /// Replicas are ordered to finish within the first share of the time left, and kept unless it would do within the second.
 pub const STORED_ORDER_SHARE: f64 = 0.8;
 pub const STORED_KEEP_SHARE: f64 = 0.6;
+
+/// In this many seconds, an event that has begun loses half of its claim on the forecast. With none, replicas that were
+/// ordered for it would be let go in its first minutes, before the models believe the jump.
+pub const EVENT_HALF_LIFE: f64 = 600.0;

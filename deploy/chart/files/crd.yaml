@@ -75,7 +75,7 @@ spec:
                         description: The entry of a ConfigMap in this namespace that holds the file.
                         properties:
                           key:
-                            description: The key under binaryData.
+                            description: The key under binaryData. A forecast may also be under data.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -91,6 +91,43 @@ spec:
                     required:
                     - configMapKeyRef
                     type: object
+                  events:
+                    description: >-
+                      Windows in which demand is expected to differ by a factor. They are kept out of
+                      training.
+                    items:
+                      properties:
+                        end:
+                          description: RFC 3339, exclusive.
+                          format: date-time
+                          type: string
+                        factor:
+                          description: How many times the usual demand is expected, such as "2".
+                          maxLength: 16
+                          pattern: ^[0-9]{1,4}(\.[0-9]+)?$
+                          type: string
+                        name:
+                          description: For people to read.
+                          maxLength: 63
+                          type: string
+                        start:
+                          description: RFC 3339, inclusive.
+                          format: date-time
+                          type: string
+                      required:
+                      - end
+                      - factor
+                      - start
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .end
+                        message: must be after start
+                        rule: self.start < self.end
+                      - fieldPath: .factor
+                        message: must be above 0 and at most 1000
+                        rule: double(self.factor) > 0.0 && double(self.factor) <= 1000.0
+                    maxItems: 256
+                    type: array
                   exclusions:
                     description: Windows to keep out of training.
                     items:
@@ -113,12 +150,45 @@ spec:
                         rule: self.start < self.end
                     maxItems: 256
                     type: array
+                  external:
+                    description: "Your own forecast, to act on in place of the built-in one: a CSV of origin,timestamp,p50,p90,p95."
+                    properties:
+                      configMapKeyRef:
+                        description: The entry of a ConfigMap in this namespace that holds the file.
+                        properties:
+                          key:
+                            description: The key under binaryData. A forecast may also be under data.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The ConfigMap's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - configMapKeyRef
+                    type: object
                   history:
                     default: 7d
                     description: How much history to learn from, 1h to 90d.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+$
                     type: string
+                  holidays:
+                    description: >-
+                      Dates in timeZone, such as "2027-01-01". Each is forecast like earlier
+                      holidays, or else like a weekend.
+                    items:
+                      maxLength: 10
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
+                      type: string
+                    maxItems: 512
+                    type: array
                   horizon:
                     default: 15m
                     description: How far to look ahead, 1m to 2h. It grows to cover a longer start-up.
@@ -139,7 +209,7 @@ spec:
                         description: The entry of a ConfigMap in this namespace that holds the file.
                         properties:
                           key:
-                            description: The key under binaryData.
+                            description: The key under binaryData. A forecast may also be under data.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -1129,6 +1199,26 @@ spec:
                     - loss
                     - p90Coverage
                     type: object
+                  external:
+                    description: The score of forecast.external.
+                    properties:
+                      forecasts:
+                        description: How many forecasts were scored.
+                        minimum: 0
+                        type: integer
+                      loss:
+                        description: Pinball loss over mean demand. Lower is better.
+                        format: double
+                        type: number
+                      p90Coverage:
+                        description: The share of minutes at or under the P90 forecast, ideally 0.9.
+                        format: double
+                        type: number
+                    required:
+                    - forecasts
+                    - loss
+                    - p90Coverage
+                    type: object
                   history:
                     description: How much history is known.
                     type: string
@@ -1596,6 +1686,26 @@ spec:
                       properties:
                         candidate:
                           description: The score of forecast.candidate.
+                          properties:
+                            forecasts:
+                              description: How many forecasts were scored.
+                              minimum: 0
+                              type: integer
+                            loss:
+                              description: Pinball loss over mean demand. Lower is better.
+                              format: double
+                              type: number
+                            p90Coverage:
+                              description: The share of minutes at or under the P90 forecast, ideally 0.9.
+                              format: double
+                              type: number
+                          required:
+                          - forecasts
+                          - loss
+                          - p90Coverage
+                          type: object
+                        external:
+                          description: The score of forecast.external.
                           properties:
                             forecasts:
                               description: How many forecasts were scored.

@@ -39,8 +39,8 @@ pub(super) struct Assumptions {
     #[arg(long, value_name = "[GPU[@REGION]=]NODES[:END]", value_parser = committed, help_heading = "Commitment")]
     committed: Vec<(Option<String>, Existing)>,
     /// How much use will grow in a year, or fall if it is negative [default: the fitted trend]
-    #[arg(long, value_name = "PERCENT", value_parser = within(-100.0..=1000.0), allow_hyphen_values = true, help_heading = "Commitment")]
-    growth: Option<f64>,
+    #[arg(long, value_name = "[GPU[@REGION]=]PERCENT", value_parser = growth, allow_hyphen_values = true, help_heading = "Commitment")]
+    growth: Vec<(Option<String>, f64)>,
     /// The size of a node, which is bought or rented whole [default: the price list's or the bill's, or 1]
     #[arg(long, value_name = "GPUS", value_parser = clap::value_parser!(u32).range(1..=1024), help_heading = "Commitment")]
     gpus_per_node: Option<u32>,
@@ -65,8 +65,17 @@ pub(super) struct Assumptions {
     shortage: f64,
 }
 
+fn split_gpu(text: &str) -> (Option<String>, &str) {
+    text.rsplit_once('=').map_or((None, text), |(gpu, rest)| (Some(gpu.to_owned()), rest))
+}
+
+fn growth(text: &str) -> Result<(Option<String>, f64), String> {
+    let (gpu, percent) = split_gpu(text);
+    Ok((gpu, within(-100.0..=1000.0)(percent)? / 100.0))
+}
+
 fn committed(text: &str) -> Result<(Option<String>, Existing), String> {
-    let (gpu, held) = text.rsplit_once('=').map_or((None, text), |(gpu, held)| (Some(gpu.to_owned()), held));
+    let (gpu, held) = split_gpu(text);
     let (nodes, end) = held.split_once(':').map_or((held, None), |(nodes, end)| (nodes, Some(end)));
     let count = nodes.parse().ok().filter(|count| *count <= MOST_REPLICAS);
     let nodes = count.ok_or(format!("{nodes:?} is not a whole number of nodes"))?;
@@ -107,7 +116,7 @@ impl Assumptions {
             currency: self.currency.clone(),
             committed: self.committed.clone(),
             term_months,
-            growth: self.growth.map(|percent| percent / 100.0),
+            growth: self.growth.clone(),
             gpus_per_node: self.gpus_per_node,
             spot_share: self.max_spot_percent.map(|percent| percent / 100.0).or(allowed),
             interruptions: self.interruptions(scaler),

@@ -83,7 +83,8 @@ impl Args {
         scaler.iter().flat_map(|scaler| &scaler.notes).for_each(|note| eprintln!("note: {note}"));
         // Doubts about the files belong on the page that is signed.
         let mut doubts = Vec::new();
-        let service = scaler.as_ref().map(service);
+        let model = scaler.as_ref().filter(|_| self.demand.is_some()).and_then(super::pinned::find_or_warn);
+        let service = scaler.as_ref().map(|scaler| Service { model, ..service(scaler) });
         let options =
             self.assumptions.options(service.as_ref().map(|it| it.settings), &self.files.table, &mut doubts)?;
         let simulated = self.demand.as_deref().zip(service.as_ref());
@@ -176,7 +177,7 @@ fn service(scaler: &ScalerFile) -> Service<'_> {
         Some(namespace) => format!("{namespace}/{}", scaler.name),
         None => scaler.name.clone(),
     };
-    Service { name, team: scaler.labels.get(TEAM_LABEL).map(String::as_str), settings: &scaler.settings }
+    Service { name, team: scaler.labels.get(TEAM_LABEL).map(String::as_str), settings: &scaler.settings, model: None }
 }
 
 fn text(review: &Review) -> String {

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::fleet;
 use crate::{
     cli::study::{describe, six_line_scaler},
+    cli::{calendar::CalendarArgs, pinned},
     evaluate::Study,
     files::{self, DemandOptions, table::parse_time},
     simulate::{Blueprint, Scenario},
@@ -47,6 +48,8 @@ pub struct Args {
     #[arg(long, value_name = "REPLICAS", value_parser = fleet::positive, requires = "demand", conflicts_with = "scale")]
     scale_to: Option<f64>,
     #[command(flatten)]
+    calendar: CalendarArgs,
+    #[command(flatten)]
     fleet: fleet::Args,
     #[command(flatten)]
     reading: DemandOptions,
@@ -67,10 +70,12 @@ impl Args {
     /// `planned_load` is a drill's, where there is no demand.
     pub fn read(&self, planned_load: Option<f64>) -> anyhow::Result<Inputs> {
         let (mut settings, mut policy) = six_line_scaler(USUAL_MAX_REPLICAS)?;
-        let mut name = None;
+        let (mut name, mut model) = (None, pinned::read_given(self.model.as_deref())?);
         if let Some(path) = &self.scaler {
             let file = files::read_scaler(path)?;
             file.notes.iter().for_each(|note| eprintln!("note: {note}"));
+            model = model.map_or_else(|| pinned::find(&file), |given| Ok(Some(given)))?;
+            pinned::note_external(&file);
             name = Some((file.name, file.namespace));
             policy = describe::file(path)?;
             settings = file.settings;
@@ -99,11 +104,15 @@ impl Args {
             (settings, policy) = six_line_scaler((3.0 * work + 3.0).ceil() as u32)?;
         }
 
-        ensure!(
-            settings.model.is_none() || self.model.is_some(),
-            "the scaler pins forecast.model from a ConfigMap; give that file with --model"
-        );
-        let model = self.model.as_deref().map(files::read_model).transpose()?.map(Arc::new);
+        self.calendar.add_to(&mut settings.forecast);
+        for role in &mut settings.roles {
+            self.calendar.add_to(&mut Arc::make_mut(role).forecast);
+        }
+        if let Some(model) = &model {
+            let (scaler, demand) =
+                (name.as_ref().map(|(name, _)| name.as_str()), scenario.as_ref().map(|it| &it.history.requests));
+            pinned::warn_of_another_service(model, scaler, demand);
+        }
         let study = Study { settings, blueprint, model, peers: Vec::new(), tune: false };
         Ok(Inputs { study, scenario, name, policy, traffic })
     }

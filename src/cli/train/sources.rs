@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use rayon::prelude::*;
@@ -11,9 +11,10 @@ use crate::{
     cli::{
         connect::{LiveScaler, PrometheusArgs, block_on},
         inputs::{SettingsArgs, read_demand},
+        many,
     },
     cluster::{self, Scalers},
-    files::{DemandOptions, table::parse_time},
+    files::{DemandFile, DemandOptions, table::parse_time},
     forecast::retention,
     scaler::work_of,
     spec::ForecastSettings,
@@ -51,6 +52,8 @@ pub struct Source {
     /// The scaler's name, or the file's without its extensions.
     pub name: String,
     pub namespace: Option<String>,
+    /// The scaler whose demand it is, where that is known.
+    pub scaler: Option<String>,
     /// The ConfigMap that a live scaler has as `forecast.model`.
     pub pinned: Option<String>,
     pub series: Series,
@@ -64,8 +67,11 @@ impl Sources {
             |input: &&String| self.prometheus.url.is_none() || input.contains('/') || Path::new(input).is_file();
         let (files, mut names): (Vec<&String>, Vec<&String>) = self.inputs.iter().partition(is_file);
         let settings = self.settings.over(ForecastSettings::default())?;
-        let mut sources: Vec<_> =
-            files.par_iter().map(|file| self.file(file, settings.clone(), by_the_minute)).collect();
+        let scaler = self.settings.scaler()?.map(|scaler| scaler.name);
+        let of_file = |input: &&String| {
+            self.file(input, (&settings, scaler.as_deref()), by_the_minute).unwrap_or_else(|error| vec![Err(error)])
+        };
+        let mut sources: Vec<_> = files.par_iter().flat_map(of_file).collect();
 
         let all = if self.all { block_on(self.scalers_in_namespace())? } else { Vec::new() };
         names.extend(&all);
@@ -76,25 +82,49 @@ impl Sources {
         Ok(sources)
     }
 
-    fn file(&self, input: &str, settings: ForecastSettings, by_the_minute: bool) -> anyhow::Result<Source> {
+    /// One source, or one for each series of a long file.
+    fn file(
+        &self,
+        input: &str,
+        (settings, scaler): (&ForecastSettings, Option<&str>),
+        by_the_minute: bool,
+    ) -> anyhow::Result<Vec<anyhow::Result<Source>>> {
         let path = Path::new(input);
         ensure!(
             path.exists() || self.namespace.is_none(),
             "{input}: there is no such file; to train on a scaler's demand, give --prometheus-url"
         );
-        let mut demand = read_demand(path, &self.reading)?.into_demand();
+        let source = |label: &str, name: String, scaler: Option<&str>, file: DemandFile| Source {
+            label: label.to_owned(),
+            name,
+            namespace: self.namespace.clone(),
+            scaler: scaler.map(str::to_owned),
+            pinned: None,
+            series: self.history(file.into_demand(), by_the_minute),
+            settings: settings.clone(),
+        };
+        let sources = if let Some(long) = many::open(path, &self.reading)? {
+            let results = many::each(&long, &self.reading, |name, file| Ok(source(name, file_name(name), None, file)));
+            let failed = (!results.failed.is_empty())
+                .then(|| anyhow!("{input}: {} series could not be read", results.failed.len()));
+            results.done.into_iter().map(|(_, source)| Ok(source)).chain(failed.map(Err)).collect()
+        } else {
+            let unpacked = Path::new(input.strip_suffix(".gz").unwrap_or(input));
+            let name = unpacked.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            vec![Ok(source(input, name, scaler, read_demand(path, &self.reading)?))]
+        };
+        if sources.iter().flatten().any(|source| source.series.step() != MINUTE) {
+            eprintln!("note: {input}: `serve` needs a model of minutes, which --output configmap and --apply make");
+        }
+        Ok(sources)
+    }
+
+    fn history(&self, mut demand: Demand, by_the_minute: bool) -> Series {
         if let Some(until) = self.until {
             demand = demand.slice(0..demand.requests.index_of(until).unwrap_or(0));
         }
-        let mut series = as_a_scaler_sees_it(demand);
-        if by_the_minute {
-            series = series.to_minutes();
-        } else if series.step() != MINUTE {
-            eprintln!("note: {input}: `serve` needs a model of minutes, which --output configmap and --apply make");
-        }
-        let unpacked = Path::new(input.strip_suffix(".gz").unwrap_or(input));
-        let name = unpacked.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Source { label: input.to_owned(), name, namespace: self.namespace.clone(), pinned: None, series, settings })
+        let series = as_a_scaler_sees_it(demand);
+        if by_the_minute { series.to_minutes() } else { series }
     }
 
     async fn live(&self, name: &str) -> anyhow::Result<Source> {
@@ -104,7 +134,8 @@ impl Sources {
         let series = as_a_scaler_sees_it(demand);
         let key = scaler.object.key;
         let pinned = scaler.settings.model.as_ref().map(|entry| entry.name.clone());
-        Ok(Source { label: key.to_string(), name: key.name, namespace: Some(key.namespace), pinned, series, settings })
+        let (label, scaler) = (key.to_string(), Some(key.name.clone()));
+        Ok(Source { label, name: key.name, namespace: Some(key.namespace), scaler, pinned, series, settings })
     }
 
     async fn scalers_in_namespace(&self) -> anyhow::Result<Vec<String>> {
@@ -119,4 +150,10 @@ impl Sources {
 /// A scaler gives its model work, wherever tokens are counted.
 fn as_a_scaler_sees_it(demand: Demand) -> Series {
     work_of(&demand).unwrap_or(demand.requests)
+}
+
+/// A series' name comes from a file, and goes into a path.
+fn file_name(series: &str) -> String {
+    let name = series.replace(|letter: char| !letter.is_alphanumeric() && !['-', '_', '.'].contains(&letter), "-");
+    if name.trim_matches('.').is_empty() { format!("series{name}") } else { name }
 }

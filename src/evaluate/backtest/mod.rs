@@ -1,7 +1,10 @@
 //! Several sets of forecasts, scored on equal terms.
 
+mod errors;
+
 use std::{collections::BTreeMap, ops::Range};
 
+pub use errors::{Errors, Outcome, Worth};
 use jiff::Timestamp;
 
 use crate::{

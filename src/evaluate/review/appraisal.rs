@@ -27,7 +27,7 @@ impl GpuFleet<'_> {
         let spot_share = self.options.spot_share.unwrap_or(spot_share_today);
         let prices = self.prices(spot_share.max(spot_share_today))?;
         let terms = self.terms(&prices, spot_share, existing_nodes);
-        let outlook = Outlook::new(&gpus, &self.grid, self.options.growth);
+        let outlook = Outlook::new(&gpus, &self.grid, self.stated_growth());
         let adviser = Adviser { fleet: self, outlook, held, terms, spot_share_today };
 
         let offers = self.terms_on_offer()?;

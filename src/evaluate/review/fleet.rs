@@ -143,6 +143,12 @@ impl<'a> GpuFleet<'a> {
         }
     }
 
+    /// One for it by name beats one for all.
+    pub fn stated_growth(&self) -> Option<f64> {
+        let fitting = self.options.growth.iter().filter(|(name, _)| name.as_ref().is_none_or(|it| self.is_named(it)));
+        fitting.max_by_key(|(name, _)| name.is_some()).map(|(_, growth)| *growth)
+    }
+
     pub fn months_of(&self, offer: &Offer) -> f64 {
         offer.months.or(self.options.term_months).unwrap_or(USUAL_TERM_MONTHS)
     }

@@ -47,8 +47,8 @@ pub struct ReviewOptions {
     pub committed: Vec<(Option<String>, Existing)>,
     /// Of a price that names no term.
     pub term_months: Option<f64>,
-    /// In a year, as a share. Otherwise the trend is fitted.
-    pub growth: Option<f64>,
+    /// In a year, as a share, for one type of GPU or for all. Otherwise the trend is fitted.
+    pub growth: Vec<(Option<String>, f64)>,
     pub gpus_per_node: Option<u32>,
     pub machines: Vec<Machine>,
     /// Otherwise as much runs on spot as did.
@@ -181,6 +181,10 @@ fn check_gpu_names(fleets: &[GpuFleet], options: &ReviewOptions) -> Result<(), R
         if !fleets.iter().any(|fleet| prices::is_same_gpu(name, &fleet.gpu_model)) {
             return Err(unknown("--price", name));
         }
+    }
+    let mut growing = options.growth.iter().filter_map(|(name, _)| name.as_ref());
+    if let Some(name) = growing.find(|name| !fleets.iter().any(|fleet| fleet.is_named(name))) {
+        return Err(unknown("--growth", name));
     }
     for (name, _) in &options.committed {
         let fitting = fleets.iter().filter(|fleet| name.as_ref().is_none_or(|name| fleet.is_named(name)));

@@ -1,5 +1,7 @@
 //! The usage of one service whose scaler is known.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
 use super::{
@@ -7,6 +9,7 @@ use super::{
     split::split_over_pools,
 };
 use crate::{
+    forecast::ModelFile,
     simulate::{Blueprint, Conditions, Lengths, Overrides, Scenario, ScenarioError, Totals, WARM_UP_MINUTES},
     spec::{CapacityType, Mode, Objective, Settings},
     units::{Demand, MINUTE, Series},
@@ -32,6 +35,7 @@ pub struct Service<'a> {
     pub name: String,
     pub team: Option<&'a str>,
     pub settings: &'a Settings,
+    pub model: Option<Arc<ModelFile>>,
 }
 
 impl Service<'_> {
@@ -72,6 +76,7 @@ impl Service<'_> {
         let blueprint = &Blueprint::new(settings, &overrides);
         let conditions = Conditions { scenario, blueprint, settings };
         let mut simulation = conditions.simulation(conditions.foresail());
+        simulation.rule.scaler_mut().set_pinned(self.model.clone());
 
         let empty = Series::empty(scenario.window().start, MINUTE);
         let mut replicas = vec![empty.clone(); settings.pools.len()];

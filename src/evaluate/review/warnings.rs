@@ -24,9 +24,10 @@ pub(super) fn about_advice(fleets: &[&GpuFleet], commitments: &[Commitment], opt
         let gpus = if fleet.gpu_model.is_empty() && fleet.region.is_empty() { "GPUs".to_owned() } else { fleet.name() };
         let (decision, projection) = (&it.decision, &it.decision.projection);
         if projection.basis == Basis::Falling {
+            let scope = if fleets.len() > 1 { format!("{gpus}=") } else { String::new() };
             warnings.push(format!(
                 "The use of {gpus} is falling, so less is advised than would have paid so far. If you know that the fall \
-                 will stop, give --growth 0."
+                 will stop, give --growth {scope}0."
             ));
         }
         // With the shortest terms, four weeks are enough.

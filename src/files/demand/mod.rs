@@ -3,6 +3,7 @@
 mod columns;
 mod grid;
 mod log;
+mod long;
 mod points;
 mod prometheus;
 mod steps;
@@ -13,6 +14,7 @@ use std::path::Path;
 use jiff::SignedDuration;
 
 pub use grid::LONGEST_STEP;
+pub use long::LongFile;
 use tokens::TokenColumns;
 
 use super::{
@@ -118,6 +120,10 @@ pub fn read_demand_if_any(path: &Path, options: &DemandOptions) -> Result<Option
             Table::parse(path, &text, &options.table, columns::DEMAND_NAMES)?
         }
     };
+    from_table(&table, options)
+}
+
+fn from_table(table: &Table, options: &DemandOptions) -> Result<Option<DemandFile>, FileError> {
     let time_column = table.time_column()?;
     table.check_where()?;
     if table.is_empty() && !options.table.only.is_empty() {
@@ -127,15 +133,15 @@ pub fn read_demand_if_any(path: &Path, options: &DemandOptions) -> Result<Option
         return Ok(None);
     }
     let times = table.times(time_column)?;
-    let spacing = grid::Spacing::of(&table, &times.values)?;
-    let requests = columns::find(&table, time_column, &spacing, options)?;
-    let token_columns = TokenColumns::find(&table, requests);
+    let spacing = grid::Spacing::of(table, &times.values)?;
+    let requests = columns::find(table, time_column, &spacing, options)?;
+    let token_columns = TokenColumns::find(table, requests);
     let mut file = match requests {
-        Some(column) => steps::arrange(&table, &times.values, &spacing, column, token_columns, options)?,
-        None => log::count(&table, &times.values, options.step.unwrap_or(MINUTE), token_columns)?,
+        Some(column) => steps::arrange(table, &times.values, &spacing, column, token_columns, options)?,
+        None => log::count(table, &times.values, options.step.unwrap_or(MINUTE), token_columns)?,
     };
     if token_columns.is_none() {
-        file.notes.extend(tokens::note_on_unpaired(&table, requests));
+        file.notes.extend(tokens::note_on_unpaired(table, requests));
     }
     file.notes.extend(times.note);
     Ok(Some(file))

@@ -2,6 +2,7 @@
 //! are settled for a whole column, and where the column cannot settle them a flag must.
 
 mod choices;
+mod groups;
 mod layout;
 mod numbers;
 mod pieces;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use jiff::tz::TimeZone;
 
 pub use choices::Pair;
+pub use groups::Groups;
 pub use numbers::Quantities;
 pub use pieces::Pieces;
 pub use times::{Times, parse_time};
@@ -53,7 +55,7 @@ pub enum Decimal {
 }
 
 /// The data rows of a file, trimmed and padded to the header's width.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Table {
     path: PathBuf,
     options: TableOptions,

@@ -13,7 +13,7 @@ use super::features::{Past, retention};
 use super::quantiles::steps_in;
 use super::score::Tally;
 use super::train::retained;
-use super::{Forecast, ModelFile, ModelKind, Tracker, TrainError, Unsuitable, train};
+use super::{Explanation, Forecast, ModelFile, ModelKind, Tracker, TrainError, Unsuitable, train};
 use crate::spec::ForecastSettings;
 use crate::units::{Sample, Series};
 
@@ -77,12 +77,18 @@ pub fn walk(
     {
         return Err(BacktestError::TrainedOnTheTest { from, until: file.description().until });
     }
-    forecasts(series, first..series.len(), settings, forecaster)
+    Ok(forecasts(series, first..series.len(), settings, forecaster)?.0)
 }
 
-/// The forecast from the end of `series`.
-pub fn next(series: &Series, settings: &ForecastSettings, forecaster: &Forecaster) -> Result<Forecast, BacktestError> {
-    Ok(forecasts(series, series.len()..series.len() + 1, settings, forecaster)?.swap_remove(0))
+/// The forecast from the end of `series`, and what it is made of if a model made it.
+pub fn next(
+    series: &Series,
+    settings: &ForecastSettings,
+    forecaster: &Forecaster,
+) -> Result<(Forecast, Option<Explanation>), BacktestError> {
+    let (mut forecasts, tracker) = forecasts(series, series.len()..series.len() + 1, settings, forecaster)?;
+    let explanation = tracker.and_then(|tracker| tracker.explain(&retained(series, series.len(), settings)));
+    Ok((forecasts.swap_remove(0), explanation))
 }
 
 /// Scores every forecast step that was measured in full. `None` if there is no such step.
@@ -110,14 +116,16 @@ fn forecasts(
     origins: Range<usize>,
     settings: &ForecastSettings,
     forecaster: &Forecaster,
-) -> Result<Vec<Forecast>, BacktestError> {
+) -> Result<(Vec<Forecast>, Option<Tracker>), BacktestError> {
     if (0..origins.start).all(|step| series.rate(step).is_none()) {
         return Err(BacktestError::NoHistory { from: series.time_at(origins.start) });
     }
     let leads = steps_in(settings.horizon, series.step());
     let mut history = retained(series, origins.start, settings);
     let (kind, pinned) = match forecaster {
-        Forecaster::Baseline(baseline) => return Ok(baseline.walk(&Past::new(series, settings), origins, leads)),
+        Forecaster::Baseline(baseline) => {
+            return Ok((baseline.walk(&Past::new(series, settings), origins, leads), None));
+        }
         Forecaster::BuiltIn(ModelKind::Lstm) => {
             (ModelKind::default(), Some(Arc::new(train(&history, settings, ModelKind::Lstm, 0, &mut |_| ())?)))
         }
@@ -135,7 +143,7 @@ fn forecasts(
     let mut forecasts = Vec::with_capacity(origins.len());
     for origin in origins.clone() {
         if let Some(job) = tracker.update(&history) {
-            tracker.install(job.run());
+            tracker.install(job.run_without_hindcast());
             // As in `serve`, a retrained model speaks from the next step; only the first is waited for.
             if origin == origins.start {
                 tracker.update(&history);
@@ -148,5 +156,5 @@ fn forecasts(
         history.push(series.sample(origin));
         history.forget_before(history.time_at(history.len().saturating_sub(kept)));
     }
-    Ok(forecasts)
+    Ok((forecasts, Some(tracker)))
 }

@@ -21,7 +21,7 @@ use jiff::SignedDuration;
 use analogues::{ANALOGUE_ANCHORS, ANALOGUE_SPREADS, Analogues, Precedent};
 pub use cycle::find_cycle;
 pub use frame::Frame;
-pub use past::{Past, WEEK, root};
+pub use past::{DAY, Past, WEEK, root};
 use seasons::{MEDIANS, PROFILES, Profile};
 pub use weekend::{Weekend, find_weekend};
 pub use window::dot;
@@ -62,7 +62,7 @@ pub const MISFITS: usize = 2 * WATCHED.len();
 
 /// How much history to keep, so that the recent window can be compared with the oldest day.
 pub fn retention(settings: &ForecastSettings, step: SignedDuration) -> SignedDuration {
-    settings.history + step * WINDOW as i32 + SMOOTHING.max(step)
+    settings.kept_history() + step * WINDOW as i32 + SMOOTHING.max(step)
 }
 
 /// The anchors that history of this length has too few examples of to learn weights for.

@@ -1,9 +1,10 @@
-//! A series read through its calendar: local days, and the windows kept out of training.
+//! A series read through its calendar: local days, holidays, events, and the windows kept out of training.
 
 use std::ops::Range;
 
-use jiff::Timestamp;
+use jiff::{Timestamp, civil::date};
 
+use super::Weekend;
 use crate::spec::ForecastSettings;
 use crate::units::{Sample, Series};
 
@@ -18,6 +19,9 @@ pub struct Past<'a> {
     /// From which second each offset from UTC applies. The first reaches back without limit.
     offsets: Vec<(i64, i64)>,
     excluded: Vec<Range<i64>>,
+    /// Local days since the epoch.
+    holidays: Vec<i64>,
+    events: Vec<(Range<i64>, f64)>,
 }
 
 impl<'a> Past<'a> {
@@ -32,11 +36,41 @@ impl<'a> Past<'a> {
             .collect();
 
         let step_of = |time: Timestamp, slack: i64| (time.as_second() - start + slack).div_euclid(step);
-        let excluded = (settings.exclusions.iter())
-            .map(|window| step_of(window.start, 0)..step_of(window.end, step - 1))
-            .filter(|steps| steps.end > 0 && steps.start < series.len() as i64)
-            .collect();
-        Self { series, start, step, offsets, excluded }
+        let touched = |window: &Range<Timestamp>| step_of(window.start, 0)..step_of(window.end, step - 1);
+        let events = settings.events.iter().map(|event| (touched(&event.window), event.factor));
+        let events: Vec<_> = events.filter(|(steps, _)| steps.end > 0).collect();
+        let excluded = settings.exclusions.iter().map(touched).chain(events.iter().map(|(steps, _)| steps.clone()));
+        let excluded = excluded.filter(|steps| steps.end > 0 && steps.start < series.len() as i64).collect();
+        let holidays = settings.holidays.iter().map(|day| day.duration_since(date(1970, 1, 1)).as_secs() / DAY);
+        let holidays = holidays.filter(|day| (start / DAY - 1..=last / DAY + 1).contains(day)).collect();
+        Self { series, start, step, offsets, excluded, holidays, events }
+    }
+
+    pub fn is_holiday(&self, at: i64) -> bool {
+        let second = self.start + at * self.step;
+        !self.holidays.is_empty() && self.holidays.contains(&(second + self.offset(second)).div_euclid(DAY))
+    }
+
+    /// What may be learned from about days that are no holidays.
+    pub fn ordinary(&self, at: i64) -> Sample {
+        if self.is_holiday(at) { Sample::Missing } else { self.usable(at) }
+    }
+
+    /// The steps that a step of a holiday is forecast from, nearest first: those of earlier holidays, or of weekends.
+    /// Later weekends exist only when history is replayed, and stand in for those that have been forgotten.
+    pub fn like_a_holiday(&self, at: i64, weekend: Option<Weekend>) -> Vec<i64> {
+        let is_known = |source: &i64| self.usable(*source) != Sample::Missing;
+        let earlier = (1..).map(|days| self.days_before(at, days)).take_while(|source| *source >= 0).filter(is_known);
+        let later = (1..).map(|days| self.days_before(at, -days)).take_while(|source| *source < self.len());
+        let weekend = weekend.unwrap_or(Weekend::SATURDAY_AND_SUNDAY);
+        let holidays: Vec<i64> = earlier.clone().filter(|source| self.is_holiday(*source)).collect();
+        let is_weekend = |source: &i64| is_known(source) && weekend.contains(self.second_of_week(*source));
+        if holidays.is_empty() { earlier.chain(later).filter(is_weekend).take(4).collect() } else { holidays }
+    }
+
+    /// Each one's steps and factor.
+    pub fn events(&self) -> &[(Range<i64>, f64)] {
+        &self.events
     }
 
     pub fn series(&self) -> &'a Series {
@@ -61,9 +95,9 @@ impl<'a> Past<'a> {
         if self.excluded.iter().any(|steps| steps.contains(&at)) { Sample::Missing } else { self.observed(at) }
     }
 
-    /// The root of a usable step that was measured in full.
+    /// The root of a step that was measured in full, to fit to. A holiday would teach a model to distrust its patterns.
     pub fn target(&self, at: i64) -> Option<f32> {
-        match self.usable(at) {
+        match self.ordinary(at) {
             Sample::Measured(rate) => Some(root(rate)),
             Sample::AtLeast(_) | Sample::Missing => None,
         }

@@ -1,6 +1,6 @@
 //! What earlier days, weeks, hours and cycles did at the same point as one step.
 
-use super::analogues::ByDay;
+use super::analogues::{ANALOGUES, ByDay};
 use super::past::{DAY, Past, WEEK, root};
 use super::weekend::Weekend;
 use crate::units::Sample;
@@ -91,6 +91,30 @@ impl Lags<'_> {
 
     /// The part of [`Self::season`] that comes from other days.
     pub fn days(&self, at: i64) -> Season {
+        self.holiday(at).unwrap_or_else(|| self.ordinary_day(at))
+    }
+
+    /// `None` on other days, and where history has nothing like it.
+    fn holiday(&self, at: i64) -> Option<Season> {
+        let sources = self.past.is_holiday(at).then(|| self.past.like_a_holiday(at, self.weekend))?;
+        let mut pool = Pool::<DAYS>::new();
+        let in_time = sources.into_iter().filter(|source| (at - source).abs() >= self.leads);
+        in_time.take(DAYS).for_each(|source| pool.push(self.past.usable(source)));
+        let (median, mean, scatter) = (pool.len > 0).then(|| pool.summary())?;
+        let mut season = Season { profiles: [f32::NAN; PROFILES], scatter: [scatter; 3], days: [median; ANALOGUES] };
+        for (profile, value) in [
+            (Profile::DailyMedian, median),
+            (Profile::DailyMean, mean),
+            (Profile::RecentDays, median),
+            (Profile::LikeDays, mean),
+            (Profile::Weekly, median),
+        ] {
+            season.profiles[profile as usize] = value;
+        }
+        Some(season)
+    }
+
+    fn ordinary_day(&self, at: i64) -> Season {
         let (mut all, mut like, mut unlike) = (Pool::<DAYS>::new(), Pool::<DAYS>::new(), Pool::<DAYS>::new());
         let weekend = self.weekend.unwrap_or(Weekend::SATURDAY_AND_SUNDAY);
         let second_of_week = self.past.second_of_week(at);
@@ -152,7 +176,7 @@ impl Lags<'_> {
     }
 
     fn known_in_time(&self, at: i64, source: i64) -> Sample {
-        if (at - source).abs() >= self.leads { self.past.usable(source) } else { Sample::Missing }
+        if (at - source).abs() >= self.leads { self.past.ordinary(source) } else { Sample::Missing }
     }
 
     fn repeats<const N: usize>(&self, at: i64, period: Option<i64>) -> Pool<N> {

@@ -44,6 +44,8 @@ struct TrainedOn {
     until: Timestamp,
     known_steps: usize,
     time_zone: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    scaler: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +57,7 @@ struct HeldOutScore {
 }
 
 pub fn write(description: &Description, model: &Model, sha256: &str) -> Vec<u8> {
-    let Description { kind, from, until, step, known_steps, time_zone, seed, score, written_by, .. } =
+    let Description { kind, from, until, step, known_steps, time_zone, seed, score, written_by, scaler, .. } =
         description.clone();
     let header = Header {
         format: if model.layout.weekend.is_some() { 2 } else { 1 },
@@ -67,7 +69,7 @@ pub fn write(description: &Description, model: &Model, sha256: &str) -> Vec<u8> 
         horizon_steps: model.layout.leads as u32,
         cycle_steps: model.layout.cycle.map(|steps| steps as u32),
         weekend_start_seconds: model.layout.weekend.map(|weekend| weekend.start),
-        trained_on: TrainedOn { from, until, known_steps, time_zone },
+        trained_on: TrainedOn { from, until, known_steps, time_zone, scaler },
         score: HeldOutScore { loss: score.loss, p90_coverage: score.p90_coverage, forecasts: score.forecasts },
     };
 
@@ -104,7 +106,7 @@ pub fn read(header: &str, bytes: &[u8]) -> Result<(Description, Model), String> 
     };
     let regression = read_regression(&tensors, bands(leads).count())?;
 
-    let TrainedOn { from, until, known_steps, time_zone } = header.trained_on;
+    let TrainedOn { from, until, known_steps, time_zone, scaler } = header.trained_on;
     let HeldOutScore { loss, p90_coverage, forecasts } = header.score;
     let description = Description {
         kind,
@@ -117,6 +119,7 @@ pub fn read(header: &str, bytes: &[u8]) -> Result<(Description, Model), String> 
         seed: header.seed,
         score: Score { loss, p90_coverage, forecasts },
         written_by: header.written_by,
+        scaler,
     };
     Ok((description, Model { kind, step, layout: Layout { leads, cycle, weekend }, regression, network }))
 }

@@ -10,13 +10,18 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
+use super::explanation::mean;
 use super::model::Model;
 use super::quantiles::steps_in;
 use super::tensors::Tensors;
 use super::{ModelKind, Score};
 use crate::spec::ForecastSettings;
+use crate::units::{Sample, Series, number};
 
 const BLANK_CHECKSUM: &str = "0000000000000000000000000000000000000000000000000000000000000000";
+
+/// One service's demand seldom changes by this factor while a model is kept.
+const UNLIKE_LEVELS: f64 = 4.0;
 
 #[derive(Clone, Debug)]
 pub struct ModelFile {
@@ -40,6 +45,8 @@ pub struct Description {
     /// On the last days of that history, each forecast by weights that were fitted without it.
     pub score: Score,
     pub written_by: String,
+    /// The scaler that it was trained for, where that was known.
+    pub scaler: Option<String>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -107,6 +114,28 @@ impl ModelFile {
         let write = |checksum: &str| contents::write(&self.description, &self.model, checksum);
         // A file from another writer may have been laid out differently, and so had another checksum.
         write(&sha256(&write(BLANK_CHECKSUM)))
+    }
+
+    pub fn for_scaler(self, scaler: Option<String>) -> Self {
+        Self::new(Description { scaler, ..self.description }, self.model)
+    }
+
+    pub fn pinned_name(&self) -> String {
+        format!("{} (pinned {:.8})", self.description.kind, self.checksum)
+    }
+
+    pub fn doubt_about_scaler(&self, scaler: &str) -> Option<String> {
+        let own = self.description.scaler.as_deref().filter(|own| *own != scaler)?;
+        Some(format!("it was trained for the scaler {own:?}, and this is {scaler:?}"))
+    }
+
+    /// A file need not name its service, but it knows how busy that was.
+    pub fn doubt_about_level(&self, demand: &Series) -> Option<String> {
+        let then = f64::from(self.model.regression.typical).powi(2);
+        let now = mean(demand.samples().filter_map(Sample::rate).map(f64::sqrt))?.powi(2);
+        let (then_shown, now_shown) = (number(then), number(now));
+        (then.max(now) > UNLIKE_LEVELS * then.min(now))
+            .then(|| format!("it was trained on about {then_shown} requests a second, and this demand has {now_shown}"))
     }
 
     pub fn description(&self) -> &Description {

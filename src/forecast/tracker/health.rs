@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::forecast::Score;
+use crate::forecast::{ExternalHealth, Score};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Health {
@@ -20,6 +20,9 @@ pub struct Health {
     /// Weighted towards the last day. Both start again when the candidate changes.
     pub live: Option<Score>,
     pub candidate: Option<Score>,
+    pub external: Option<ExternalHealth>,
+    /// Why the pinned model may be another service's.
+    pub pinned_doubt: Option<String>,
     /// Why a model file that was given is not in use.
     pub pinned_problem: Option<String>,
     pub candidate_problem: Option<String>,

@@ -54,6 +54,15 @@ impl TrainJob {
 
     /// The same job always gives the same result.
     pub fn run(self) -> Trained {
+        self.train(true)
+    }
+
+    /// The same model and calibration, sooner, for a caller that plans no fleet.
+    pub fn run_without_hindcast(self) -> Trained {
+        self.train(false)
+    }
+
+    fn train(self, keeps_hindcast: bool) -> Trained {
         let past = Past::new(&self.history, &self.settings);
         let leads = steps_in(self.settings.horizon, self.history.step());
         let trial = match self.task {
@@ -68,8 +77,8 @@ impl TrainJob {
                 better.unwrap_or(challenger)
             }
         };
-        let (hindcast, blend) = trial.replay(leads);
-        let candidate = self.candidate.map(|model| (model.clone(), Trial::frozen(&past, model).replay(leads).1));
+        let (hindcast, blend) = if keeps_hindcast { trial.replay(leads) } else { (Vec::new(), trial.calibrate(leads)) };
+        let candidate = self.candidate.map(|model| (model.clone(), Trial::frozen(&past, model).calibrate(leads)));
         Trained {
             generation: self.generation,
             until: self.history.end(),

@@ -11,12 +11,13 @@ pub use health::{Health, Seasons};
 use job::Task;
 pub use job::{TrainJob, Trained};
 
+use super::external::External;
 use super::features::Past;
 use super::follower::Follower;
 use super::model::Model;
 use super::quantiles::steps_in;
 use super::score::Tally;
-use super::{Forecast, ModelFile, ModelKind};
+use super::{Explanation, ExternalForecasts, Forecast, ModelFile, ModelKind, Parts, explanation};
 use crate::spec::ForecastSettings;
 use crate::units::{MINUTE, Series};
 
@@ -40,6 +41,10 @@ pub struct Tracker {
     active: Follower,
     challenger: Option<Follower>,
     forecast: Option<Forecast>,
+    external: Option<External>,
+    /// The external forecast, while it is in use.
+    replacement: Option<Forecast>,
+    pinned_doubt: Option<String>,
     /// Counts the changes that make a job under way useless.
     generation: u64,
     last_job: Option<Issued>,
@@ -71,6 +76,9 @@ impl Tracker {
             active: Follower::new(Arc::new(untrained)),
             challenger: None,
             forecast: None,
+            external: None,
+            replacement: None,
+            pinned_doubt: None,
             generation: 0,
             last_job: None,
             retrain_requested: false,
@@ -95,7 +103,7 @@ impl Tracker {
 
     pub fn set_pinned(&mut self, file: Option<Arc<ModelFile>>) {
         if !same_file(self.pinned.as_deref(), file.as_deref()) {
-            self.pinned = file;
+            (self.pinned, self.pinned_doubt) = (file, None);
             self.start_again();
         }
     }
@@ -133,8 +141,35 @@ impl Tracker {
         self.training_is_due(history.end()).then(|| self.job(history))
     }
 
+    pub fn set_external(&mut self, forecasts: Option<Arc<ExternalForecasts>>) {
+        match (forecasts, &mut self.external) {
+            (Some(forecasts), Some(external)) => external.replace(forecasts),
+            (forecasts, _) => self.external = forecasts.map(External::new),
+        }
+    }
+
+    /// Follows [`Self::update`]. One request is `work` in the unit of `history`. Returns whether an external forecast
+    /// has just gone out of use.
+    pub fn update_external(&mut self, history: &Series, work: f64, lead_time: SignedDuration) -> bool {
+        let (was_in_use, reach) = (self.replacement.is_some(), (lead_time, self.leads()));
+        let external = self.external.as_mut().filter(|_| !history.is_empty());
+        self.replacement = external
+            .and_then(|it| it.forecast(&Past::new(history, &self.settings), self.forecast.as_ref(), work, reach));
+        was_in_use && self.replacement.is_none()
+    }
+
     pub fn forecast(&self) -> Option<&Forecast> {
-        self.forecast.as_ref()
+        self.replacement.as_ref().or(self.forecast.as_ref())
+    }
+
+    /// Of the latest forecast, which was made from `history`.
+    pub fn explain(&self, history: &Series) -> Option<Explanation> {
+        let built_in = self.forecast.as_ref()?;
+        let medians = self.active.medians.iter().zip(&built_in.steps).map(|(plain, step)| (*plain, step.p50));
+        let parts = explanation::split(&Past::new(history, &self.settings), self.active.model.layout.weekend, medians);
+        let replaced = built_in.steps.iter().zip(&self.forecast()?.steps).map(|(own, used)| used.p50 - own.p50);
+        let parts = parts.into_iter().zip(replaced).map(|(parts, external)| Parts { external, ..parts }).collect();
+        Some(Explanation { parts, weights: Some(self.active.weights()) })
     }
 
     /// Takes effect at the next [`Self::update`]. A result that has been overtaken is dropped, and gives false.
@@ -161,10 +196,7 @@ impl Tracker {
         let problem = |file: Option<&ModelFile>| Some(file?.suits(self.step, &self.settings).err()?.to_string());
         let pinned_problem = problem(self.pinned.as_deref());
         let (model, trained_at) = match self.pinned.as_ref().filter(|_| pinned_problem.is_none()) {
-            Some(file) => {
-                let description = file.description();
-                (format!("{} (pinned {:.8})", description.kind, file.checksum()), Some(description.until))
-            }
+            Some(file) => (file.pinned_name(), Some(file.description().until)),
             None => (self.kind.to_string(), self.own.as_ref().map(|(_, trained_at)| *trained_at)),
         };
         let history = self.step * self.known_steps as i32;
@@ -176,6 +208,8 @@ impl Tracker {
             fallen_back: self.active.blend.recipe().has_fallen_back(),
             live: self.active.tally.score(),
             candidate: self.challenger.as_ref().and_then(|challenger| challenger.tally.score()),
+            external: self.external.as_ref().and_then(External::health),
+            pinned_doubt: self.pinned_doubt.clone(),
             pinned_problem,
             candidate_problem: problem(self.candidate.as_deref()),
         }
@@ -226,6 +260,7 @@ impl Tracker {
         let incumbent =
             self.own.clone().filter(|(model, _)| self.last_job.is_some() && model.layout.leads == self.leads());
         let task = self.usable(self.pinned.as_ref()).map_or(Task::Fit { kind: self.kind, incumbent }, Task::Calibrate);
+        self.pinned_doubt = self.pinned.as_ref().and_then(|file| file.doubt_about_level(history));
         self.last_job = Some(Issued { at: history.end(), known_steps: self.known_steps, installed: false });
         self.retrain_requested = false;
         TrainJob {

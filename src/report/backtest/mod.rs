@@ -1,8 +1,10 @@
 //! A comparison of forecasts in words and figures.
 
+mod findings;
 mod page;
 
-use jiff::SignedDuration;
+pub use findings::{Replica, Sheet, WEEKDAYS};
+use jiff::{SignedDuration, tz::TimeZone};
 
 use crate::{
     evaluate::backtest::{Comparison, Entry},
@@ -16,6 +18,9 @@ pub struct BacktestReport<'a> {
     pub comparison: &'a Comparison<'a>,
     /// Values are shown as requests in this long.
     pub unit: SignedDuration,
+    /// Of the hours and the weekdays.
+    pub zone: &'a TimeZone,
+    pub replica: Replica,
 }
 
 impl BacktestReport<'_> {

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{BacktestReport, HEADER};
+use super::{BacktestReport, HEADER, Sheet};
 use crate::{
     evaluate::backtest::Entry,
     forecast::{Forecast, LEVELS, Quantiles, backtest},
-    report::{Chart, Colour, Page, Table, Tile, at},
+    report::{Chart, Colour, Page, Table, Tile, Tone, at},
     units::{Sample, format_duration, number},
 };
 
@@ -20,8 +20,11 @@ impl BacktestReport<'_> {
     pub fn page(&self, source: &str, unit: &str) -> String {
         let best = self.comparison.best();
         let mut page = Page::new(&format!("Backtest of {source}"), &self.scope());
+        if let [verdict, reasons @ ..] = &self.verdict()[..] {
+            page.banner(Tone::Plain, verdict, reasons);
+        }
         page.tiles([
-            Tile::new("Best model", &best.name, &format!("of {} compared", self.comparison.entries().len())),
+            Tile::new("Lowest loss", &best.name, &format!("of {} compared", self.comparison.entries().len())),
             Tile::new("Its loss", &format!("{:.4}", best.accuracy.loss), "pinball loss over mean demand"),
             Tile::new("Its P50 error", &number(self.shown(best.accuracy.median_error)), unit),
             Tile::new("Under its P90", &format!("{:.1}%", best.accuracy.coverage[1] * 100.0), "90% is calibrated"),
@@ -36,6 +39,7 @@ impl BacktestReport<'_> {
             };
         }
         page.heading("Ranking").table(&table).note(&Self::legend(unit).join(" "));
+        page.table(&table_of(self.worth_sheet()));
 
         let ahead = format_duration(self.comparison.series.step() * self.comparison.leads() as i32);
         let title = format!("{}, forecasting {ahead} ahead", best.name);
@@ -58,6 +62,10 @@ impl BacktestReport<'_> {
         );
         if self.comparison.leads() > 1 {
             page.heading("By distance ahead").charts(&self.by_lead());
+        }
+        page.heading("Where it errs").paragraph(&self.about_errors());
+        for sheet in self.error_sheets() {
+            page.table(&table_of(sheet));
         }
         page.finish()
     }
@@ -136,4 +144,12 @@ impl BacktestReport<'_> {
             (self.comparison.series.step() * (lead as i32 + 1)).div_duration_f64(SignedDuration::from_mins(1));
         Some((minutes, backtest::score(self.comparison.series, &forecasts)?))
     }
+}
+
+fn table_of((header, rows): Sheet) -> Table {
+    let mut table = Table::new(&header);
+    for row in &rows {
+        table.row(row);
+    }
+    table
 }

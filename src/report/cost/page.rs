@@ -22,7 +22,7 @@ const GLOSSARY: [(&str, &str); 8] = [
 ];
 
 pub fn page(review: &Review) -> String {
-    let mut page = Page::new("GPU cost review", &period(review));
+    let mut page = Page::new("GPU cost review", &format!("{} A node is one rented machine.", period(review)));
     for it in &review.commitments {
         page.decision(if it.add_nodes > 0 { Tone::Good } else { Tone::Plain }, &headline(it), &advice(review, it));
     }
@@ -33,6 +33,10 @@ pub fn page(review: &Review) -> String {
     add(&mut page, [sheets::bridge(review)]);
     for it in &review.commitments {
         evidence(&mut page, review, it);
+    }
+    page.heading(&format!("Where the money went, in {} days", number(review.days_observed)));
+    add(&mut page, [sheets::charges(review)].into_iter().chain(sheets::spend(review)));
+    for it in &review.commitments {
         outages(&mut page, review, it);
     }
     if !review.by_attainment.is_empty() {
@@ -43,8 +47,6 @@ pub fn page(review: &Review) -> String {
         page.chart(&charts::trade_off("Total cost, by the promise", "% of requests in time", &review.by_attainment));
         add(&mut page, [sheets::by_attainment(review)]);
     }
-    page.heading(&format!("Where the money went, in {} days", number(review.days_observed)));
-    add(&mut page, [sheets::charges(review)].into_iter().chain(sheets::spend(review)));
     page.heading("Words").facts(&GLOSSARY);
     page.note("Energy, storage, traffic, taxes and interest are left out. A dash is a figure that was not measured.");
     page.finish()
@@ -56,7 +58,7 @@ fn tiles(review: &Review) -> [Tile; 4] {
     let spent = money(review.decision.from_spend.spent_per_month);
     [
         Tile::new(&named("Owed in all"), &money(review.decision.owed), "for what is newly reserved"),
-        Tile::new(&named("Baseline a month"), &money(baseline), &format!("{spent} was spent so far")),
+        Tile::new(&named("Baseline a month"), &money(baseline), &format!("against {spent} really spent")),
         Tile::new(&named("Saving a month"), &money(saving), &format!("{} of the baseline", share(saving / baseline))),
         Tile::new(&named("New cost a month"), &money(new_cost), "the baseline less the saving"),
     ]

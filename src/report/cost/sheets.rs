@@ -1,6 +1,6 @@
 //! A review's tables.
 
-use super::wording::{gpu_name, money, share, term, units};
+use super::wording::{gpu_name, money, rate, share, term, units};
 use crate::{
     evaluate::review::{Commitment, Efficiency, GpuSpend, Monthly, Review, SpendLine, Survival, TradeOff},
     units::number,
@@ -48,7 +48,7 @@ pub(super) fn bridge(review: &Review) -> Sheet {
         (amount != 0.0).then(|| vec![name.to_owned(), format!("{sign}{}", money(amount))])
     };
     let to_baseline = [
-        level("Spent so far", steps.spent_per_month),
+        level("Really spent, in an average month so far", steps.spent_per_month),
         step("In whole nodes that all share, at these prices", steps.repricing),
         step("Expected change in use", steps.change_in_use),
         step("Commitments that end", steps.commitments_ending),
@@ -69,7 +69,7 @@ pub(super) fn bridge(review: &Review) -> Sheet {
 pub(super) fn efficiency(it: &Commitment) -> Sheet {
     let row = |(name, it): (&str, Efficiency)| {
         let (coverage, utilization) = (it.coverage.map(share), it.utilization.map(share));
-        let figures = [coverage, utilization, it.effective_rate.map(number)];
+        let figures = [coverage, utilization, it.effective_rate.map(rate)];
         [name.to_owned()].into_iter().chain(figures.map(|figure| figure.unwrap_or("-".to_owned()))).collect()
     };
     let both = [("Bought as today", it.decision.as_today), ("As advised", it.decision.as_advised)];

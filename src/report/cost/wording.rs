@@ -27,8 +27,8 @@ pub fn summary(review: &Review) -> String {
 pub fn headline(it: &Commitment) -> String {
     let place = if it.region.is_empty() { String::new() } else { format!(" in {}", it.region) };
     match (it.add_nodes, it.existing_nodes) {
-        (0, 0) => format!("Reserve no {}{place}", units(it, None)),
-        (0, _) => format!("Reserve no more {}{place}", units(it, None)),
+        (0, 0) => format!("Reserve no {}", gpu_name(&it.gpu_model, &it.region)),
+        (0, _) => format!("Reserve no more {}", gpu_name(&it.gpu_model, &it.region)),
         (count, _) => format!("Reserve {}{place} for {}", units(it, Some(count)), term(it.decision.term_months)),
     }
 }
@@ -137,10 +137,10 @@ fn prices(it: &Commitment) -> String {
     });
     let spot = price.spot.map(|spot| {
         let (overhead, most) = (overhead.unwrap_or_default(), number(it.max_spot_percent));
-        format!(", and spot {}{overhead} for up to {most}% of the use", number(spot))
+        format!(", and spot {}{overhead} for up to {most}% of the use", rate(spot))
     });
     let listing = it.listing.as_ref().map(|listing| format!(" of {listing}")).unwrap_or_default();
-    let (reserved, on_demand, paid) = (number(price.reserved), number(price.on_demand), number(price.existing));
+    let (reserved, on_demand, paid) = (rate(price.reserved), rate(price.on_demand), rate(price.existing));
     let paid = if it.existing_nodes > 0 && paid != reserved { format!(" (existing {paid})") } else { String::new() };
     format!("For a GPU-hour{listing}: reserved {reserved}{paid}, on demand {on_demand}{}.", spot.unwrap_or_default())
 }
@@ -169,6 +169,11 @@ pub(super) fn term(months: f64) -> String {
 pub(super) fn money(amount: f64) -> String {
     // Adding zero turns a negative one positive.
     format!("{:.0}", amount.round() + 0.0).separate_with_commas()
+}
+
+/// To the cent at least.
+pub(super) fn rate(price: f64) -> String {
+    if price >= 0.1 { format!("{price:.2}") } else { number(price) }
 }
 
 pub(super) fn priced(review: &Review, amount: f64) -> String {

@@ -6,7 +6,7 @@ use super::{Listing, known};
 use crate::{
     cluster::status::{PoolStatus, Sourced, Status},
     control::{ChartPoint, ScalerView, StatedLateness, is_fault},
-    report::{Chart, Colour, Page, Table, Tile, Tone, at},
+    report::{Chart, Colour, Page, Table, Tile, Tone, at, forecast},
     units::{MINUTE, format_duration, minute, number, percent},
 };
 
@@ -65,6 +65,11 @@ fn fill_decision(page: &mut Page, listing: &Listing) {
     }
     page.heading("Pools").table(&pools(&status.pools));
     page.heading("Forecaster").facts(&forecaster(status));
+    if let Some((forecast, explanation)) =
+        listing.view.as_ref().and_then(|it| it.forecast.as_ref().zip(it.explanation.as_ref()))
+    {
+        forecast::add_explanation(page, forecast, explanation, "requests a second");
+    }
 }
 
 fn late_tile(status: &Status, view: &ScalerView, shadow: bool) -> Tile {
@@ -155,7 +160,11 @@ fn forecaster(status: &Status) -> Vec<(&'static str, String)> {
     let Some(forecast) = &status.forecast else { return Vec::new() };
     let mut facts = vec![("Model", forecast.model.clone()), ("History", forecast.history.clone())];
     facts.extend(forecast.trained_time.map(|time| ("Trained", minute(time))));
-    for (name, score) in [("Live score", &forecast.live), ("Candidate's score", &forecast.candidate)] {
+    for (name, score) in [
+        ("Live score", &forecast.live),
+        ("Candidate's score", &forecast.candidate),
+        ("External score", &forecast.external),
+    ] {
         facts.extend(score.as_ref().map(|score| {
             let (loss, within) = (number(score.loss), percent(score.p90_coverage));
             (name, format!("loss {loss}, {within} of minutes within P90, over {} forecasts", score.forecasts))

@@ -63,7 +63,7 @@ fn use_that_halves_gets_a_warning_and_nothing_that_would_lose() {
     let stopped = desk.json("--usage a.csv --price-list list.csv --growth 0");
     assert!((figure(decision(&stopped), "/projection/gpusNow") - 31.0).abs() < 1.0);
     assert_figures(&stopped, &[("/recommended/addGpus", 24.0)]);
-    let slower = desk.json("--usage a.csv --price-list list.csv --growth -60");
+    let slower = desk.json("--usage a.csv --price-list list.csv --growth 50 --growth H100=-60");
     assert_figures(&slower, &[("/recommended/addGpus", 16.0)]);
 }
 

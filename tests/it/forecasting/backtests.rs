@@ -1,7 +1,7 @@
 //! The walk forward: what it covers, what it may see, and how it scores.
 
-use foresail::internal::forecast::Quantiles;
 use foresail::internal::forecast::backtest::{BacktestError, Baseline, score, walk};
+use foresail::internal::forecast::{Quantiles, TrainJob};
 use rand_distr::{Distribution, Poisson};
 
 use super::*;
@@ -76,7 +76,7 @@ fn any_step_horizon_and_scrap_of_history_gives_ordered_quantiles() {
 #[test]
 fn a_baseline_does_not_take_a_leading_gap_for_zero() {
     let series = Series::new(monday(), MINUTE, (0..30).map(|at| (at > 0).then_some(25.0)));
-    let forecast = next(&series, &ForecastSettings::default(), &Forecaster::Baseline(Baseline::Last)).unwrap();
+    let (forecast, _) = next(&series, &ForecastSettings::default(), &Forecaster::Baseline(Baseline::Last)).unwrap();
     assert_near(forecast.steps[0].p99, 25.0, 1e-6);
 }
 
@@ -107,4 +107,17 @@ fn a_score_skips_gaps_and_lower_bounds() {
     figures
         .zip([1.5, 0.15, 3.0, 0.5, 0.5, 0.5, 1.0])
         .for_each(|(actual, expected)| assert_near(actual, expected, 1e-9));
+}
+
+#[test]
+fn leaving_out_the_hindcast_changes_no_forecast() {
+    let history = traffic(MINUTE, 2 * DAY, office_hours);
+    let [full, quick] = [TrainJob::run, TrainJob::run_without_hindcast].map(|run| {
+        let mut tracker = Tracker::new(ForecastSettings::default());
+        let trained = run(tracker.update(&history).unwrap());
+        tracker.install(trained);
+        tracker.update(&history);
+        tracker.forecast().unwrap().steps[14].p95
+    });
+    assert!((quick / full - 1.0).abs() < 1e-4, "{quick} and {full}");
 }

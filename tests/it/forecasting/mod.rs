@@ -3,7 +3,9 @@
 mod backtests;
 mod calendars;
 mod level_shifts;
+mod long_range;
 mod model_files;
+mod steering;
 mod tracking;
 mod weekends;
 
@@ -43,7 +45,7 @@ fn office_hours(minute: usize) -> f64 {
 }
 
 fn forecast_after(history: &Series, settings: &ForecastSettings) -> Forecast {
-    next(history, settings, &Forecaster::default()).unwrap()
+    next(history, settings, &Forecaster::default()).unwrap().0
 }
 
 /// A tracker's forecast from each of `origins`, in minutes, fitted once on what came before the first.

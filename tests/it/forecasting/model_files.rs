@@ -11,7 +11,7 @@ fn history() -> Series {
 }
 
 fn forecast_by(file: ModelFile) -> Forecast {
-    next(&history(), &ForecastSettings::default(), &Forecaster::File(Arc::new(file))).unwrap()
+    next(&history(), &ForecastSettings::default(), &Forecaster::File(Arc::new(file))).unwrap().0
 }
 
 fn replaced(bytes: &[u8], from: &str, to: &str) -> Vec<u8> {

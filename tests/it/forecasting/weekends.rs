@@ -84,7 +84,7 @@ fn a_model_file_keeps_its_weekend_in_a_format_of_its_own() {
     let bytes = model(&history, ModelKind::Blend).to_bytes();
     assert!(String::from_utf8_lossy(&bytes).contains(r#"format\":2"#));
     let file = Forecaster::File(Arc::new(ModelFile::from_bytes(&bytes).unwrap()));
-    assert_follows(&[next(&history, &ForecastSettings::default(), &file).unwrap()], |_| 10.0, 0.05, 1.15);
+    assert_follows(&[next(&history, &ForecastSettings::default(), &file).unwrap().0], |_| 10.0, 0.05, 1.15);
 
     let every_day_alike = model(&traffic(TEN_MINUTES, 8 * DAY, office_hours), ModelKind::Blend).to_bytes();
     assert!(String::from_utf8_lossy(&every_day_alike).contains(r#"format\":1"#));

@@ -20,6 +20,7 @@ mod routers;
 mod scaling;
 mod security;
 mod status;
+mod steering;
 mod tenants;
 mod validation;
 mod zero;

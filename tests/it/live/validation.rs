@@ -60,6 +60,7 @@ fn times() -> Vec<Value> {
     let in_each_field = |start: &str| {
         [
             json!({"forecast": {"exclusions": [{"start": start, "end": end}]}}),
+            json!({"forecast": {"events": [{"start": start, "end": end, "factor": "2"}]}}),
             json!({"schedules": [{"name": "a", "minReplicas": 2, "start": start, "end": end}]}),
         ]
     };

@@ -4,6 +4,7 @@ mod bad_readings;
 mod contradictions;
 mod controls;
 mod engines;
+mod external;
 mod faults;
 mod fluid;
 mod long_requests;

@@ -1,9 +1,12 @@
 //! The data team's workflow: files, training, backtests, pinning and the gRPC port.
 
 mod backtest;
+mod forecast;
 mod grpc;
 mod history;
 mod live;
+mod manual;
+mod many;
 mod notebook;
 mod pinning;
 mod reading;

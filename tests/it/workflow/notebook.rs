@@ -13,7 +13,7 @@ use crate::{
 const NOTEBOOK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/notebooks/retrain.ipynb");
 
 #[test]
-fn the_notebook_exports_backtests_retrains_and_pins() {
+fn the_notebook_exports_backtests_retrains_pins_and_publishes_prophets_forecast() {
     require(&["jupyter-execute"]);
     let llama = Llama::start(&json!({}));
     let _serve = llama.rig.serve(&[]);
@@ -30,7 +30,8 @@ fn the_notebook_exports_backtests_retrains_and_pins() {
 
     assert!(llama.forecast_status()["model"].as_str().unwrap().starts_with("blend (pinned"));
     let report = fs::read_to_string(folder.path().join("backtest.html")).unwrap();
-    assert!(report.contains("trial.safetensors") && report.contains("past-hour.csv"));
+    assert!(report.contains("trial.safetensors") && report.contains("prophet.csv"));
+    llama.rig.cluster.wait_for_condition("llama", "ExternalForecast", "InUse");
 }
 
 #[test]

@@ -96,6 +96,20 @@ fn a_candidate_is_scored_and_a_pin_takes_effect_and_rolls_back() {
     assert!(condition["message"].as_str().unwrap().contains("ConfigMap damaged"), "{condition}");
     llama.wait_for_model("blend");
     cluster.wait_for_condition("llama", "ForecastReady", "Forecasting");
+    let events = cluster.kubectl(&["get", "events", "-n", NAMESPACE, "--field-selector=involvedObject.name=llama"]);
+    assert!(events.contains("ModelPinned") && events.contains("ModelUnpinned"), "{events}");
+
+    let of_trial = &trained["models"][1]["configMap"];
+    llama.pin(of_trial.as_str());
+    llama
+        .rig
+        .cluster
+        .patch_scaler("llama", &json!({"spec": {"forecast": {"horizon": "3m"}, "replica": {"startupTime": "10s"}}}));
+    cluster.wait_for_condition("llama", "ModelsLoaded", "OtherService");
+    let (scaler, demand) = (cluster.folder().join("scaler.yaml"), cluster.folder().join("demand.csv"));
+    fs::write(&scaler, cluster.kubectl(&["get", "pscaler", "llama", "-n", NAMESPACE, "-o", "yaml"])).unwrap();
+    fs::write(&demand, stdout(&mut foresail(&llama, "history llama"))).unwrap();
+    assert!(stdout(cluster.foresail().arg("forecast").arg(demand).arg("--scaler").arg(scaler)).contains("(pinned"));
     llama.pin(None);
     let has_fault = || cluster.status("llama")["conditions"].to_string().contains("BadModel");
     wait_until("the condition to clear", has_fault, |has_fault| !has_fault);

@@ -53,6 +53,10 @@ impl Folder {
         command
     }
 
+    pub fn stderr(&self, arguments: &str) -> String {
+        String::from_utf8(self.run(arguments).output().unwrap().stderr).unwrap()
+    }
+
     #[track_caller]
     pub fn json(&self, arguments: &str) -> Value {
         serde_json::from_str(&stdout(self.run(arguments).args(["--output", "json"]))).unwrap()
