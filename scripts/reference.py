@@ -28,7 +28,8 @@ def cell(text: str) -> str:
 
 def fields(schema: dict[str, Any], path: str, described: dict[str, str]) -> Iterator[str]:
     """A row for each field. A group that came before is referred to, and not repeated."""
-    for name, field in sorted(schema.get("properties", {}).items()):
+    lists_last = sorted(schema.get("properties", {}).items(), key=lambda entry: ("items" in entry[1], entry[0]))
+    for name, field in lists_last:
         inner = field.get("items", field)
         place = path + name + ("[]" if "items" in field else "")
         default = "required" if name in schema.get("required", []) else ""

@@ -154,13 +154,19 @@ impl Args {
             Some(format!("the history of {history} days is too short to show every day of the week"))
         } else {
             (settings.horizon > far.history + DAY).then(|| {
-                format!("the history of {history} days is too short for a horizon of {horizon}: it cannot show growth or seasons over that long, so the bands are partly assumed")
+                format!("the history of {history} days is too short for a horizon of {horizon} days: it cannot show growth or seasons over that long, so the bands are partly assumed")
             })
         };
         // Counts in a step become counts in the new step, and rates stay as they are.
         let unit = if demand.unit.0 == demand.series.step() { files::Unit(step) } else { demand.unit };
         let (forecast, explanation) = (far.forecast, Some(far.explanation));
-        Ok(Outlook { model: "weeks".to_owned(), forecast, explanation, unit, warnings: warning.into_iter().collect() })
+        Ok(Outlook {
+            model: "long-range".to_owned(),
+            forecast,
+            explanation,
+            unit,
+            warnings: warning.into_iter().collect(),
+        })
     }
 
     fn save<'a>(&self, outlooks: impl Iterator<Item = (Option<&'a str>, &'a Outlook)>) -> anyhow::Result<()> {

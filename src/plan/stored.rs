@@ -48,8 +48,9 @@ impl StoredWorkRule {
             let has_no_room = spare <= 0.0 && (is_last_stretch || live_units == 0);
             units.max(has_no_room.into()).min(whole_units(work.requests))
         };
-        self.units =
-            self.units.clamp(to_finish_in(tuning::STORED_ORDER_SHARE), to_finish_in(tuning::STORED_KEEP_SHARE));
+        let most =
+            if work.due_seconds < tuning::STORED_HOLD { u32::MAX } else { to_finish_in(tuning::STORED_KEEP_SHARE) };
+        self.units = self.units.clamp(to_finish_in(tuning::STORED_ORDER_SHARE), most);
         self.units
     }
 

@@ -202,6 +202,8 @@ pub const SPARE_MEMORY: f64 = 21_600.0;
 pub const LIVE_SERVICE_MEMORY: f64 = 300.0;
 /// This near to a deadline, only room that is spare now counts, and any lack of it orders a replica.
 pub const LAST_STRETCH: f64 = 7200.0;
+/// This near to a deadline, no replica that was ordered for it is let go, since its last requests may be long ones.
+pub const STORED_HOLD: f64 = 1800.0;
 /// Replicas are ordered to finish within the first share of the time left, and kept unless it would do within the second.
 pub const STORED_ORDER_SHARE: f64 = 0.8;
 pub const STORED_KEEP_SHARE: f64 = 0.6;

@@ -109,14 +109,21 @@ impl<'a> Focus<'a> {
             let period = starts[index].as_second()..ends[index].as_second();
             let charge =
                 Charge { period, unit_hours: quantities[index].unwrap_or(0.0), cost: costs[index].unwrap_or(0.0) };
-            if let Some(reason) = self.add_row(Row { table, columns, index }, &charge, costs[index].is_some())? {
+            let figures = [(columns.cost, costs[index]), (columns.quantity, quantities[index])];
+            let empty_column = figures.into_iter().find_map(|(column, figure)| figure.is_none().then_some(column));
+            if let Some(reason) = self.add_row(Row { table, columns, index }, &charge, empty_column)? {
                 self.leave_out(reason, 1, charge.cost);
             }
         }
         Ok(())
     }
 
-    fn add_row(&mut self, row: Row, charge: &Charge, is_priced: bool) -> Result<Option<LeftOut>, FileError> {
+    fn add_row(
+        &mut self,
+        row: Row,
+        charge: &Charge,
+        empty_column: Option<usize>,
+    ) -> Result<Option<LeftOut>, FileError> {
         let refuse = |problem: String| row.table.error_at(row.index, problem);
         if row.is(Label::Class, "Correction") {
             return Ok(Some(LeftOut::Correction));
@@ -162,8 +169,12 @@ impl<'a> Focus<'a> {
             return Ok(Some(LeftOut::NoGpu));
         };
         // They repeat the machine's hours.
-        if (is_priced && charge.cost == 0.0) || row.text(Label::Description).to_lowercase().contains("licens") {
+        let is_free = charge.cost == 0.0 && empty_column != Some(row.columns.cost);
+        if is_free || row.text(Label::Description).to_lowercase().contains("licens") {
             return Ok(Some(LeftOut::Extra));
+        }
+        if let Some(column) = empty_column {
+            return Err(row.table.cell_error(row.index, column, "has no value, though the row is for a GPU machine"));
         }
         self.ledger.cover(&charge.period).map_err(refuse)?;
         let account = self.account(row, machine)?;

@@ -80,8 +80,8 @@ pub(super) fn read_export(pieces: Pieces, ledger: &mut Ledger) -> Result<(), Fil
 }
 
 fn label_columns(table: &Table) -> Vec<usize> {
-    let is_labels = |name: &str| name == "Labels" || name == "team" || name.starts_with("Label_");
-    (0..table.header().len()).filter(|column| is_labels(&table.header()[*column])).collect()
+    let is_labels = |name: &str| name == "labels" || name == "team" || name.starts_with("label_");
+    (0..table.header().len()).filter(|column| is_labels(&table.header()[*column].to_lowercase())).collect()
 }
 
 /// Returns the number of rows with no GPU.
@@ -103,18 +103,19 @@ fn add_rows(
         };
         let mut all = BTreeMap::new();
         for &column in labels.iter().filter(|column| !table.cell(row, **column).is_empty()) {
-            match (table.header()[column].as_str(), table.cell(row, column)) {
-                ("Labels", json) => {
+            match (table.header()[column].to_lowercase().as_str(), table.cell(row, column)) {
+                ("labels", json) => {
                     let unreadable = |_| table.cell_error(row, column, "is not a JSON object of labels");
                     all.append(&mut serde_json::from_str(json).map_err(unreadable)?);
                 }
-                (name, value) => drop(all.insert(name.trim_start_matches("Label_").to_owned(), value.to_owned())),
+                (name, value) => drop(all.insert(name.trim_start_matches("label_").to_owned(), value.to_owned())),
             }
         }
         let workload: &mut Workload = workloads
             .entry(account(table.cell(row, namespace), table.cell(row, controller), &all, ledger))
             .or_default();
-        let charge = Charge { period, unit_hours: 24.0 * count, cost: costs[row].unwrap_or(0.0) };
+        let cost = costs[row].ok_or_else(|| table.cell_error(row, cost, "has no value, though the row has GPUs"))?;
+        let charge = Charge { period, unit_hours: 24.0 * count, cost };
         workload.price = workload.price.max(charge.cost / charge.unit_hours);
         workload.days.add(&charge);
     }

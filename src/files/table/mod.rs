@@ -165,7 +165,9 @@ impl Table {
 
     /// The column with the earliest of these names, whatever its letter case and punctuation.
     pub fn column(&self, names: &[&str]) -> Option<usize> {
-        names.iter().find_map(|name| self.header.iter().position(|header| words(header) == words(name)))
+        // Report tools write `ChargePeriodStart` as `Charge Period Start`.
+        let letters = |name: &str| words(name).replace(' ', "");
+        names.iter().find_map(|name| self.header.iter().position(|header| letters(header) == letters(name)))
     }
 
     /// The column that a user named with `flag`, by header or by number from 1.

@@ -164,3 +164,21 @@ fn skypilots_catalogue_prices_a_region_by_its_dearest_zone() {
     assert_eq!(review["currency"], "USD");
     assert_figures(&desk.json(&format!("{flags} --instance H100:1")), &[("/spend/total/cost", 576.0)]);
 }
+
+#[test]
+fn a_gpu_row_without_its_cost_or_hours_is_refused_and_spaced_headers_are_read() {
+    let desk = Desk::new();
+    let bill = focus(0..2, &[ON_DEMAND]);
+    for (broken, column) in [("160,,2,", "EffectiveCost"), ("160,160,n/a,", "ConsumedQuantity")] {
+        let refusal =
+            failure(&mut desk.write("a.csv", &bill.replacen("160,160,2,", broken, 1)).cost("--usage a.csv"), 1);
+        assert!(refusal.contains("line 2") && refusal.contains(column), "{refusal}");
+    }
+    desk.write("a.csv", &bill).write("b.csv", &bill.replace("ChargePeriod", "Charge Period "));
+    assert_eq!(desk.json("--usage b.csv"), desk.json("--usage a.csv"));
+
+    let export = "DATE,NAMESPACE,CONTROLLERNAME,GPUS,GPUCOST,LABEL_TEAM\n2026-01-13,serving,llama,2,144,web\n";
+    assert_eq!(desk.write("c.csv", export).json("--usage c.csv")["spend"]["byTeam"][0]["name"], "web");
+    desk.write("c.csv", &format!("{export}2026-01-14,serving,llama,2,,web\n"));
+    assert!(failure(&mut desk.cost("--usage c.csv"), 1).contains("line 3"));
+}
