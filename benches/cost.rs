@@ -7,9 +7,11 @@ use std::{
     hint::black_box,
     io::{BufWriter, Write},
     path::{Path, PathBuf},
+    process::{Command, Stdio},
     time::Instant,
 };
 
+use anyhow::Context;
 use foresail::internal::{
     allocate::{Allocator, Need, PoolFacts},
     evaluate::review::{self, Machine, Prices, ReviewOptions, StatedPrice},
@@ -24,8 +26,17 @@ use rand_pcg::Pcg64;
 
 const SCALERS: usize = 100;
 const MINUTES: i64 = 90 * 1440;
+const REVIEW: &str = "review";
+const MOST_SECONDS: f64 = 5.0;
+const MOST_MEBIBYTES: u64 = 200;
 
 fn main() -> anyhow::Result<()> {
+    let arguments: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
+    if let Some((_, paths)) = arguments.split_first().filter(|(first, _)| *first == Path::new(REVIEW)) {
+        black_box(review(paths)?);
+        println!("{}", peak_mebibytes().context("memory is measured on Linux only")?);
+        return Ok(());
+    }
     println!("one allocation (target: 100 us)");
     for (pools, replicas, alike) in [(3, 64, true), (5, 64, true), (3, 1000, false), (8, 1000, false)] {
         let mut micros = time_allocations(pools, replicas, alike);
@@ -34,24 +45,25 @@ fn main() -> anyhow::Result<()> {
         let gpus = if alike { "one GPU type" } else { "unlike GPUs" };
         println!("  {pools} pools, {gpus}, up to {replicas} replicas: median {median:.1} us, P99 {slow:.1} us");
     }
-    println!("a review of {SCALERS} scalers over 90 days of minutes (target: 5 s and 200 MiB)");
-    for files in [SCALERS, 1] {
-        let folder = tempfile::tempdir()?;
-        time_review(&format!("in {files} file(s)"), &write_usage(folder.path(), files)?)?;
-    }
+    println!("a review of {SCALERS} scalers over 90 days of minutes (target, from one file: 5 s and 200 MiB)");
+    time_review("in a file each", &write_usage(tempfile::tempdir()?.path(), SCALERS)?)?;
+    let (seconds, for_usage) = time_review("in one file", &write_usage(tempfile::tempdir()?.path(), 1)?)?;
     println!("a review of a FOCUS export (target: 200 MiB)");
     let folder = tempfile::tempdir()?;
     let bill = write_bill(folder.path())?;
-    time_review(&format!("of {:.1} GB", fs::metadata(&bill)?.len() as f64 / 1e9), &[bill])
+    let (_, for_bill) = time_review(&format!("of {:.1} GB", fs::metadata(&bill)?.len() as f64 / 1e9), &[bill])?;
+    anyhow::ensure!(seconds <= MOST_SECONDS && for_usage.max(for_bill) <= MOST_MEBIBYTES, "a target is missed");
+    Ok(())
 }
 
-fn time_review(name: &str, paths: &[PathBuf]) -> anyhow::Result<()> {
-    // Linux then forgets the peak so far.
-    let _ = fs::write("/proc/self/clear_refs", "5");
+/// Its seconds and its peak in MiB. It gets a process of its own, since a heap keeps what earlier work has freed.
+fn time_review(name: &str, paths: &[PathBuf]) -> anyhow::Result<(f64, u64)> {
     let started = Instant::now();
-    black_box(review(paths)?);
-    println!("  {name}: {:.1} s, peak memory {}", started.elapsed().as_secs_f64(), peak_memory());
-    Ok(())
+    let output = Command::new(std::env::current_exe()?).arg(REVIEW).args(paths).stderr(Stdio::inherit()).output()?;
+    let seconds = started.elapsed().as_secs_f64();
+    let peak = String::from_utf8(output.stdout)?.trim().parse().context("the review failed")?;
+    println!("  {name}: {seconds:.1} s, peak memory {peak} MiB");
+    Ok((seconds, peak))
 }
 
 /// 90 days of hours. A tenth of the rows are for GPU machines, which belong to 100 teams.
@@ -162,10 +174,8 @@ fn review(paths: &[PathBuf]) -> anyhow::Result<String> {
     Ok(report::cost::page(&review::review(&files.finish()?.content, &options)?))
 }
 
-/// Where Linux tells.
-fn peak_memory() -> String {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
-    kibibytes.map_or("unknown".to_owned(), |size: u64| format!("{} MiB", size / 1024))
+fn peak_mebibytes() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes / 1024)
 }

@@ -6,7 +6,7 @@ use super::{FileError, Table, TableOptions, choices::Choices, layout};
 use crate::files::text::{TextStream, read_error, with_plain_line_ends};
 
 /// Also the longest row. Each piece settles the decimal mark and the order of dates for itself, so it holds many days.
-const PIECE_MIB: usize = 16;
+const PIECE_MIB: usize = 8;
 
 pub struct Pieces<'a> {
     stream: TextStream,
