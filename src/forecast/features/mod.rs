@@ -25,7 +25,7 @@ pub use past::{DAY, Past, WEEK, root};
 use seasons::{MEDIANS, PROFILES, Profile};
 pub use weekend::{Weekend, find_weekend};
 pub use window::dot;
-use window::{SPEEDS, Weights, before, median_of_last};
+use window::{SPEEDS, before, mean_size, median_of_last, only_on};
 
 use crate::spec::ForecastSettings;
 
@@ -65,16 +65,25 @@ pub fn retention(settings: &ForecastSettings, step: SignedDuration) -> SignedDur
     settings.kept_history() + step * WINDOW as i32 + SMOOTHING.max(step)
 }
 
-/// The anchors that history of this length has too few examples of to learn weights for.
-pub fn unlearnable_anchors(history: SignedDuration) -> impl Iterator<Item = usize> {
+/// The anchors that this history has too few examples of to learn weights for.
+pub fn unlearnable_anchors(past: &Past) -> Vec<usize> {
     use Profile::{DailyMean, DailyMedian, LikeDays, RecentDays, SmoothDaily, SmoothLikeDays, Weekly};
-    let profiles: &[Profile] = match history.as_hours() {
-        ..30 => &[DailyMedian, DailyMean, RecentDays, LikeDays, SmoothDaily, SmoothLikeDays, Weekly],
-        30..216 => &[Weekly],
-        _ => &[],
-    };
-    let analogues = ANCHORS - if history.as_hours() < 30 { ANALOGUE_ANCHORS } else { 0 }..ANCHORS;
-    profiles.iter().flat_map(|&profile| anchors_of(profile as usize)).chain(analogues)
+    const HOURS_FOR_DAILY: i64 = 30;
+    /// More than a weekend, whose weights may say nothing of a working day.
+    const HOURS_FOR_WEEKLY: i64 = 72;
+
+    let hours = |steps: usize| steps as i64 * past.step_seconds() / 3600;
+    let has_last_week = |&at: &i64| past.target(at).is_some() && past.target(past.days_before(at, 7)).is_some();
+    let mut anchors = Vec::new();
+    if hours(past.series().known()) < HOURS_FOR_DAILY {
+        let daily = [DailyMedian, DailyMean, RecentDays, LikeDays, SmoothDaily, SmoothLikeDays];
+        anchors.extend(daily.into_iter().flat_map(|profile| anchors_of(profile as usize)));
+        anchors.extend(ANCHORS - ANALOGUE_ANCHORS..ANCHORS);
+    }
+    if hours((0..past.len()).filter(has_last_week).count()) < HOURS_FOR_WEEKLY {
+        anchors.extend(anchors_of(Weekly as usize));
+    }
+    anchors
 }
 
 fn anchors_of(profile: usize) -> Range<usize> {
@@ -159,15 +168,14 @@ impl<'a> Origin<'a> {
 
         // Filled-in steps are smooth, and would pass for calm traffic.
         let seen = before(&frame.unseen, position).map(|steps| f32::from(steps == 0));
-        let average = |values: [f32; WINDOW], weights: &Weights| {
-            let values: [f32; WINDOW] = std::array::from_fn(|at| values[at].abs() * seen[at]);
-            dot(&values, weights) / dot(&seen, weights).max(1e-6)
-        };
+        let [on_fast, on_medium, on_slow, on_even] =
+            [&SPEEDS.fast, &SPEEDS.medium, &SPEEDS.slow, &SPEEDS.even].map(|weights| only_on(&seen, weights));
+        let steps = changes(window);
         let mut misfits = [0.0; MISFITS];
         for (misfit, profile) in misfits.as_chunks_mut().0.iter_mut().zip(WATCHED) {
             let profile = before(&frame.profiles[profile as usize], position);
             let departures = std::array::from_fn(|at| window[at] - profile[at]);
-            *misfit = [average(departures, &SPEEDS.slow), average(changes(&departures), &SPEEDS.even)];
+            *misfit = [mean_size(&departures, &on_slow), mean_size(&changes(&departures), &on_even)];
         }
         Self {
             frame,
@@ -177,13 +185,13 @@ impl<'a> Origin<'a> {
             level_anchors: levels.map(|level| level - demand.fast),
             analogues: Analogues::new(&frame.days, frame.day_count, position, window),
             recent_spreads: [
-                average(changes(window), &SPEEDS.medium),
-                average(changes(window), &SPEEDS.even),
-                average(window.map(|value| value - demand.slow), &SPEEDS.slow),
+                mean_size(&steps, &on_medium),
+                mean_size(&steps, &on_even),
+                mean_size(&window.map(|value| value - demand.slow), &on_slow),
                 (demand.last - medium).abs(),
-                average(changes(window), &SPEEDS.fast),
+                mean_size(&steps, &on_fast),
                 // Averaging roots lets one jump count for little.
-                average(changes(window).map(|change| change.abs().sqrt()), &SPEEDS.slow).powi(2),
+                dot(&steps.map(|change| change.abs().sqrt()), &on_slow).powi(2),
             ],
             misfits,
         }

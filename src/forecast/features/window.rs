@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use wide::f32x8;
+
 use super::WINDOW;
 
 /// Weights for the window, oldest step first, that sum to one.
@@ -32,18 +34,30 @@ fn halving_every(steps: f32) -> Weights {
 }
 
 /// Sums in eight lanes: the compiler may not reorder a float sum, so a plain one is not vectorised.
-/// Inlined over a whole window, it is unrolled into single floats, and takes four times as long.
-#[inline(never)]
+#[inline]
 pub fn dot(left: &[f32], right: &[f32]) -> f32 {
     debug_assert_eq!(left.len(), right.len());
     let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
-    let mut lanes = [0.0; 8];
-    for (left, right) in left.iter().zip(right) {
-        for lane in 0..8 {
-            lanes[lane] += left[lane] * right[lane];
-        }
+    let mut lanes = f32x8::ZERO;
+    for (&left, &right) in left.iter().zip(right) {
+        lanes += f32x8::from_array(left) * f32x8::from_array(right);
     }
-    lanes.iter().sum::<f32>() + left_rest.iter().zip(right_rest).map(|(left, right)| left * right).sum::<f32>()
+    lanes.reduce_add() + left_rest.iter().zip(right_rest).map(|(left, right)| left * right).sum::<f32>()
+}
+
+/// The weights for only the steps that are 1 in `kept`, scaled to sum to one again.
+pub fn only_on(kept: &[f32; WINDOW], weights: &Weights) -> Weights {
+    let scale = dot(kept, weights).max(1e-6).recip();
+    std::array::from_fn(|at| weights[at] * kept[at] * scale)
+}
+
+/// The weighted mean of absolute values.
+pub fn mean_size(values: &[f32; WINDOW], weights: &Weights) -> f32 {
+    let mut lanes = f32x8::ZERO;
+    for (&values, &weights) in values.as_chunks().0.iter().zip(weights.as_chunks().0) {
+        lanes += f32x8::from_array(values).abs() * f32x8::from_array(weights);
+    }
+    lanes.reduce_add()
 }
 
 /// The median of the last `N` values, for an odd `N`.

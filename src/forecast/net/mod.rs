@@ -12,7 +12,7 @@ use burn::tensor::Device;
 use inputs::Batch;
 pub use inputs::CHOICES;
 pub use layers::DENSE;
-use layers::{Layers, values};
+use layers::Layers;
 pub use learn::{Lessons, Schedule, initialise};
 
 use super::quantiles::Roots;
@@ -56,8 +56,7 @@ impl Network {
             return Vec::new();
         }
         let units = batch.units.clone();
-        let outputs = values(self.layers.forward(batch, &Device::flex()));
-        let rows = outputs.as_chunks().0.iter().zip(units);
+        let rows = self.layers.infer(batch, &Device::flex()).into_iter().zip(units);
         rows.map(|(quantiles, unit)| quantiles.map(|quantile| unit.zero + unit.size * quantile)).collect()
     }
 }

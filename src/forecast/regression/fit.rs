@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 use super::ridge::Moments;
 use super::{Band, MEDIAN_TERMS, Regression, SIZE_TERMS, bands, median_terms, size_terms};
 use crate::forecast::LEVELS;
-use crate::forecast::features::{Frame, HIGHS, Origin, Past, SPREADS, unlearnable_anchors};
+use crate::forecast::features::{Frame, HIGHS, Origin, Past, SPREADS, dot, unlearnable_anchors};
 
 const FOLDS: usize = 5;
 /// Longer histories are sampled, which bounds a fit's time and memory.
@@ -20,6 +20,7 @@ const PENALTIES: [f64; 4] = [24.0, 120.0, 600.0, 3000.0];
 /// For the fits that only serve to reweight the rows.
 const PILOT_PENALTY: f64 = 40.0;
 /// Only upper quantiles are wanted, so falling short counts for more in the size of an error.
+/// Less would lower the forecast's loss a little, and leave the planner late more often.
 const UPWARD_TILT: f32 = 0.8;
 const REWEIGHTINGS: usize = 2;
 
@@ -56,10 +57,11 @@ pub fn fit(past: &Past, frame: &Frame, leads: usize) -> Fitted {
         .map(|step| (step, Origin::new(frame, step)))
         .collect();
 
+    let unlearnable = unlearnable_anchors(past);
     let empty = Regression { typical, bands: Vec::new() };
     let mut fitted = Fitted { regression: empty.clone(), held_out: vec![empty; FOLDS], steps };
     for leads in bands(leads) {
-        let (band, twins) = Table::new(past, &origins, &leads, typical).fit();
+        let (band, twins) = Table::new(past, &origins, &leads, typical, &unlearnable).fit();
         fitted.regression.bands.push(band);
         fitted.held_out.iter_mut().zip(twins).for_each(|(regression, twin)| regression.bands.push(twin));
     }
@@ -73,7 +75,9 @@ fn scramble(index: usize) -> usize {
 
 /// Ignores the last column, which is the target.
 fn predictions(rows: ArrayView2<f32>, coefficients: &Array1<f32>) -> Array1<f32> {
-    rows.split_at(Axis(1), coefficients.len()).0.dot(coefficients)
+    let coefficients = coefficients.as_slice().expect("a new array is contiguous");
+    let rows = rows.to_slice().expect("whole rows are contiguous").chunks(rows.ncols());
+    rows.map(|row| dot(&row[..coefficients.len()], coefficients)).collect()
 }
 
 /// One band's training rows, one from each origin, in units of the typical level.
@@ -86,9 +90,14 @@ struct Table {
 }
 
 impl Table {
-    fn new(past: &Past, origins: &[(usize, Origin)], leads: &Range<usize>, typical: f32) -> Self {
+    fn new(
+        past: &Past,
+        origins: &[(usize, Origin)],
+        leads: &Range<usize>,
+        typical: f32,
+        unlearnable: &[usize],
+    ) -> Self {
         let series = past.series();
-        let unlearnable: Vec<_> = unlearnable_anchors(series.step() * series.known() as i32).collect();
         let per_unit = if typical > 0.0 { typical.recip() } else { 0.0 };
         let mut cells = Vec::with_capacity(origins.len() * (MEDIAN_TERMS + 1));
         let (mut bases, mut spreads, mut folds) = (Vec::new(), Vec::new(), Vec::new());
@@ -96,7 +105,7 @@ impl Table {
             let lead = leads.start + scramble(*step) % leads.len();
             let Some(actual) = past.target((step + lead) as i64) else { continue };
             let mut row = origin.row(lead);
-            for &anchor in &unlearnable {
+            for &anchor in unlearnable {
                 row.anchors[anchor] = 0.0;
             }
             cells.extend(median_terms(origin.base(), &row, typical).map(|term| term * per_unit));

@@ -42,7 +42,7 @@ fn holidays_do_not_spoil_the_working_day_after_them() {
     assert!(told > 34.0 && untold < 25.0, "{told} and {untold}");
     for holidays in [&[11][..], &[10, 11], &[7, 8, 9, 10, 11]] {
         let monday = at_nine(14, office(holidays, 10.0), &with_holidays(holidays));
-        assert!(monday > 34.0, "{monday} after {holidays:?}");
+        assert!(monday > 37.0, "{monday} after {holidays:?}");
     }
 }
 
