@@ -13,7 +13,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     sync::watch,
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use super::{Crowding, head_timer::HeadTimer, protocol::Opened};
@@ -21,6 +21,8 @@ use super::{Crowding, head_timer::HeadTimer, protocol::Opened};
 const MOST_HEADER_BYTES: u32 = 64 << 10;
 const MOST_HEADERS: usize = 1000;
 const LINGER: Duration = Duration::from_secs(2);
+/// At a shutdown, a new connection's first request may be on its way, and is owed an answer and not a reset.
+const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(2);
 const HEADERS_TIMED_OUT: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
 #[derive(Clone, Copy)]
@@ -59,9 +61,10 @@ impl ShutdownNotice {
         Self { crowding: Some(crowding), ..self }
     }
 
-    async fn given(&mut self) {
-        match &mut self.exit {
-            Some(receiver) => receiver.changed().await.unwrap_or_default(),
+    /// It may be awaited again, since only a copy of the receiver sees the change.
+    async fn given(&self) {
+        match self.exit.clone() {
+            Some(mut receiver) => receiver.changed().await.unwrap_or_default(),
             None => std::future::pending().await,
         }
     }
@@ -88,7 +91,7 @@ where
 {
     let opened = tokio::select! {
         opened = timeout(limits.header_timeout, Opened::wait_for(stream)) => opened,
-        () = shutdown.given() => return,
+        () = async { shutdown.given().await; sleep(FIRST_REQUEST_GRACE).await } => return,
     };
     // Otherwise it left, or never spoke.
     let Ok(Ok(stream)) = opened else { return };

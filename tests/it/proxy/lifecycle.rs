@@ -1,9 +1,12 @@
 //! Coming into service, and leaving it.
 
 use http::Version;
-use tokio::net::TcpStream;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
-use super::stage::{stage, text, until};
+use super::stage::{soon, stage, text, until};
 
 #[tokio::test]
 async fn it_turns_ready_only_after_every_sample_has_succeeded() {
@@ -62,6 +65,22 @@ async fn on_sigterm_it_turns_unready_finishes_what_it_accepted_and_exits() {
     assert_eq!(streaming.text().await, (200, "last token".into()));
     upstream.next().await.answer(200, "served");
     assert_eq!(waiting.text().await, (200, "served".into()));
+    assert!(sidecar.exit().await.success());
+}
+
+#[tokio::test]
+async fn a_request_that_was_on_its_way_at_sigterm_gets_an_answer() {
+    let (mut sidecar, _upstream) = stage("--concurrency 1").await;
+    let mut client = TcpStream::connect(sidecar.address).await.unwrap();
+    // Connections are accepted in turn, so an answer on a later one shows that this one was.
+    assert_eq!(sidecar.count("running", "").await, 0);
+    sidecar.terminate();
+    until("the drain", async || sidecar.log().contains("draining")).await;
+
+    client.write_all(b"POST / HTTP/1.1\r\nhost: engine\r\ncontent-length: 0\r\n\r\n").await.unwrap();
+    let mut answer = String::new();
+    soon("the answer", client.read_to_string(&mut answer)).await.unwrap();
+    assert!(answer.starts_with("HTTP/1.1 503"), "{answer}");
     assert!(sidecar.exit().await.success());
 }
 
