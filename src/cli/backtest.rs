@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     forecasts: Option<PathBuf>,
     /// Requests a second that one replica serves, to turn errors into GPU-hours [default: the scaler's]
-    #[arg(long, value_name = "RATE", value_parser = positive)]
+    #[arg(long, value_name = "RATE", value_parser = inputs::positive)]
     replica_rate: Option<f64>,
     /// Write a report with plots of forecast, actual and calibration
     #[arg(long, value_name = "FILE")]
@@ -74,7 +74,7 @@ type Entrants = Vec<(String, Vec<Forecast>)>;
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (settings, scaler) = (self.settings.over(ForecastSettings::default())?, self.settings.scaler()?);
+        let (settings, scaler) = self.settings.over(ForecastSettings::default())?;
         let mut contest = Contest { settings, models: self.models_to_walk()?, scaler };
         if let Some(file) = many::open(&self.demand.file, &self.reading)? {
             return self.run_many(&file, &contest);
@@ -209,10 +209,6 @@ fn text(report: &BacktestReport, unit: &str) -> String {
     let ranking = [report.scope(), table((HEADER.into(), report.rows())), BacktestReport::legend(unit).join("\n")];
     let findings = [report.verdict().join("\n"), report.about_errors()].into_iter().filter(|block| !block.is_empty());
     ranking.into_iter().chain(findings).chain(report.error_sheets().map(table)).collect::<Vec<_>>().join("\n\n")
-}
-
-fn positive(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|rate: &f64| rate.is_finite() && *rate > 0.0).ok_or("must be a number above 0")
 }
 
 /// The first time that is fair to every model file and covered by every file of forecasts.

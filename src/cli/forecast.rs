@@ -106,10 +106,13 @@ impl Args {
         Ok(results.exit_code())
     }
 
+    fn is_far(&self, settings: &ForecastSettings) -> bool {
+        self.by.is_some() || settings.horizon > LONGEST_NEAR_HORIZON
+    }
+
     fn method(&self) -> anyhow::Result<Method> {
-        let (settings, scaler) =
-            (self.settings.with_any_horizon(ForecastSettings::default())?, self.settings.scaler()?);
-        let is_far = self.by.is_some() || settings.horizon > LONGEST_NEAR_HORIZON;
+        let (settings, scaler) = self.settings.with_any_horizon(ForecastSettings::default())?;
+        let is_far = self.is_far(&settings);
         ensure!(!is_far || self.model.is_none(), "--model is for a horizon of up to 2h, without --by");
         let pinned = scaler.as_ref().filter(|_| !is_far && self.model.is_none()).and_then(pinned::find_or_warn);
         scaler.iter().for_each(pinned::note_external);
@@ -125,7 +128,7 @@ impl Args {
         let Method { settings, name, forecaster, scaler } = method;
         let (series, unit) = (&demand.series, demand.unit);
         let is_by_day = series.step() >= DAY && self.model.is_none() && series.known() > 1;
-        if self.by.is_some() || settings.horizon > LONGEST_NEAR_HORIZON || is_by_day {
+        if self.is_far(settings) || is_by_day {
             return self.forecast_far(demand, settings);
         }
         if let Forecaster::File(model) = forecaster {

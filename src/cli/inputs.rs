@@ -39,6 +39,10 @@ pub struct SettingsArgs {
     calendar: CalendarArgs,
 }
 
+pub fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value: &f64| value.is_finite() && *value > 0.0).ok_or("must be a number above 0")
+}
+
 fn history(text: &str) -> Result<SignedDuration, String> {
     let fields = ForecastFields { history: text.to_owned(), ..ForecastFields::default() };
     ForecastSettings::new(&fields).map(|settings| settings.history).map_err(|error| error.problem)
@@ -50,26 +54,26 @@ fn horizon(text: &str) -> Result<SignedDuration, String> {
 }
 
 impl SettingsArgs {
-    pub fn scaler(&self) -> anyhow::Result<Option<ScalerFile>> {
-        Ok(self.scaler.as_deref().map(files::read_scaler).transpose()?)
-    }
-
-    /// The flags over `--scaler`, or over `otherwise` when there is none.
-    pub fn with_any_horizon(&self, otherwise: ForecastSettings) -> anyhow::Result<ForecastSettings> {
-        let mut base = self.scaler()?.map_or(otherwise, |scaler| scaler.settings.forecast);
+    /// The flags over `--scaler`, or over `otherwise` when there is none. The scaler comes too, since a pipe is read once.
+    pub fn with_any_horizon(
+        &self,
+        otherwise: ForecastSettings,
+    ) -> anyhow::Result<(ForecastSettings, Option<ScalerFile>)> {
+        let scaler = self.scaler.as_deref().map(files::read_scaler).transpose()?;
+        let mut base = scaler.as_ref().map_or(otherwise, |scaler| scaler.settings.forecast.clone());
         self.calendar.add_to(&mut base);
         let (history, horizon) = (self.history.unwrap_or(base.history), self.horizon.unwrap_or(base.horizon));
-        Ok(ForecastSettings { history, horizon, ..base })
+        Ok((ForecastSettings { history, horizon, ..base }, scaler))
     }
 
     /// The same, for the models that a scaler runs.
-    pub fn over(&self, otherwise: ForecastSettings) -> anyhow::Result<ForecastSettings> {
-        let settings = self.with_any_horizon(otherwise)?;
+    pub fn over(&self, otherwise: ForecastSettings) -> anyhow::Result<(ForecastSettings, Option<ScalerFile>)> {
+        let (settings, scaler) = self.with_any_horizon(otherwise)?;
         ensure!(
             settings.horizon <= LONGEST_NEAR_HORIZON,
             "--horizon must be from 1m to 2h; only `forecast` looks further"
         );
-        Ok(settings)
+        Ok((settings, scaler))
     }
 }
 

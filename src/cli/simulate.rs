@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long)]
     drill: bool,
     /// The drill's load, in requests a second [default: the demand's 95th percentile, or a third of maxReplicas]
-    #[arg(long, value_name = "RATE", value_parser = fleet::positive, requires = "drill", conflicts_with = "demand")]
+    #[arg(long, value_name = "RATE", value_parser = super::inputs::positive, requires = "drill", conflicts_with = "demand")]
     planned_load: Option<f64>,
     /// A GpuBudget manifest. Says how the services fare on it, and how many GPUs they need together
     #[arg(long, value_name = "FILE", requires = "services", conflicts_with_all = ["drill", "html", "peers", "spot"])]

@@ -1,9 +1,10 @@
 //! Scales, and where their ticks go.
 
+use jiff::{Span, Timestamp, tz::Offset};
+
 use crate::units::number;
 
 const MONTH_SECONDS: f64 = 730.0 * 3600.0;
-use jiff::{Span, Timestamp, tz::Offset};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scale {

@@ -137,10 +137,6 @@ fn stretch(text: &str) -> Result<Stretch, &'static str> {
     Ok(Stretch { input, output })
 }
 
-pub fn positive(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|value: &f64| value.is_finite() && *value > 0.0).ok_or("must be a number above 0")
-}
-
 fn capacity(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value| (1e-4..=1e6).contains(value)).ok_or("must be a number from 0.0001 to 1000000")
 }

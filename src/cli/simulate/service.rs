@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::fleet;
 use crate::{
     cli::study::{describe, six_line_scaler},
-    cli::{calendar::CalendarArgs, pinned},
+    cli::{calendar::CalendarArgs, inputs::positive, pinned},
     evaluate::Study,
     files::{self, DemandOptions, table::parse_time},
     simulate::{Blueprint, Scenario},
@@ -42,10 +42,10 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_time, requires = "demand")]
     to: Option<Timestamp>,
     /// Multiply the demand by this
-    #[arg(long, value_name = "FACTOR", value_parser = fleet::positive, requires = "demand")]
+    #[arg(long, value_name = "FACTOR", value_parser = positive, requires = "demand")]
     scale: Option<f64>,
     /// Multiply the demand so that the 95th percentile of its work fills this many replicas
-    #[arg(long, value_name = "REPLICAS", value_parser = fleet::positive, requires = "demand", conflicts_with = "scale")]
+    #[arg(long, value_name = "REPLICAS", value_parser = positive, requires = "demand", conflicts_with = "scale")]
     scale_to: Option<f64>,
     #[command(flatten)]
     calendar: CalendarArgs,

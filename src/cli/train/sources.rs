@@ -66,8 +66,8 @@ impl Sources {
         let is_file =
             |input: &&String| self.prometheus.url.is_none() || input.contains('/') || Path::new(input).is_file();
         let (files, mut names): (Vec<&String>, Vec<&String>) = self.inputs.iter().partition(is_file);
-        let settings = self.settings.over(ForecastSettings::default())?;
-        let scaler = self.settings.scaler()?.map(|scaler| scaler.name);
+        let (settings, scaler) = self.settings.over(ForecastSettings::default())?;
+        let scaler = scaler.map(|scaler| scaler.name);
         let of_file = |input: &&String| {
             self.file(input, (&settings, scaler.as_deref()), by_the_minute).unwrap_or_else(|error| vec![Err(error)])
         };
@@ -129,7 +129,7 @@ impl Sources {
 
     async fn live(&self, name: &str) -> anyhow::Result<Source> {
         let scaler = LiveScaler::find(name, self.namespace.as_deref(), None).await?;
-        let settings = self.settings.over(scaler.settings.forecast.clone())?;
+        let (settings, _) = self.settings.over(scaler.settings.forecast.clone())?;
         let demand = scaler.demand_before(&self.prometheus, retention(&settings, MINUTE), self.until).await?;
         let series = as_a_scaler_sees_it(demand);
         let key = scaler.object.key;

@@ -20,7 +20,6 @@ const PENALTIES: [f64; 4] = [24.0, 120.0, 600.0, 3000.0];
 /// For the fits that only serve to reweight the rows.
 const PILOT_PENALTY: f64 = 40.0;
 /// Only upper quantiles are wanted, so falling short counts for more in the size of an error.
-/// Less would lower the forecast's loss a little, and leave the planner late more often.
 const UPWARD_TILT: f32 = 0.8;
 const REWEIGHTINGS: usize = 2;
 

@@ -113,3 +113,15 @@ fn a_pinned_model_is_used_and_another_services_gets_a_warning() {
     fs::write(folder.path("alone.yaml"), scaler("llama", pin)).unwrap();
     assert!(folder.stderr("forecast demand.csv --scaler alone.yaml").contains("the default model stands in"));
 }
+
+#[test]
+fn a_scaler_may_come_through_a_pipe() {
+    let folder = Folder::new();
+    for command in ["forecast demand.csv", "backtest demand.csv", "train demand.csv"] {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        std::io::Write::write_all(&mut writer, scaler("llama", "{horizon: 5m}").as_bytes()).unwrap();
+        drop(writer);
+        let printed = stdout(folder.run(&format!("{command} --scaler /dev/stdin")).stdin(reader));
+        assert!(!printed.is_empty(), "{command}");
+    }
+}
